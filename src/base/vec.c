@@ -1,0 +1,47 @@
+#include "base/vec.h"
+
+#include <string.h>
+
+enum { FIRST_CAPACITY = 8 };
+
+void *vec_grow(Arena *arena, void *items, uint32_t count, uint32_t *capacity, size_t item_size)
+{
+    /* Past 2^32 items, ask for an impossible size so that the arena reports it. */
+    size_t wanted = count > UINT32_MAX / 2 ? SIZE_MAX : MAX((size_t)count * 2, FIRST_CAPACITY);
+    void *grown = arena_reserve(arena, wanted, item_size);
+    *capacity = (uint32_t)wanted;
+    return count ? memcpy(grown, items, count * item_size) : grown;
+}
+
+int compare_leading_address(const void *a, const void *b)
+{
+    return compare_numbers(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+uint32_t count_below(const void *records, uint32_t count, size_t record_size, uint64_t key)
+{
+    uint32_t low = 0;
+    while (count > 0) {
+        uint32_t half = count / 2;
+        bool below = *(const uint64_t *)((const char *)records + (low + half) * record_size) < key;
+        low = below ? low + half + 1 : low;
+        count = below ? count - half - 1 : half;
+    }
+    return low;
+}
+
+void addresses_sort_unique(AddressVec *addresses)
+{
+    vec_sort(addresses, compare_leading_address);
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < addresses->count; i++)
+        if (kept == 0 || addresses->items[i] != addresses->items[kept - 1])
+            addresses->items[kept++] = addresses->items[i];
+    addresses->count = kept;
+}
+
+bool addresses_contain(const AddressVec *sorted, uint64_t address)
+{
+    uint32_t index = vec_count_below(sorted, address);
+    return index < sorted->count && sorted->items[index] == address;
+}

@@ -1,0 +1,48 @@
+/* vec.h - growable arrays. A zeroed vector is empty. It grows in the arena that each call names,
+ * so a push may move the items: keep indexes, not pointers, across one. */
+#pragma once
+
+#include <stdlib.h>
+
+#include "base/arena.h"
+
+#define VEC(type)                                                                                  \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        uint32_t count, capacity;                                                                  \
+    }
+
+typedef VEC(uint32_t) IndexVec;
+typedef VEC(uint64_t) AddressVec;
+
+void *vec_grow(Arena *arena, void *items, uint32_t count, uint32_t *capacity, size_t item_size);
+
+/* The value must not itself push onto `vec`. */
+#define vec_push(arena, vec, ...)                                                                  \
+    ((vec)->count == (vec)->capacity                                                               \
+         ? (void)((vec)->items = vec_grow(arena, (vec)->items, (vec)->count, &(vec)->capacity,     \
+                                          sizeof *(vec)->items))                                   \
+         : (void)0,                                                                                \
+     (vec)->items[(vec)->count] = (__VA_ARGS__), (void)(vec)->count++)
+
+#define vec_pop(vec) ((vec)->items[--(vec)->count])
+#define vec_last(vec) ((vec)->items[(vec)->count - 1])
+
+#define vec_sort(vec, compare)                                                                     \
+    ((vec)->count > 1 ? qsort((vec)->items, (vec)->count, sizeof *(vec)->items, compare) : (void)0)
+
+/* Declares `item` as a pointer to each item in turn. */
+#define VEC_EACH(item, vec)                                                                        \
+    for (__typeof__((vec)->items) item = (vec)->items, item##_end = item + (vec)->count;           \
+         item != item##_end; item++)
+
+/* Compares two records that begin with a uint64_t, by that number. */
+int compare_leading_address(const void *a, const void *b);
+
+/* In records sorted by their leading uint64_t: the number of records where it is below `key`. */
+uint32_t count_below(const void *records, uint32_t count, size_t record_size, uint64_t key);
+
+#define vec_count_below(vec, key) count_below((vec)->items, (vec)->count, sizeof *(vec)->items, key)
+
+void addresses_sort_unique(AddressVec *addresses);
+bool addresses_contain(const AddressVec *sorted, uint64_t address);

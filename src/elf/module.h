@@ -1,0 +1,83 @@
+/* module.h - one x86-64 ELF executable or shared library, checked and read-only. Addresses are
+ * link-time addresses. Section headers are optional: everything here also works without them. */
+#pragma once
+
+#include <elf.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/vec.h"
+
+enum { MODULE_IDENTITY_BYTES = 16 };
+
+typedef struct {
+    uint64_t address, size;
+    const char *name;
+    bool exported; /* also in the dynamic symbol table */
+} Symbol;
+
+typedef enum {
+    RELOCATION_RELATIVE, /* the word becomes `value` plus the load bias */
+    RELOCATION_IFUNC,    /* the word becomes what the resolver at `value` returns */
+    RELOCATION_PLT_SLOT, /* the address of `symbol`, perhaps bound lazily */
+    RELOCATION_GOT_SLOT, /* the address of `symbol` */
+    RELOCATION_OTHER,    /* anything else that the loader writes */
+} RelocationKind;
+
+typedef struct {
+    uint64_t address;
+    uint64_t value;     /* with a symbol: its address plus the addend if defined here, else 0 */
+    const char *symbol; /* or NULL */
+    RelocationKind kind;
+} Relocation;
+
+typedef struct {
+    const char *path;
+    Bytes file;
+    uint32_t mode; /* permission bits of the file */
+    Arena arena;
+
+    const Elf64_Ehdr *header;
+    VEC(const Elf64_Phdr) segments;
+    VEC(const Elf64_Shdr) sections; /* may be empty */
+    VEC(const Elf64_Dyn) dynamic;   /* without the closing DT_NULL; may be empty */
+
+    bool position_independent;
+    bool is_library;    /* not a program that can be started */
+    bool made_by_hone;  /* carries hone's note */
+    bool has_go_code;   /* built by the Go toolchain */
+    AddressRange image; /* all loaded segments */
+    Bytes build_id;     /* may be empty */
+
+    VEC(AddressRange) code;      /* sorted: executable sections, or else executable segments */
+    VEC(AddressRange) plt;       /* the .plt sections among them, where sections are named */
+    VEC(Symbol) functions;       /* defined function symbols; sorted, the best name per address */
+    VEC(Relocation) relocations; /* sorted; RELA, RELR, PLT, and a static program's IRELATIVE */
+    AddressVec initializers;     /* entry point, DT_INIT, DT_FINI and the three arrays' members */
+    AddressVec probes;           /* sorted: the no-ops that USDT notes name */
+} Module;
+
+/* Refuses, with the cause, what is not a whole x86-64 executable or library. */
+bool module_open(Module *module, const char *path, Error *err);
+
+/* The same for bytes that are 8-aligned and outlive the module. */
+bool module_open_bytes(Module *module, const char *name, Bytes file, Error *err);
+void module_close(Module *module);
+
+/* A hash of what gets loaded, so `strip` does not change it. */
+void module_identity(const Module *module, uint8_t identity[MODULE_IDENTITY_BYTES]);
+
+/* From `address` to the end of its segment's bytes in the file; empty if there are none. */
+Bytes module_bytes_at(const Module *module, uint64_t address);
+
+/* Whether the program cannot write there once it is relocated: read-only or RELRO. */
+bool module_is_constant(const Module *module, AddressRange range);
+
+/* Each returns NULL if there is none. */
+const Elf64_Phdr *module_segment(const Module *module, uint32_t type);
+const Elf64_Shdr *module_section(const Module *module, const char *name);
+const Symbol *module_function_at(const Module *module, uint64_t address);
+const Relocation *module_relocation_at(const Module *module, uint64_t address);
+
+/* Whether the dynamic symbol table has the name, defined or not. Takes linear time. */
+bool module_has_dynamic_symbol(const Module *module, const char *name);

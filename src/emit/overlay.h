@@ -1,0 +1,43 @@
+/* overlay.h - the result of rewriting one module, ready for an installer. Addresses are link-time
+ * addresses above the module's own, in this order: state, text, data, frame tables. The state,
+ * the text and the data each start on a page; the frame tables follow the data closely. */
+#pragma once
+
+#include "emit/frames.h"
+
+enum { MAX_PATCH_BYTES = 5 };
+
+/* Bytes to write over the original code. */
+typedef struct {
+    uint64_t address;
+    uint8_t size;
+    uint8_t bytes[MAX_PATCH_BYTES];
+} Patch;
+
+typedef struct {
+    uint64_t address, size;
+    uint64_t origin;  /* entry of the function that this is a part of; 0 for hone's own code */
+    const char *name; /* the origin's symbol, or NULL if it has none */
+    bool is_cold;     /* a part that does not start with the entry */
+} OverlaySymbol;
+
+typedef struct {
+    uint64_t origin, address;
+} ProbeCopy;
+
+typedef enum { OVERLAY_OPTIMIZED = 1, OVERLAY_INSTRUMENTED = 2 } OverlayPurpose;
+
+typedef struct {
+    OverlayPurpose purpose;
+    AddressRange state; /* writable and zero at load; may be empty */
+    PlacedBytes text;   /* executable; may be empty */
+    PlacedBytes data;   /* read-only; may be empty */
+    FrameTables frames; /* read-only; all empty if the text is */
+    VEC(Patch) patches; /* sorted */
+    VEC(OverlaySymbol) symbols; /* sorted */
+    VEC(ProbeCopy) probes;      /* sorted by origin */
+    Arena arena;
+} Overlay;
+
+/* The name of code that has no symbol, as a printf format for its original address. */
+#define UNNAMED_FUNCTION_FORMAT "fn_%llx"

@@ -1,0 +1,11 @@
+/* frequency.h - how often each node and edge is likely to run, from the graph's shape alone. */
+#pragma once
+
+#include "flow/graph.h"
+
+typedef struct {
+    double *nodes, *edges; /* runs for each run of the entry; finite and never negative */
+} Frequencies;
+
+/* Loops are taken to repeat, and paths that can only end in a node marked `unlikely` to be rare. */
+Frequencies estimate_frequencies(Graph graph, const bool *unlikely, Arena *arena);

@@ -1,0 +1,7 @@
+/* file.h - the file installer: a module and its overlay become one ELF file. */
+#pragma once
+
+#include "emit/overlay.h"
+
+/* Writes `path` atomically. The same module and overlay always give the same bytes. */
+bool install_file(const Module *module, const Overlay *overlay, const char *path, Error *err);

@@ -1,0 +1,27 @@
+/* plan.h - where a module's counters go, and the record that tells a reader what they mean. An
+ * instrumented file carries this record and copies it into the profile. */
+#pragma once
+
+#include "profile/profile.h"
+#include "runtime/abi.h"
+
+/* Chooses the cheapest blocks and edges whose counts determine all the others, given what counting
+ * each would cost. Sets every `counter`, every `target_slot` and `counter_count`. */
+void plan_place_counters(ProfileFunction *function, const float *block_costs,
+                         const float *edge_costs, Arena *scratch);
+
+/* Appends the function without its counts. Encodings do not depend on one another. */
+void plan_encode_function(Buffer *out, const ProfileFunction *function);
+
+typedef struct {
+    const char *path;
+    const uint8_t *identity;
+    Bytes build_id;
+    const Bytes *functions; /* encoded, sorted by address; their counters follow one another */
+    uint32_t function_count;
+    uint64_t counter_count;     /* over all functions */
+    uint64_t target_slot_count; /* likewise */
+} PlanInput;
+
+/* Returns the record, and fills in the fields of `config` that describe it and its counters. */
+Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config);

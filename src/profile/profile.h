@@ -1,0 +1,87 @@
+/* profile.h - a profile in memory: for each module its functions, their graphs and their counts.
+ * It needs no binary to be read. Addresses are link-time addresses in the original file. */
+#pragma once
+
+#include "elf/module.h"
+
+/* These numbers are stored in profiles. */
+typedef enum {
+    PROFILE_END_FALL = 0,          /* runs into the next block */
+    PROFILE_END_JUMP = 1,          /* a direct jump within the function */
+    PROFILE_END_BRANCH = 2,        /* two edges: taken first, then not taken */
+    PROFILE_END_CALL = 3,          /* to `callee`; one edge, or none if it never returns */
+    PROFILE_END_INDIRECT_CALL = 4, /* the same, with recorded targets */
+    PROFILE_END_TAIL_CALL = 5,     /* leaves for `callee` */
+    PROFILE_END_INDIRECT_TAIL = 6, /* leaves through a pointer, with recorded targets */
+    PROFILE_END_INDIRECT_JUMP = 7, /* one edge, to a dispatch block */
+    PROFILE_END_DISPATCH = 8,      /* no instructions; an edge to each target of its jumps */
+    PROFILE_END_RETURN = 9,
+    PROFILE_END_TRAP = 10,
+} ProfileBlockEnd;
+
+/* A block with no instructions is a dispatch block, or the way out for a branch, fall-through or
+ * table entry that leaves the function. Functions that share code each have their own blocks for
+ * it, so an address's count is the sum over all blocks that hold it. */
+typedef struct {
+    uint64_t address;
+    uint64_t callee; /* 0 if there is none, or it lies in another module */
+    uint64_t count;
+    const uint8_t *lengths; /* of each instruction */
+    uint32_t instruction_count;
+    uint32_t counter;     /* the function's counter that counts it, or NO_INDEX: derived */
+    uint32_t target_slot; /* first of TARGET_SLOT_WORDS counters for its targets, or NO_INDEX */
+    uint8_t end;          /* ProfileBlockEnd */
+    bool is_entry;        /* control can arrive from outside: an entry or a landing pad */
+    bool may_leave; /* control can vanish at its end, or come back twice; set if it has no edges */
+} ProfileBlock;
+
+typedef struct {
+    uint32_t from, to;
+    uint32_t counter; /* as for a block */
+    uint64_t count;
+} ProfileEdge;
+
+typedef struct {
+    uint32_t block;
+    uint64_t target; /* 0: outside the module */
+    uint64_t count;
+} ProfileTarget;
+
+typedef struct {
+    uint64_t address; /* of the entry */
+    uint64_t size;    /* bytes of original code */
+    uint64_t hash;    /* of its instructions, without the addresses in them */
+    const char *name;   /* as in the symbol table, or NULL */
+    const char *reason; /* NULL if measured; else the name of why it was left in place */
+    uint64_t calls;     /* arrivals from outside at block 0 */
+    uint64_t instructions_run;
+    uint32_t counter_count;
+    VEC(ProfileBlock) blocks;   /* block 0 is the entry; empty unless measured and run */
+    VEC(ProfileEdge) edges;     /* sorted by `from` */
+    VEC(ProfileTarget) targets; /* sorted by block, then target */
+} ProfileFunction;
+
+typedef struct {
+    const char *path; /* absolute, of the original file */
+    uint8_t identity[MODULE_IDENTITY_BYTES];
+    Bytes build_id;
+    VEC(ProfileFunction) functions; /* sorted by address */
+    uint64_t runs;                  /* processes that counted */
+    uint64_t instructions_run;
+    bool cut_off;         /* flow does not add up: some thread ended inside a block */
+    bool counters_shared; /* more threads than counter blocks, so counts may be low */
+    bool counts_lost;     /* a thread could not get its counters into the file */
+    bool targets_lost;    /* more indirect-call targets than room for them */
+} ProfileModule;
+
+typedef struct {
+    VEC(ProfileModule) modules; /* one for each identity, sorted by path, then identity */
+    Arena arena;
+} Profile;
+
+bool profile_read(Profile *profile, const char *path, Error *err);
+void profile_free(Profile *profile);
+
+/* NULL if the profile has no such module. */
+const ProfileModule *profile_find_module(const Profile *profile,
+                                         const uint8_t identity[MODULE_IDENTITY_BYTES]);

@@ -1,0 +1,37 @@
+/* abi.h - what instrumented code and the counting runtime agree on.
+ *
+ * The runtime is a small ELF image with one segment, linked at address 0. The overlay starts its
+ * text with that segment. The page below it is the runtime's state, and the `block_bytes` below
+ * that are where atomic counters go.
+ *
+ * Counter n is `incq %gs:FIRST_COUNTER_OFFSET + 8 * n`, in the nine-byte absolute form. The runtime
+ * rewrites these when another module has that range, or GS is not hone's to use.
+ *
+ * Both routines keep every register but the arithmetic flags, and use the stack freely:
+ *   hone_check_thread    call it before counting wherever a new thread or process may arrive.
+ *   hone_record_target   push the target, push the number of the site's slot, call; pops both. */
+#pragma once
+
+#define FIRST_COUNTER_OFFSET 0x1f1000
+#define TARGET_SLOT_WORDS 2
+
+#ifndef __ASSEMBLER__
+#include <stdint.h>
+
+/* The image's `hone_config`. Places are distances from the start of the image. */
+typedef struct {
+    /* From the linker. */
+    int64_t module_origin;  /* where the module's address 0 lies */
+    uint64_t module_end;    /* link-time address at which the original module ends */
+    int64_t plan;           /* the plan record */
+    int64_t counter_sites;  /* ULEB128 distances between counting instructions, from the image */
+    uint64_t counter_site_count;
+    uint64_t text_bytes;    /* the image and all copies */
+    int64_t fixed_path;     /* an absolute profile path that overrides the environment; 0: none */
+    uint64_t program_uses_gs;
+
+    /* From plan_encode. */
+    uint64_t plan_bytes;
+    uint64_t block_bytes; /* one thread's counters and target table; a multiple of the page size */
+} RuntimeConfig;
+#endif
