@@ -1,5 +1,7 @@
 /* module.h - one x86-64 ELF executable or shared library, checked and read-only. Addresses are
- * link-time addresses. Section headers are optional: everything here also works without them. */
+ * link-time addresses. Section headers are optional: everything here also works without them.
+ * The file range of every segment, and of every section but SHT_NULL and SHT_NOBITS, lies inside
+ * `file`. All of `code` has bytes, and all functions, initializers and probes lie in `code`. */
 #pragma once
 
 #include <elf.h>
@@ -31,16 +33,28 @@ typedef struct {
     RelocationKind kind;
 } Relocation;
 
+/* Every st_name lies inside `strings`, which end with a NUL. */
+typedef struct {
+    const Elf64_Sym *items;
+    uint32_t count;
+    Bytes strings;
+} SymbolTable;
+
 typedef struct {
     const char *path;
     Bytes file;
-    uint32_t mode; /* permission bits of the file */
+    uint32_t mode;  /* permission bits of the file */
+    bool is_mapped; /* module_close unmaps `file` */
     Arena arena;
 
     const Elf64_Ehdr *header;
     VEC(const Elf64_Phdr) segments;
     VEC(const Elf64_Shdr) sections; /* may be empty */
     VEC(const Elf64_Dyn) dynamic;   /* without the closing DT_NULL; may be empty */
+    VEC(Elf64_Phdr) loads;       /* the PT_LOAD segments that are not empty: sorted and disjoint */
+    uint32_t section_names;      /* index of the section that holds the names, or 0 */
+    SymbolTable symbols;         /* .symtab; may be empty */
+    SymbolTable dynamic_symbols; /* may be empty */
 
     bool position_independent;
     bool is_library;    /* not a program that can be started */
@@ -70,14 +84,30 @@ void module_identity(const Module *module, uint8_t identity[MODULE_IDENTITY_BYTE
 /* From `address` to the end of its segment's bytes in the file; empty if there are none. */
 Bytes module_bytes_at(const Module *module, uint64_t address);
 
+/* Whether the range is not empty and lies inside one member of `code`. */
+bool module_is_code(const Module *module, AddressRange range);
+
 /* Whether the program cannot write there once it is relocated: read-only or RELRO. */
 bool module_is_constant(const Module *module, AddressRange range);
 
 /* Each returns NULL if there is none. */
 const Elf64_Phdr *module_segment(const Module *module, uint32_t type);
 const Elf64_Shdr *module_section(const Module *module, const char *name);
-const Symbol *module_function_at(const Module *module, uint64_t address);
+const Elf64_Dyn *module_dynamic_tag(const Module *module, int64_t tag);
+const Symbol *module_function_at(const Module *module, uint64_t address); /* starts there */
 const Relocation *module_relocation_at(const Module *module, uint64_t address);
 
 /* Whether the dynamic symbol table has the name, defined or not. Takes linear time. */
 bool module_has_dynamic_symbol(const Module *module, const char *name);
+
+/* "" if sections have no names. */
+const char *module_section_name(const Module *module, const Elf64_Shdr *section);
+
+/* What the file holds for one of the module's sections or segments; may be empty. */
+Bytes module_section_bytes(const Module *module, const Elf64_Shdr *section);
+Bytes module_segment_bytes(const Module *module, const Elf64_Phdr *segment);
+
+static inline const char *symbol_name(const SymbolTable *table, const Elf64_Sym *symbol)
+{
+    return (const char *)table->strings.data + symbol->st_name;
+}
