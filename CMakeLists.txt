@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.25)
+project(hone VERSION 0.1.0 LANGUAGES C ASM)
+
+option(HONE_WERROR "Treat warnings as errors" OFF)
+option(HONE_LTO "Optimize at link time" ON)
+option(HONE_TESTS "Build the unit tests, which need cmocka" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g") # Assertions stay on.
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include_directories(src)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(
+    -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wpointer-arith
+    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
+    "$<$<BOOL:${HONE_WERROR}>:-Werror>")
+
+include(cmake/embed.cmake)
+
+# Code that runs inside other programs. hone carries both images as data.
+add_subdirectory(src/runtime)
+
+add_library(hone_audit MODULE src/runtime/audit.c)
+target_compile_options(hone_audit PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
+target_link_options(hone_audit PRIVATE -nostdlib -fno-sanitize=all -s LINKER:--no-undefined)
+hone_embed(hone_audit_module hone_audit)
+
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${HONE_LTO})
+
+file(GLOB engine_sources CONFIGURE_DEPENDS src/*/*.c)
+list(FILTER engine_sources EXCLUDE REGEX "/src/(cli|runtime)/[^/]*$")
+add_library(hone_engine STATIC ${engine_sources})
+target_link_libraries(hone_engine
+    PUBLIC hone_runtime_image Zydis dw elf xxhash zstd jansson iberty pthread m)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(hone ${cli_sources})
+target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(hone PRIVATE hone_engine hone_audit_module)
+install(TARGETS hone)
+
+if(HONE_TESTS)
+    enable_testing()
+    add_subdirectory(tests/unit)
+endif()

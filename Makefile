@@ -1,0 +1,74 @@
+# make            builds build/hone
+# make demo       optimizes the installed cc1plus and times it before and after
+# make test       unit and end-to-end tests; TEST_FLAGS goes to pytest
+# make test-long  the longer sweeps
+# make lint       formatting, static analysis and type checks; `make format` mends the first
+# make bench      hone beside BOLT; BENCH_FLAGS=--help lists the options
+# Each target first installs the Debian 12 packages that it lacks.
+
+BUILD ?= build
+JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
+WERROR ?= OFF
+# Debian's own interpreter is the one that sees Debian's Python packages.
+PYTHON ?= /usr/bin/python3
+
+BUILD_PACKAGES = gcc libc6-dev binutils cmake ninja-build libzydis-dev libzycore-dev libelf-dev \
+	libdw-dev libxxhash-dev libzstd-dev libjansson-dev libiberty-dev
+DEMO_PACKAGES = g++ python3
+TEST_PACKAGES = libcmocka-dev python3 python3-pytest python3-pytest-xdist python3-pyelftools \
+	g++ clang lld musl-tools gfortran rustc golang-go valgrind gdb linux-perf elfutils libcap2-bin \
+	systemtap-sdt-dev libpython3.11-testsuite libsqlite3-dev liblua5.4-dev
+LINT_PACKAGES = git clang-format clang-tidy shellcheck mypy flake8 libcmocka-dev g++ \
+	systemtap-sdt-dev libsqlite3-dev liblua5.4-dev llvm-22-dev
+BENCH_PACKAGES = python3 linux-perf $(shell bench/workloads/workloads packages)
+
+CONFIGURE = cmake -G Ninja -S . --log-level=WARNING -DHONE_WERROR=$(WERROR) $(CMAKE_FLAGS)
+PYTEST = $(PYTHON) -m pytest tests/e2e --build-directory=$(BUILD) --numprocesses=$(JOBS)
+
+.PHONY: all demo test test-long unit-build lint format bench install clean
+.NOTPARALLEL:
+
+all:
+	@scripts/install-packages $(BUILD_PACKAGES)
+	@$(CONFIGURE) -B $(BUILD) >/dev/null
+	@cmake --build $(BUILD) --parallel $(JOBS)
+
+demo: all
+	@scripts/install-packages $(DEMO_PACKAGES)
+	@$(PYTHON) -m bench.demo --hone $(BUILD)/hone --output $(BUILD)/demo
+
+# The unit tests have a tree of their own: with link-time optimization, each would compile the
+# engine anew.
+unit-build:
+	@scripts/install-packages $(BUILD_PACKAGES) libcmocka-dev
+	@$(CONFIGURE) -B $(BUILD)/unit -DHONE_TESTS=ON -DHONE_LTO=OFF >/dev/null
+	@cmake --build $(BUILD)/unit --parallel $(JOBS)
+
+test: all unit-build
+	@scripts/install-packages $(TEST_PACKAGES)
+	ctest --test-dir $(BUILD)/unit --parallel $(JOBS) --output-on-failure --no-tests=error \
+		--output-junit ../unit-results.xml
+	$(PYTEST) -m 'not long' --junit-xml=$(BUILD)/e2e-results.xml $(TEST_FLAGS)
+
+test-long: all
+	@scripts/install-packages $(TEST_PACKAGES)
+	$(PYTEST) -m long $(TEST_FLAGS)
+
+lint:
+	@scripts/install-packages $(BUILD_PACKAGES) $(LINT_PACKAGES)
+	@scripts/lint
+
+format:
+	@scripts/install-packages git clang-format
+	@scripts/lint reformat
+
+bench: all
+	@scripts/install-packages $(BENCH_PACKAGES)
+	@$(PYTHON) -m bench --hone $(BUILD)/hone --output $(BUILD)/bench $(BENCH_FLAGS)
+
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+clean:
+	rm -rf $(BUILD)

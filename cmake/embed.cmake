@@ -1,0 +1,12 @@
+# hone_embed(NAME TARGET) makes the static library NAME, which holds TARGET's file as
+#   const unsigned char NAME[];  (aligned to 64 bytes)
+#   const unsigned long NAME_size;
+function(hone_embed name target)
+    set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.S)
+    add_custom_command(OUTPUT ${source}
+        COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embed.S ${source}
+        DEPENDS ${target} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embed.S)
+    add_library(${name} STATIC ${source})
+    target_compile_definitions(${name}
+        PRIVATE NAME=${name} SIZE_NAME=${name}_size CONTENTS="$<TARGET_FILE:${target}>")
+endfunction()

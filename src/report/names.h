@@ -1,0 +1,11 @@
+/* names.h - names and paths as they are shown. They come from files that anyone may have made, so
+ * every result is valid UTF-8 on one line, with nothing that a terminal would act on. */
+#pragma once
+
+#include "base/arena.h"
+
+/* `text`, with each byte of a control character or of invalid UTF-8 written as \xNN. */
+char *display_text(Arena *arena, const char *text);
+
+/* The demangled symbol. If `symbol` is NULL or empty, a name made from the address. */
+char *display_name(Arena *arena, const char *symbol, uint64_t address);

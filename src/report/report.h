@@ -1,0 +1,12 @@
+/* report.h - a profile for people and for scripts. The caller checks `out` for write errors. */
+#pragma once
+
+#include <stdio.h>
+
+#include "profile/profile.h"
+
+/* For each module: its `top` hottest functions, and what was left in place, by reason. */
+void report_text(const Profile *profile, uint32_t top, FILE *out);
+
+/* All of the profile that is not zero, and every function left in place, as one JSON object. */
+void report_json(const Profile *profile, FILE *out);
