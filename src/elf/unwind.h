@@ -7,6 +7,8 @@
 /* DWARF's register numbers: 16 general registers, the return address, 16 vector registers. */
 enum { DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RETURN_ADDRESS = 16, DWARF_REGISTER_COUNT = 33 };
 
+enum { FRAME_SLOT_BYTES = 8 };
+
 /* A pointer from an unwind or exception table. */
 typedef struct {
     uint64_t address; /* 0 for none */
@@ -20,13 +22,14 @@ typedef struct {
     uint64_t exception_table; /* address of the LSDA, or 0 */
     TablePointer personality;
     bool is_signal_frame;
+    uint8_t table_field; /* offset in the FDE of its pointer to the LSDA, or 0 */
     const CommonEntry *common;
     Bytes instructions;
     uint64_t address; /* of this FDE */
 } UnwindEntry;
 
 typedef struct {
-    VEC(UnwindEntry) entries; /* sorted by start; none is empty */
+    VEC(UnwindEntry) entries; /* sorted and disjoint; none is empty, and each lies in `code` */
     AddressRange frames;      /* the records of .eh_frame, without the terminator */
 } UnwindTable;
 
@@ -41,7 +44,8 @@ typedef enum {
     RULE_VALUE_EXPRESSION,
 } RuleKind;
 
-/* Expressions are named by the file offset of their length prefix. Unused fields are zero. */
+/* Expressions are named by the file offset of their length prefix. Unused fields are zero. Offsets
+ * from the CFA, and a negative cfa_offset, are multiples of FRAME_SLOT_BYTES. */
 typedef struct {
     uint64_t address;        /* where the row starts to hold */
     uint32_t cfa_expression; /* or 0: the CFA is cfa_register + cfa_offset */
@@ -66,7 +70,7 @@ bool unwind_read(const Module *module, Arena *arena, UnwindTable *table, Error *
 
 /* Appends the entry's rows in address order; the first starts at the entry's start. False if they
  * cannot describe moved code: an unknown operation or register, or an expression that reads the
- * program counter or holds an address. */
+ * program counter or holds an address. Nothing is appended then. */
 bool unwind_rows(const Module *module, const UnwindEntry *entry, Arena *arena, FrameRowVec *rows);
 
 /* Only the first row, which is much quicker. */

@@ -1,0 +1,299 @@
+/* rows.c - runs call frame instructions to get the rows of an unwind entry. Where unwinders differ,
+ * it follows libgcc, which is what the tables were tested with. */
+#include "elf/records.h"
+
+enum { CFA_RULE = DWARF_REGISTER_COUNT, MAX_REMEMBERED = 32 };
+
+const FrameRow FRAME_AT_ENTRY = {
+    .cfa_register = DWARF_RSP,
+    .cfa_offset = FRAME_SLOT_BYTES,
+    .kinds = {[DWARF_RETURN_ADDRESS] = RULE_OFFSET},
+    .values = {[DWARF_RETURN_ADDRESS] = -FRAME_SLOT_BYTES},
+};
+
+const FrameRow FRAME_UNKNOWN = {
+    .cfa_register = DWARF_RSP,
+    .cfa_offset = FRAME_SLOT_BYTES,
+    .kinds = {[DWARF_RETURN_ADDRESS] = RULE_UNDEFINED},
+};
+
+typedef struct {
+    Cursor instructions;
+    const CommonEntry *common;
+    FrameState state;
+    uint64_t location; /* where the last instruction that advanced has led */
+    uint32_t depth;
+    FrameState remembered[MAX_REMEMBERED];
+} Machine;
+
+/* Moved code has another program counter, so no rule may read it. */
+static bool is_readable(uint64_t source)
+{
+    return source < DWARF_REGISTER_COUNT && source != DWARF_RETURN_ADDRESS;
+}
+
+/* False for an operation that is unknown, or whose result depends on where things are loaded. */
+static bool skip_operands(Reader *reader, uint8_t code)
+{
+    if (code >= DW_OP_const1u && code <= DW_OP_const8s) /* a pair for each width: 1, 2, 4, 8 */
+        read_bytes(reader, UINT64_C(1) << (code - DW_OP_const1u) / 2);
+    else if (code == DW_OP_constu || code == DW_OP_consts || code == DW_OP_plus_uconst)
+        read_uleb(reader);
+    else if (code == DW_OP_pick || code == DW_OP_deref_size)
+        read_byte(reader);
+    else if (code == DW_OP_skip || code == DW_OP_bra)
+        read_bytes(reader, sizeof(int16_t));
+    else
+        return code == DW_OP_deref || code == DW_OP_nop ||
+               (code >= DW_OP_dup && code <= DW_OP_lit31 && code != DW_OP_xderef);
+    return true;
+}
+
+static bool check_expression(Bytes expression, bool *reads_rsp)
+{
+    Reader reader = reader_over(expression);
+    while (reader_remaining(&reader) && !reader.failed) {
+        uint8_t code = read_byte(&reader);
+        uint64_t source;
+        if (code >= DW_OP_reg0 && code <= DW_OP_reg31)
+            source = (uint64_t)(code - DW_OP_reg0);
+        else if (code >= DW_OP_breg0 && code <= DW_OP_breg31)
+            source = (uint64_t)(code - DW_OP_breg0);
+        else if (code == DW_OP_regx || code == DW_OP_bregx)
+            source = read_uleb(&reader);
+        else if (skip_operands(&reader, code))
+            continue;
+        else
+            return false;
+
+        if (code >= DW_OP_breg0 && code != DW_OP_regx)
+            read_sleb(&reader);
+        if (!is_readable(source))
+            return false;
+        *reads_rsp |= source == DWARF_RSP;
+    }
+    return !reader.failed;
+}
+
+static bool fits(uint64_t value)
+{
+    return (int64_t)value == (int32_t)value;
+}
+
+static void set_reads_rsp(FrameState *state, uint64_t rule, bool reads_rsp)
+{
+    state->rules_reading_rsp &= ~(UINT64_C(1) << rule);
+    state->rules_reading_rsp |= (uint64_t)reads_rsp << rule;
+}
+
+static bool set_rule(FrameState *state, uint64_t target, RuleKind kind, uint64_t value)
+{
+    state->row.kinds[target] = (uint8_t)kind;
+    state->row.values[target] = (int32_t)value;
+    set_reads_rsp(state, target, false);
+    bool is_offset = kind == RULE_OFFSET || kind == RULE_VALUE_OFFSET;
+    return fits(value) && (!is_offset || value % FRAME_SLOT_BYTES == 0);
+}
+
+static bool set_expression(FrameState *state, const FrameOperation *operation, RuleKind kind)
+{
+    bool reads_rsp = false;
+    if (!check_expression(operation->expression, &reads_rsp) ||
+        !set_rule(state, operation->target, kind, operation->operand))
+        return false;
+    set_reads_rsp(state, operation->target, reads_rsp);
+    return true;
+}
+
+static bool restore_rule(FrameState *state, uint64_t target, const FrameState *initial)
+{
+    state->row.kinds[target] = initial->row.kinds[target];
+    state->row.values[target] = initial->row.values[target];
+    set_reads_rsp(state, target, (initial->rules_reading_rsp >> target) & 1);
+    return true;
+}
+
+static bool set_cfa_register(FrameState *state, uint64_t source)
+{
+    state->row.cfa_register = (uint8_t)source;
+    state->row.cfa_expression = 0;
+    set_reads_rsp(state, CFA_RULE, false);
+    return is_readable(source);
+}
+
+static bool set_cfa_offset(FrameState *state, uint64_t offset)
+{
+    state->row.cfa_offset = (int32_t)offset;
+    return fits(offset) && (state->row.cfa_offset >= 0 || offset % FRAME_SLOT_BYTES == 0);
+}
+
+static bool set_cfa_expression(FrameState *state, const FrameOperation *operation)
+{
+    bool reads_rsp = false;
+    if (!check_expression(operation->expression, &reads_rsp))
+        return false;
+    state->row.cfa_expression = (uint32_t)operation->operand;
+    set_reads_rsp(state, CFA_RULE, reads_rsp);
+    return fits(operation->operand);
+}
+
+static bool remember_state(Machine *machine)
+{
+    if (machine->depth == MAX_REMEMBERED)
+        return false;
+    machine->remembered[machine->depth++] = machine->state;
+    return true;
+}
+
+/* The size of the arguments is not a part of what is remembered. */
+static bool restore_state(Machine *machine)
+{
+    if (machine->depth == 0)
+        return false;
+    uint32_t arguments_size = machine->state.row.arguments_size;
+    machine->state = machine->remembered[--machine->depth];
+    machine->state.row.arguments_size = arguments_size;
+    return true;
+}
+
+static bool apply(Machine *machine, const FrameOperation *operation)
+{
+    FrameState *state = &machine->state;
+    uint64_t target = operation->target, operand = operation->operand;
+    uint64_t factored = operand * machine->common->data_factor;
+    if (target >= DWARF_REGISTER_COUNT)
+        return false;
+
+    switch (operation->code) {
+    case DW_CFA_nop:
+        return true;
+    case DW_CFA_def_cfa:
+        return set_cfa_register(state, target) && set_cfa_offset(state, operand);
+    case DW_CFA_def_cfa_sf:
+        return set_cfa_register(state, target) && set_cfa_offset(state, factored);
+    case DW_CFA_def_cfa_register:
+        return set_cfa_register(state, target);
+    case DW_CFA_def_cfa_offset:
+        return set_cfa_offset(state, operand);
+    case DW_CFA_def_cfa_offset_sf:
+        return set_cfa_offset(state, factored);
+    case DW_CFA_def_cfa_expression:
+        return set_cfa_expression(state, operation);
+    case DW_CFA_offset:
+    case DW_CFA_offset_extended:
+    case DW_CFA_offset_extended_sf:
+        return set_rule(state, target, RULE_OFFSET, factored);
+    case DW_CFA_GNU_negative_offset_extended:
+        return set_rule(state, target, RULE_OFFSET, -factored);
+    case DW_CFA_val_offset:
+    case DW_CFA_val_offset_sf:
+        return set_rule(state, target, RULE_VALUE_OFFSET, factored);
+    case DW_CFA_undefined:
+        return set_rule(state, target, RULE_UNDEFINED, 0);
+    case DW_CFA_same_value:
+        return set_rule(state, target, RULE_SAME_VALUE, 0);
+    case DW_CFA_register:
+        return is_readable(operand) && set_rule(state, target, RULE_REGISTER, operand);
+    case DW_CFA_expression:
+        return set_expression(state, operation, RULE_EXPRESSION);
+    case DW_CFA_val_expression:
+        return set_expression(state, operation, RULE_VALUE_EXPRESSION);
+    case DW_CFA_restore:
+    case DW_CFA_restore_extended:
+        return restore_rule(state, target, &machine->common->initial);
+    case DW_CFA_remember_state:
+        return remember_state(machine);
+    case DW_CFA_restore_state:
+        return restore_state(machine);
+    case DW_CFA_GNU_args_size:
+        state->row.arguments_size = (uint32_t)operand;
+        return operand <= INT32_MAX;
+    default:
+        return false;
+    }
+}
+
+/* Runs until the location moves. At the end of the instructions it moves to UINT64_MAX. */
+static bool run_row(Machine *machine)
+{
+    uint64_t start = machine->location;
+    while (machine->location == start) {
+        if (!reader_remaining(&machine->instructions.reader)) {
+            machine->location = UINT64_MAX;
+            break;
+        }
+        FrameOperation operation;
+        if (!read_operation(&machine->instructions, machine->common, &operation))
+            return false;
+        if (operation.code == DW_CFA_advance_loc ||
+            (operation.code >= DW_CFA_advance_loc1 && operation.code <= DW_CFA_advance_loc4))
+            machine->location += operation.operand * machine->common->code_factor;
+        else if (operation.code == DW_CFA_set_loc)
+            machine->location = operation.operand;
+        else if (!apply(machine, &operation))
+            return false;
+    }
+    return machine->location > start;
+}
+
+/* Sets the fields one by one, to leave the large stack of states untouched. */
+static void start(Machine *machine, const CommonEntry *common, Cursor instructions,
+                  uint64_t location)
+{
+    machine->instructions = instructions;
+    machine->common = common;
+    machine->state = common->initial;
+    machine->location = location;
+    machine->depth = 0;
+}
+
+static bool next_row(Machine *machine, FrameRow *row)
+{
+    uint64_t address = machine->location;
+    if (!run_row(machine))
+        return false;
+    *row = machine->state.row;
+    row->address = address;
+    row->expression_reads_rsp = machine->state.rules_reading_rsp != 0;
+    if (row->cfa_expression) {
+        row->cfa_register = 0;
+        row->cfa_offset = 0;
+    }
+    return is_readable(row->cfa_register) && row->kinds[DWARF_RETURN_ADDRESS] != RULE_UNSPECIFIED;
+}
+
+void common_run_instructions(const Module *module, CommonEntry *common)
+{
+    common->initial = (FrameState){.row.cfa_register = DWARF_REGISTER_COUNT}; /* no CFA yet */
+    Machine machine;
+    start(&machine, common, cursor_over(module, 0, common->instructions), 0);
+    common->is_understood = run_row(&machine) && machine.location == UINT64_MAX &&
+                            machine.depth == 0 && common->return_register == DWARF_RETURN_ADDRESS;
+    common->initial = machine.state;
+}
+
+bool unwind_first_row(const Module *module, const UnwindEntry *entry, FrameRow *row)
+{
+    Machine machine;
+    start(&machine, entry->common, entry_instructions(module, entry), entry->range.start);
+    return entry->common->is_understood && next_row(&machine, row);
+}
+
+bool unwind_rows(const Module *module, const UnwindEntry *entry, Arena *arena, FrameRowVec *rows)
+{
+    if (!entry->common->is_understood)
+        return false;
+    Machine machine;
+    start(&machine, entry->common, entry_instructions(module, entry), entry->range.start);
+    uint32_t earlier = rows->count;
+    while (machine.location < entry->range.end) {
+        if (rows->count == rows->capacity)
+            rows->items =
+                vec_grow(arena, rows->items, rows->count, &rows->capacity, sizeof(FrameRow));
+        if (!next_row(&machine, &rows->items[rows->count++])) {
+            rows->count = earlier;
+            return false;
+        }
+    }
+    return true;
+}
