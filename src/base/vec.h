@@ -33,7 +33,7 @@ void *vec_grow(Arena *arena, void *items, uint32_t count, uint32_t *capacity, si
 
 /* Declares `item` as a pointer to each item in turn. */
 #define VEC_EACH(item, vec)                                                                        \
-    for (__typeof__((vec)->items) item = (vec)->items, item##_end = item + (vec)->count;           \
+    for (__typeof__(*(vec)->items) *item = (vec)->items, *item##_end = item + (vec)->count;        \
          item != item##_end; item++)
 
 /* Compares two records that begin with a uint64_t, by that number. */
