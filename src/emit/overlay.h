@@ -3,6 +3,7 @@
  * the text and the data each start on a page; the frame tables follow the data closely. */
 #pragma once
 
+#include "elf/naming.h"
 #include "emit/frames.h"
 
 enum { MAX_PATCH_BYTES = 5 };
@@ -38,6 +39,3 @@ typedef struct {
     VEC(ProbeCopy) probes;      /* sorted by origin */
     Arena arena;
 } Overlay;
-
-/* The name of code that has no symbol, as a printf format for its original address. */
-#define UNNAMED_FUNCTION_FORMAT "fn_%llx"

@@ -4,7 +4,8 @@
 
 #include "base/arena.h"
 
-/* `text`, with each byte of a control character or of invalid UTF-8 written as \xNN. */
+/* `text`, with each byte of a control character or of invalid UTF-8 written as \xNN. So is a
+ * leading space. */
 char *display_text(Arena *arena, const char *text);
 
 /* The demangled symbol. If `symbol` is NULL or empty, a name made from the address. */

@@ -8,5 +8,5 @@
 /* For each module: its `top` hottest functions, and what was left in place, by reason. */
 void report_text(const Profile *profile, uint32_t top, FILE *out);
 
-/* All of the profile that is not zero, and every function left in place, as one JSON object. */
+/* One JSON object that lists every function. What was not measured is null. */
 void report_json(const Profile *profile, FILE *out);

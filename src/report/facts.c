@@ -1,0 +1,55 @@
+#include "report/facts.h"
+
+#include <string.h>
+
+#include "code/reasons.h"
+
+uint32_t module_caveats(const ProfileModule *module, Caveat caveats[MAX_CAVEATS])
+{
+    uint32_t count = 0;
+    if (module->cut_off)
+        caveats[count++] = (Caveat){
+            "cut-off", "a thread ended inside a block, so counts near it may be off by one"};
+    if (module->counters_shared)
+        caveats[count++] = (Caveat){
+            "counters-shared", "more threads ran than had counters of their own, so counts may "
+                               "be low"};
+    if (module->counts_lost)
+        caveats[count++] = (Caveat){
+            "counts-lost", "a thread could not store its counts in the profile, so counts are low"};
+    if (module->targets_lost)
+        caveats[count++] = (Caveat){
+            "targets-lost", "indirect calls had more targets than there was room to record"};
+    return count;
+}
+
+const char *explain_reason(const char *name)
+{
+    for (int reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
+        if (strcmp(reason_name((Reason)reason), name) == 0)
+            return reason_text((Reason)reason);
+    return "stayed for a reason that this version of hone does not know";
+}
+
+const ProfileFunction *function_with_entry(const ProfileModule *module, uint64_t address)
+{
+    uint32_t index = vec_count_below(&module->functions, address);
+    if (index == module->functions.count || module->functions.items[index].address != address)
+        return NULL;
+    return &module->functions.items[index];
+}
+
+uint64_t last_instruction(const ProfileBlock *block)
+{
+    uint64_t address = block->address;
+    for (uint32_t i = 0; i + 1 < block->instruction_count; i++)
+        address += block->lengths[i];
+    return address;
+}
+
+double function_share(const ProfileModule *module, const ProfileFunction *function)
+{
+    if (module->instructions_run == 0)
+        return 0;
+    return (double)function->instructions_run / (double)module->instructions_run;
+}

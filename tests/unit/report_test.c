@@ -1,0 +1,242 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <jansson.h>
+#include <string.h>
+
+#include "formats/callgrind.h"
+#include "report/names.h"
+#include "report/report.h"
+
+#define FILL(vec, array) ((vec).items = (array), (vec).count = COUNT(array))
+
+static void assert_contains(const char *text, const char *part)
+{
+    if (!strstr(text, part))
+        fail_msg("no \"%s\" in:\n%s", part, text);
+}
+
+/* main loops 1,000 times over an indirect call to leaf, which calls itself 500 times. */
+static Profile sample_profile(void)
+{
+    static const uint8_t lengths[] = {3, 2, 5};
+    static ProfileBlock main_blocks[] = {
+        {0x1000, 0, 1, lengths, 1, .end = PROFILE_END_FALL},
+        {0x1003, 0, 1000, lengths, 2, .end = PROFILE_END_INDIRECT_CALL},
+        {0x1008, 0, 1000, lengths, 2, .end = PROFILE_END_BRANCH},
+        {0x100d, 0x3000, 1, lengths, 1, .end = PROFILE_END_TAIL_CALL},
+    };
+    static ProfileEdge main_edges[] = {{0, 1, 0, 1}, {1, 2, 0, 1000}, {2, 1, 0, 999}, {2, 3, 0, 1}};
+    static ProfileTarget main_targets[] = {{1, 0, 100}, {1, 0x2000, 900}};
+    static ProfileBlock leaf_blocks[] = {
+        {0x2000, 0, 1400, lengths, 3, .end = PROFILE_END_BRANCH},
+        {0x2000, 0x2000, 500, NULL, 0, .end = PROFILE_END_TAIL_CALL},
+        {0x200a, 0, 900, lengths, 1, .end = PROFILE_END_RETURN},
+    };
+    static ProfileEdge leaf_edges[] = {{0, 1, 0, 500}, {0, 2, 0, 900}};
+    static ProfileFunction functions[] = {
+        {0x1000, 16, .name = "main", .calls = 1, .instructions_run = 4002},
+        {0x2000, 13, .name = "_Z4leafi", .calls = 1400, .instructions_run = 5100},
+        {0x3000, 40, .name = "odd\nfn=\xff", .reason = "computed-jump"},
+        {0x4000, 8, .name = NULL},
+        {0x5000, 1, .name = NULL, .reason = "from-the-future"},
+    };
+    static ProfileModule modules[] = {
+        {.path = "/bin/a\x1b[2Jb", .runs = 1, .instructions_run = 9102, .cut_off = true}};
+    FILL(functions[0].blocks, main_blocks);
+    FILL(functions[0].edges, main_edges);
+    FILL(functions[0].targets, main_targets);
+    FILL(functions[1].blocks, leaf_blocks);
+    FILL(functions[1].edges, leaf_edges);
+    FILL(modules[0].functions, functions);
+    Profile profile = {0};
+    FILL(profile.modules, modules);
+    return profile;
+}
+
+static char *capture(void (*write)(const Profile *, FILE *), Profile profile)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    write(&profile, out);
+    assert_int_equal(fclose(out), 0);
+    return text;
+}
+
+static void report_hottest(const Profile *profile, FILE *out)
+{
+    report_text(profile, 1, out);
+}
+
+static void names_are_demangled_and_harmless(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *symbol, *shown;
+    } cases[] = {
+        {NULL, "fn_1a2b"},
+        {"", "fn_1a2b"},
+        {"main", "main"},
+        {"_ZN4llvm5Value7getNameEv", "llvm::Value::getName()"},
+        {"_Z1fi.cold", "f(int) [clone .cold]"},
+        {"_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"},
+        {"_RNvCs1234_7mycrate3foo", "mycrate::foo"},
+        {"_Zbroken", "_Zbroken"},
+        {"_Z3a\nbv", "a\\x0ab()"},
+        {" a b\t\x7f", "\\x20a b\\x09\\x7f"},
+        {"gr\xc3\xb6\xc3\x9f \xf0\x9f\x99\x82", "gr\xc3\xb6\xc3\x9f \xf0\x9f\x99\x82"},
+        {"cut \xe2\x82", "cut \\xe2\\x82"},
+        {"overlong \xc0\x80", "overlong \\xc0\\x80"},
+        {"surrogate \xed\xa0\x80", "surrogate \\xed\\xa0\\x80"},
+        {"too high \xf4\x90\x80\x80", "too high \\xf4\\x90\\x80\\x80"},
+        {"escape \xc2\x9b", "escape \\xc2\\x9b"},
+        {"new line \xe2\x80\xa8", "new line \\xe2\\x80\\xa8"},
+    };
+    Arena arena = {0};
+    for (size_t i = 0; i < COUNT(cases); i++)
+        assert_string_equal(display_name(&arena, cases[i].symbol, 0x1a2b), cases[i].shown);
+    arena_free(&arena);
+}
+
+static void a_symbol_that_explodes_stays_mangled(void **state)
+{
+    (void)state;
+    Arena arena = {0};
+    /* Each parameter is a template of the one before it, twice. */
+    const char *symbol = "_Z1f1AIiiE";
+    for (const char *digit = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"; *digit; digit++) {
+        symbol = arena_printf(&arena, "%sS_IS%c_S%c_E", symbol, *digit, *digit);
+        if (*digit == '0')
+            assert_string_equal(display_name(&arena, symbol, 0),
+                                "f(A<int, int>, A<A<int, int>, A<int, int> >)");
+    }
+    assert_string_equal(display_name(&arena, symbol, 0), symbol);
+    arena_free(&arena);
+}
+
+static void any_bytes_become_valid_utf8(void **state)
+{
+    (void)state;
+    unsigned seed = 1;
+    Arena arena = {0};
+    for (int round = 0; round < 20000; round++) {
+        char text[7] = {0};
+        for (size_t i = 0; i + 1 < sizeof text; i++)
+            text[i] = (char)(1 + rand_r(&seed) % 255);
+        const char *shown = display_text(&arena, text);
+        json_t *checked = json_string(shown);
+        assert_non_null(checked);
+        assert_null(strpbrk(shown, "\n\r\x1b"));
+        json_decref(checked);
+    }
+    arena_free(&arena);
+}
+
+static void text_has_hot_functions_reasons_and_caveats(void **state)
+{
+    (void)state;
+    char *text = capture(report_hottest, sample_profile());
+    assert_contains(text, "/bin/a\\x1b[2Jb\n  9,102 instructions in 1 run\n");
+    assert_contains(text, "5 functions: 2 ran, 1 did not, 2 left in place\n");
+    assert_contains(text, "Note: a thread ended inside a block");
+    assert_contains(text, "56.03%              5,100           1,400  leaf(int)\n");
+    assert_contains(text, "43.97%              4,002                  (1 more function)\n");
+    assert_contains(text, "computed-jump, 1 function: has a computed jump");
+    assert_contains(text, "not measured  odd\\x0afn=\\xff (40 bytes)\n");
+    assert_contains(text, "not measured  fn_5000 (1 byte)\n");
+    free(text);
+}
+
+static void text_caps_each_reason(void **state)
+{
+    (void)state;
+    ProfileFunction functions[12];
+    for (uint32_t i = 0; i < COUNT(functions); i++)
+        functions[i] = (ProfileFunction){.address = i, .size = i, .reason = "go-code"};
+    ProfileModule modules[] = {{.path = "/go"}};
+    Profile profile = {0};
+    FILL(modules[0].functions, functions);
+    FILL(profile.modules, modules);
+
+    char *text = capture(report_hottest, profile);
+    assert_contains(text, "go-code, 12 functions");
+    assert_contains(text, "fn_7 (7 bytes)\n      and 7 more");
+    free(text);
+}
+
+static json_t *parsed_report(Profile profile)
+{
+    char *text = capture(report_json, profile);
+    json_error_t error;
+    json_t *report = json_loads(text, JSON_REJECT_DUPLICATES, &error);
+    if (!report)
+        fail_msg("%s in:\n%s", error.text, text);
+    free(text);
+    return report;
+}
+
+static void assert_member(json_t *object, const char *key, const char *expected)
+{
+    char *text = json_dumps(json_object_get(object, key), JSON_ENCODE_ANY | JSON_COMPACT);
+    assert_non_null(text);
+    assert_string_equal(text, expected);
+    free(text);
+}
+
+static void json_tells_zero_from_not_measured(void **state)
+{
+    (void)state;
+    json_t *report = parsed_report(sample_profile());
+    json_t *module = json_array_get(json_object_get(report, "modules"), 0);
+    json_t *functions = json_object_get(module, "functions");
+    assert_int_equal(json_array_size(functions), 5);
+    assert_non_null(json_object_get(json_object_get(module, "caveats"), "cut-off"));
+
+    assert_member(
+        json_array_get(functions, 0), "indirect_targets",
+        "[{\"site\":\"0x1006\",\"target\":null,\"name\":null,\"count\":100},"
+        "{\"site\":\"0x1006\",\"target\":\"0x2000\",\"name\":\"leaf(int)\",\"count\":900}]");
+    assert_member(json_array_get(functions, 1), "edges",
+                  "[{\"from\":0,\"to\":1,\"count\":500},{\"from\":0,\"to\":2,\"count\":900}]");
+    assert_member(json_array_get(functions, 2), "reason", "\"computed-jump\"");
+    assert_member(json_array_get(functions, 2), "calls", "null");
+    assert_member(json_array_get(functions, 2), "instructions_run", "null");
+    assert_member(json_array_get(functions, 3), "calls", "0");
+    json_decref(report);
+
+    report = parsed_report((Profile){0});
+    assert_member(report, "modules", "[]");
+    json_decref(report);
+}
+
+static void callgrind_has_instructions_jumps_and_calls(void **state)
+{
+    (void)state;
+    char *text = capture(callgrind_write, sample_profile());
+    assert_contains(text, "summary: 9102\n\nob=(1) /bin/a\\x1b[2Jb\n");
+    assert_contains(text, "fn=(1) main\n0x1000 1\n0x1003 1000\n0x1006 1000\n");
+    assert_contains(text, "jcnd=999/1000 0x1003\n0x100b\n");
+    assert_contains(text, "cfn=(2) leaf(int)\ncalls=900 0x2000\n0x1006 5100\nfn=(2)\n");
+    assert_contains(text, "cfn=(2)\ncalls=500 0x2000\n0x2005 0\n");
+    assert_contains(text, "# not measured: odd\\x0afn=\\xff at 0x3000 (computed-jump)\n");
+    assert_null(strstr(text, "fn=(3)"));
+    free(text);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_are_demangled_and_harmless),
+        cmocka_unit_test(a_symbol_that_explodes_stays_mangled),
+        cmocka_unit_test(any_bytes_become_valid_utf8),
+        cmocka_unit_test(text_has_hot_functions_reasons_and_caveats),
+        cmocka_unit_test(text_caps_each_reason),
+        cmocka_unit_test(json_tells_zero_from_not_measured),
+        cmocka_unit_test(callgrind_has_instructions_jumps_and_calls),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
