@@ -1,0 +1,1 @@
+"""hone beside BOLT on the workloads. README.md says what is measured, and how."""

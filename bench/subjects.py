@@ -1,0 +1,104 @@
+"""A workload, and what hone and BOLT make of it. Each is made when first asked for."""
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from .measure import BenchError, Command, Cost, cost_of, note, run
+
+SOURCES = Path(__file__).resolve().parent / "workloads"
+AS_SHIPPED = ("cc1plus", "clang")  # No symbols and no relocations, so nothing for BOLT.
+CLANG_LIBRARIES = ("libLLVM.so.22.1", "libclang-cpp.so.22.1")
+
+
+def workload_names() -> list[str]:
+    return run(Command([SOURCES / "workloads", "list"])).output.decode().split()
+
+
+def build_workloads(directory: Path) -> None:
+    """Builds them unless `directory` holds a build of the present sources."""
+    sources = sorted([SOURCES / "workloads", *SOURCES.glob("src/*"), *SOURCES.glob("inputs/*.cc")])
+    fingerprint = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    stamp = directory / "fingerprint"
+    if not stamp.exists() or stamp.read_text() != fingerprint:
+        note(f"building the workloads in {directory}")
+        run(Command([SOURCES / "workloads", "build", directory]))
+        stamp.write_text(fingerprint)
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    files: list[Path]
+    cost: Cost
+
+
+@dataclass
+class Subject:
+    name: str
+    workloads: Path  # Where the workloads were built. BOLT's outputs are kept there too.
+    output: Path  # For hone's outputs.
+    hone: Path
+
+    @property
+    def has_bolt(self) -> bool:
+        return self.name not in AS_SHIPPED
+
+    @property
+    def originals(self) -> list[Path]:
+        """The files that hone rewrites."""
+        program = self.workloads / self.name
+        if self.name == "clang":
+            return [program.resolve().parent.parent / "lib" / name for name in CLANG_LIBRARIES]
+        return [program if self.name in AS_SHIPPED else program.with_suffix(".stripped")]
+
+    def command(self, files: Sequence[Path], data: str = "test", profile: Path | None = None,
+                leaves_behind: Path | None = None) -> Command:
+        """Runs the workload with `files` in place of the originals."""
+        words: list[str | Path] = [SOURCES / "workloads", "run", self.workloads, self.name, data]
+        environment = {"HONE_PROFILE": str(profile)} if profile else {}
+        if self.name == "clang":
+            environment["LD_LIBRARY_PATH"] = str(files[0].parent)
+        else:
+            words.append(files[0])
+        return Command(words, environment, leaves_behind)
+
+    def rewrite(self, action: str, *options: str | Path) -> Rewritten:
+        note(f"{self.name}: hone {action}")
+        directory = self.output / self.name / action
+        directory.mkdir(parents=True, exist_ok=True)
+        files = [directory / original.name for original in self.originals]
+        costs = [cost_of(Command([self.hone, action, original, *options, "-o", file]))
+                 for original, file in zip(self.originals, files)]
+        return Rewritten(files, Cost(sum(cost.seconds for cost in costs),
+                                     max(cost.peak_bytes for cost in costs)))
+
+    @cached_property
+    def instrumented(self) -> Rewritten:
+        return self.rewrite("instrument")
+
+    @cached_property
+    def optimized(self) -> Rewritten:
+        profile = self.output / self.name / "train.prof"
+        profile.unlink(missing_ok=True)
+        training = run(self.command(self.instrumented.files, "train", profile))
+        if training.output != run(self.command(self.originals, "train")).output:
+            raise BenchError(f"{self.name}: the instrumented copy prints something else")
+        return self.rewrite("optimize", "-p", profile)
+
+    def counting_command(self) -> Command:
+        profile = self.output / self.name / "test.prof"
+        return self.command(self.instrumented.files, profile=profile, leaves_behind=profile)
+
+    def bolt_file(self, suffix: str) -> Path:
+        """One of the files that the script `bolt` writes; it runs if that one is out of date."""
+        program = self.workloads / self.name
+        file = program.with_name(self.name + suffix)
+        if not file.exists() or file.stat().st_mtime < program.stat().st_mtime:
+            note(f"{self.name}: BOLT")
+            run(Command([SOURCES / "bolt", self.workloads, self.name]))
+        return file
+
+    def bolt_cost(self, suffix: str) -> Cost:
+        user, system, kilobytes = self.bolt_file(suffix + ".cost").read_text().split()
+        return Cost(float(user) + float(system), 1024 * int(kilobytes))
