@@ -7,7 +7,8 @@
     X(UNREACHED_BYTES, "unreached-bytes", "holds data, or code that no branch leads to")           \
     X(UNSUPPORTED_INSTRUCTION, "unsupported-instruction", "holds an instruction that cannot move") \
     X(CALLS_OWN_LABEL, "calls-own-label", "calls a label of its own")                              \
-    X(RETURN_ADDRESS_USED, "return-address-used", "has a return address that is read or listed")   \
+    X(RETURN_ADDRESS_USED, "return-address-used", "calls code that reads past its return address") \
+    X(LABEL_TAKEN, "label-taken", "has an inner address that other code or data holds")            \
     X(COMPUTED_JUMP, "computed-jump", "has a computed jump whose targets are unknown")             \
     X(UNWIND_TABLE, "unwind-table", "has unwind rules that do not carry over to a copy")           \
     X(EXCEPTION_TABLE, "exception-table", "has an exception table that does not carry over")       \

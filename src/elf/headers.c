@@ -152,8 +152,7 @@ static bool check_sections(const Module *module, Error *err)
 static bool check_not_debug_file(const Module *module, Error *err)
 {
     bool dropped = false;
-    for (uint32_t i = 0; i < module->sections.count; i++) {
-        const Elf64_Shdr *section = &module->sections.items[i];
+    VEC_EACH (section, &module->sections) {
         if (!(section->sh_flags & SHF_ALLOC) || section->sh_type == SHT_NOTE)
             continue;
         if (section->sh_type != SHT_NOBITS)
@@ -217,8 +216,7 @@ static bool check_segments(Module *module, Error *err)
 
 static bool is_in_executable_segment(const Module *module, const Elf64_Shdr *section)
 {
-    for (uint32_t i = 0; i < module->loads.count; i++) {
-        const Elf64_Phdr *segment = &module->loads.items[i];
+    VEC_EACH (segment, &module->loads) {
         uint64_t offset = section->sh_addr - segment->p_vaddr;
         if (offset < segment->p_filesz)
             return (segment->p_flags & PF_X) && section->sh_size <= segment->p_filesz - offset &&

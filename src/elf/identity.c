@@ -76,8 +76,7 @@ static void add_piece(Hasher *hasher, Piece piece)
 static PieceVec loaded_pieces(const Module *module, Arena *arena)
 {
     PieceVec pieces = {0};
-    for (uint32_t i = 0; i < module->sections.count; i++) {
-        const Elf64_Shdr *section = &module->sections.items[i];
+    VEC_EACH (section, &module->sections) {
         Bytes bytes = module_bytes_at(module, section->sh_addr);
         bytes.size = MIN(bytes.size, module_section_bytes(module, section).size);
         if ((section->sh_flags & SHF_ALLOC) && bytes.size > 0)
@@ -86,8 +85,7 @@ static PieceVec loaded_pieces(const Module *module, Arena *arena)
     vec_sort_by_address(&pieces);
     if (pieces.count > 0)
         return pieces;
-    for (uint32_t i = 0; i < module->loads.count; i++) {
-        const Elf64_Phdr *segment = &module->loads.items[i];
+    VEC_EACH (segment, &module->loads) {
         vec_push(arena, &pieces, (Piece){segment->p_vaddr, module_segment_bytes(module, segment)});
     }
     return pieces;

@@ -88,8 +88,7 @@ void module_close(Module *module)
 
 Bytes module_bytes_at(const Module *module, uint64_t address)
 {
-    for (uint32_t i = 0; i < module->loads.count; i++) {
-        const Elf64_Phdr *segment = &module->loads.items[i];
+    VEC_EACH (segment, &module->loads) {
         uint64_t offset = address - segment->p_vaddr;
         if (offset < segment->p_filesz)
             return (Bytes){module->file.data + segment->p_offset + offset,
@@ -113,8 +112,7 @@ bool module_is_code(const Module *module, AddressRange range)
 
 bool module_is_constant(const Module *module, AddressRange range)
 {
-    for (uint32_t i = 0; i < module->segments.count; i++) {
-        const Elf64_Phdr *segment = &module->segments.items[i];
+    VEC_EACH (segment, &module->segments) {
         bool constant = segment->p_type == PT_GNU_RELRO ||
                         (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W));
         if (constant && segment->p_vaddr <= range.start && range.start <= range.end &&
@@ -126,8 +124,7 @@ bool module_is_constant(const Module *module, AddressRange range)
 
 const Elf64_Phdr *module_segment(const Module *module, uint32_t type)
 {
-    for (uint32_t i = 0; i < module->segments.count; i++) {
-        const Elf64_Phdr *segment = &module->segments.items[i];
+    VEC_EACH (segment, &module->segments) {
         if (segment->p_type == type)
             return segment;
     }

@@ -62,8 +62,7 @@ static bool find_note(NoteReader notes, const char *owner, uint32_t type, Note *
 
 bool module_find_note(const Module *module, const char *owner, uint32_t type, Note *note)
 {
-    for (uint32_t i = 0; i < module->segments.count; i++) {
-        const Elf64_Phdr *segment = &module->segments.items[i];
+    VEC_EACH (segment, &module->segments) {
         if (segment->p_type == PT_NOTE &&
             find_note(notes_in_segment(module, segment), owner, type, note))
             return true;
@@ -92,8 +91,7 @@ static bool has_go_code(const Module *module)
         return true;
     if (module->section_names)
         return module_section(module, ".go.buildinfo") || module_section(module, ".gopclntab");
-    for (uint32_t i = 0; i < module->loads.count; i++) {
-        const Elf64_Phdr *segment = &module->loads.items[i];
+    VEC_EACH (segment, &module->loads) {
         Bytes data = module_segment_bytes(module, segment);
         if ((segment->p_flags & PF_W) && memmem(data.data, data.size, magic, sizeof magic - 1))
             return true;

@@ -1,0 +1,45 @@
+/* edit.h - how passes add code to a function. Adding a block or an edge may move the others. */
+#pragma once
+
+#include "code/function.h"
+#include "x86/encode.h"
+
+/* Instructions in the making. Their unwind state follows what they do to the stack pointer. */
+typedef struct {
+    Function *function;
+    InstructionVec instructions;
+    FrameState frame;
+} Snippet;
+
+static inline Snippet snippet_at(Function *function, FrameState frame)
+{
+    return (Snippet){function, {0}, frame};
+}
+
+void snippet_add(Snippet *snippet, Encoding encoding);
+void snippet_add_reference(Snippet *snippet, Encoding encoding, Reference reference, uint64_t target);
+
+/* Step over the red zone and back, leaving the flags alone. */
+void snippet_skip_red_zone(Snippet *snippet);
+void snippet_restore_red_zone(Snippet *snippet);
+
+/* Push the arithmetic flags and pop them. All registers are kept. */
+enum { SAVED_FLAGS_BYTES = 8 };
+void snippet_save_flags(Snippet *snippet);
+void snippet_restore_flags(Snippet *snippet);
+
+/* Adds `form` applied to the memory operand of `source`, as that was before the stack moved. */
+void snippet_add_with_operand(Snippet *snippet, MemoryForm form, Register reg,
+                              const Instruction *source);
+
+/* The unwind state before the block's instruction number `position`, which exists if any does. */
+FrameState block_frame_at(const Block *block, uint32_t position);
+
+/* Replaces `removed` instructions at `position` with the snippet. */
+void block_splice(Block *block, uint32_t position, uint32_t removed, const Snippet *snippet);
+
+/* A new, empty block with `edge_count` edges for the caller to aim. It is not yet in the order. */
+BlockId function_add_block(Function *function, const Block *like, BlockEnd end, uint32_t edge_count);
+
+/* Puts a new, empty block on an edge. It is not yet in the order. */
+BlockId function_split_edge(Function *function, uint32_t edge);

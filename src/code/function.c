@@ -1,0 +1,46 @@
+#include "code/function.h"
+
+bool instruction_is_copied(const Function *function, const Instruction *instruction)
+{
+    const Shape *shape = instruction->shape;
+    if (shape->operation == OP_NOP)
+        return addresses_contain(&function->program->module->probes, instruction->origin);
+    if (shape->operation == OP_END_BRANCH)
+        return instruction->origin != function->entry->start;
+    return !shape_is_direct_transfer(shape) || shape->flow == FLOW_CALL;
+}
+
+uint32_t block_copied_size(const Function *function, const Block *block)
+{
+    uint32_t size = 0;
+    for (uint32_t i = 0; i < block->instruction_count; i++)
+        if (instruction_is_copied(function, &block->instructions[i]))
+            size += block->instructions[i].shape->length;
+    return size;
+}
+
+Predecessors function_predecessors(const Function *function)
+{
+    /* Each list is counted two places ahead and filled one ahead, which leaves its start. */
+    uint32_t count = function->blocks.count;
+    uint32_t *first = arena_array(function->arena, uint32_t, count + 2);
+    VEC_EACH (block, &function->blocks) {
+        EACH_SUCCESSOR (edge, function, block)
+            first[edge->to + 2]++;
+        if (block_landing_pad(function, block) != NO_INDEX)
+            first[block_landing_pad(function, block) + 2]++;
+    }
+    for (uint32_t i = 2; i < count + 2; i++)
+        first[i] += first[i - 1];
+
+    Predecessor *items = arena_reserve(function->arena, first[count + 1], sizeof *items);
+    for (BlockId id = 0; id < count; id++) {
+        const Block *block = function_block(function, id);
+        for (uint32_t i = 0; i < block->edge_count; i++)
+            items[first[block_edge(function, block, i)->to + 1]++] =
+                (Predecessor){id, block->first_edge + i};
+        if (block_landing_pad(function, block) != NO_INDEX)
+            items[first[block_landing_pad(function, block) + 1]++] = (Predecessor){id, NO_INDEX};
+    }
+    return (Predecessors){first, items};
+}

@@ -1,0 +1,179 @@
+/* function.h - one function as basic blocks. Block and edge numbers never change: a pass moves
+ * code by permuting `order`, and adds code by appending. The function's arena owns everything.
+ *
+ * A block ends at every call, so a count holds for all its instructions. A direct jump or branch
+ * stays as a block's last instruction but is written anew from the block's edges. Edges never
+ * leave the function: a jump that does leads to an empty block that ends in END_TAIL_CALL. */
+#pragma once
+
+#include "code/program.h"
+#include "elf/exceptions.h"
+
+typedef uint32_t BlockId;
+
+enum { BLOCK_ENTRY = 0, EDGE_TAKEN = 0, EDGE_NOT_TAKEN = 1 };
+
+/* What the linker fills into an instruction's 32-bit field, and what `target` then means. */
+typedef enum {
+    REFERENCE_NONE,
+    REFERENCE_ORIGINAL,    /* an address in the module */
+    REFERENCE_FUNCTION,    /* an entry: its copy if it has one */
+    REFERENCE_TABLE,       /* the number of a Table, RIP-relative */
+    REFERENCE_TABLE_SHIFT, /* the same, added as the distance from the table that it replaces */
+    REFERENCE_COUNTER,     /* one of the function's counters, as an offset from GS */
+    REFERENCE_COUNTER_NUMBER,
+    REFERENCE_RUNTIME, /* a RuntimeRoutine */
+} Reference;
+
+typedef enum { RUNTIME_CHECK_THREAD, RUNTIME_RECORD_TARGET, RUNTIME_ROUTINE_COUNT } RuntimeRoutine;
+
+/* How to unwind from a place in the code. */
+typedef struct {
+    uint32_t row;         /* in Function.rows */
+    uint32_t site;        /* in Function.sites, or NO_INDEX */
+    uint32_t stack_shift; /* bytes that inserted code has pushed */
+} FrameState;
+
+typedef struct {
+    const uint8_t *bytes;
+    const Shape *shape;
+    uint64_t origin; /* 0 for inserted code */
+    uint64_t target;
+    FrameState frame;
+    uint8_t reference;
+} Instruction;
+
+typedef VEC(Instruction) InstructionVec;
+
+typedef enum {
+    END_FALL,
+    END_JUMP,
+    END_BRANCH,
+    END_CALL, /* direct, or through an import's slot */
+    END_INDIRECT_CALL,
+    END_TAIL_CALL,
+    END_INDIRECT_TAIL, /* an indirect jump out of the function */
+    END_INDIRECT_JUMP, /* one edge, to an END_DISPATCH block */
+    END_DISPATCH,      /* no code: stands for all the jumps that share a set of targets */
+    END_RETURN,
+    END_TRAP,
+} BlockEnd;
+
+typedef struct {
+    uint64_t address; /* in the module; for a new block, that of a neighbour */
+    uint64_t callee;  /* or 0 */
+    uint64_t resume;  /* with no edge after a call or trap: where to go if control does come back */
+    uint64_t count;
+    Instruction *instructions;
+    uint32_t instruction_count;
+    uint32_t first_edge, edge_count;
+    uint32_t table_load; /* END_INDIRECT_JUMP: how many instructions before the jump it is read */
+    FrameState frame;    /* at the start */
+    uint8_t end;
+    uint8_t alignment; /* in bytes, or 0 */
+    bool is_landing_pad;
+    bool may_leave; /* its last instruction may not come back, or come back twice */
+} Block;
+
+typedef struct {
+    BlockId to;
+    uint64_t count;
+} Edge;
+
+typedef struct {
+    uint64_t address; /* the original target */
+    uint32_t edge;    /* that leads to its copy, or NO_INDEX */
+} TableEntry;
+
+/* A new jump table. Each entry holds its target's address less `anchor`. */
+typedef struct {
+    uint64_t original; /* the table that it replaces, or 0 */
+    uint64_t anchor;   /* 0 with no original: the new table's own address */
+    uint8_t entry_size;
+    VEC(TableEntry) entries;
+} Table;
+
+/* Indirect jumps that share their targets. Either they read `table`, or, with no table, they look
+ * their target up at run time; the last edge is then for targets that are not found. */
+typedef struct {
+    BlockId block;
+    uint32_t table;          /* in Function.tables, or NO_INDEX */
+    uint8_t target_register; /* holds the target at the jump, or NO_REGISTER */
+    uint8_t offset_register; /* holds the table's entry at the jump, or NO_REGISTER */
+    uint8_t base_register;   /* holds `anchor` while an absolute table is read in a PIE */
+    bool is_switch;          /* so only the compiler knows of the values in those registers */
+} Dispatch;
+
+typedef struct {
+    const Program *program;
+    const Region *entry;
+    Decoder *decoder;
+    Arena *arena;
+
+    VEC(Block) blocks;
+    VEC(Edge) edges; /* each block's lie together */
+    VEC(Dispatch) dispatches;
+    VEC(Table) tables;
+    IndexVec order;      /* the blocks to write; the first is where the entry's patch leads */
+    uint32_t cold_start; /* order[cold_start..] goes out of line */
+
+    FrameRowVec rows;
+    CallSiteVec sites;
+    IndexVec site_pads; /* for each site, the block of its landing pad, or NO_INDEX */
+    Handlers handlers;
+    TablePointer personality;
+    bool has_unwind, has_exception_table;
+} Function;
+
+#define EACH_SUCCESSOR(edge, function, block)                                                      \
+    for (Edge *edge = (function)->edges.items + (block)->first_edge,                               \
+              *edge##_end = edge + (block)->edge_count;                                            \
+         edge != edge##_end; edge++)
+
+static inline Block *function_block(const Function *function, BlockId id)
+{
+    return &function->blocks.items[id];
+}
+
+static inline Edge *block_edge(const Function *function, const Block *block, uint32_t which)
+{
+    return &function->edges.items[block->first_edge + which];
+}
+
+/* The block must not be empty. */
+static inline Instruction *block_last(const Block *block)
+{
+    return &block->instructions[block->instruction_count - 1];
+}
+
+/* The landing pad of the call that ends the block, or NO_INDEX. */
+static inline BlockId block_landing_pad(const Function *function, const Block *block)
+{
+    bool calls = block->end == END_CALL || block->end == END_INDIRECT_CALL;
+    uint32_t site = calls ? block_last(block)->frame.site : NO_INDEX;
+    return site == NO_INDEX ? NO_INDEX : function->site_pads.items[site];
+}
+
+/* Alignment no-ops are left out of a copy, and so is the endbr64 of an entry that only direct jumps
+ * reach. Direct jumps are written from edges. */
+bool instruction_is_copied(const Function *function, const Instruction *instruction);
+
+/* Bytes that the block's copied instructions take. */
+uint32_t block_copied_size(const Function *function, const Block *block);
+
+typedef struct {
+    BlockId from;
+    uint32_t edge; /* NO_INDEX for an exception */
+} Predecessor;
+
+typedef struct {
+    uint32_t *first; /* one more than there are blocks */
+    Predecessor *items;
+} Predecessors;
+
+Predecessors function_predecessors(const Function *function);
+
+#define EACH_PREDECESSOR(item, predecessors, id)                                                   \
+    for (const Predecessor *item = (predecessors)->items + (predecessors)->first[id],              \
+                           *item##_end = (predecessors)->items + (predecessors)->first[(id) + 1];  \
+         item != item##_end; item++)

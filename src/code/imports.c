@@ -1,0 +1,61 @@
+#include "code/imports.h"
+
+#include <string.h>
+
+/* Both lists are sorted for bsearch. */
+static const char *const never_returning[] = {
+    "_Exit", "_Unwind_Resume", "_ZSt9terminatev", "__assert_fail", "__assert_perror_fail",
+    "__chk_fail", "__cxa_bad_cast", "__cxa_bad_typeid", "__cxa_call_terminate",
+    "__cxa_call_unexpected", "__cxa_deleted_virtual", "__cxa_pure_virtual", "__cxa_rethrow",
+    "__cxa_throw", "__cxa_throw_bad_array_new_length", "__fortify_fail", "__longjmp_chk",
+    "__stack_chk_fail", "_exit", "_gfortran_os_error_at", "_gfortran_runtime_error",
+    "_gfortran_runtime_error_at", "_longjmp", "abort", "exit", "longjmp", "pthread_exit",
+    "quick_exit", "siglongjmp", "thrd_exit",
+};
+
+static const char *const always_returning[] = {
+    "__ctype_b_loc", "__ctype_tolower_loc", "__ctype_toupper_loc", "__errno_location", "bcmp",
+    "ceil", "cos", "exp", "floor", "fmod", "log", "memchr", "memcmp", "memcpy", "memmove",
+    "memrchr", "memset", "pow", "sin", "sqrt", "stpcpy", "strchr", "strcmp", "strcpy", "strcspn",
+    "strlen", "strncmp", "strncpy", "strnlen", "strpbrk", "strrchr", "strspn", "strstr",
+};
+
+static int compare_names(const void *name, const void *listed)
+{
+    return strcmp(name, *(const char *const *)listed);
+}
+
+static bool is_listed(const char *name, const char *const *list, size_t count)
+{
+    return name && bsearch(name, list, count, sizeof *list, compare_names);
+}
+
+/* libstdc++'s std::__throw_length_error and its kin. */
+static bool is_standard_thrower(const char *name)
+{
+    static const char prefix[] = "_ZSt", thrower[] = "__throw_";
+    if (!name || strncmp(name, prefix, strlen(prefix)) != 0)
+        return false;
+    name += strlen(prefix);
+    return strncmp(name + strspn(name, "0123456789"), thrower, strlen(thrower)) == 0;
+}
+
+bool import_never_returns(const char *name)
+{
+    return is_listed(name, never_returning, COUNT(never_returning)) || is_standard_thrower(name);
+}
+
+bool import_always_returns(const char *name)
+{
+    return is_listed(name, always_returning, COUNT(always_returning));
+}
+
+bool import_slot(const Module *module, uint64_t address, const char **name)
+{
+    const Relocation *relocation = module_relocation_at(module, address);
+    if (!relocation || relocation->kind == RELOCATION_RELATIVE ||
+        relocation->kind == RELOCATION_OTHER)
+        return false;
+    *name = relocation->symbol;
+    return true;
+}

@@ -1,0 +1,14 @@
+/* imports.h - calls that leave the module, and what is known of them by name. */
+#pragma once
+
+#include "elf/module.h"
+
+/* Whether the loader fills the word at `address` with a function to call. If so, `name` is that
+ * function's name, or NULL. */
+bool import_slot(const Module *module, uint64_t address, const char **name);
+
+/* Both take NULL, for a function with no name. */
+bool import_never_returns(const char *name);
+
+/* Whether it always comes back exactly once, in the same process, and calls nothing of ours. */
+bool import_always_returns(const char *name);

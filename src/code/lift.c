@@ -1,0 +1,211 @@
+#include "code/lift.h"
+
+#include "code/indirect_jumps.h"
+
+/* Each round finds the tables that the last round's tables lead to. */
+enum { MAX_ROUNDS = 24 };
+
+static bool same_jumps(const JumpTargetsVec *built, const JumpTargetsVec *found)
+{
+    uint32_t next = 0;
+    VEC_EACH (jump, found) {
+        while (next < built->count && built->items[next].jump < jump->jump)
+            next++;
+        const JumpTargets *old = &built->items[next];
+        if (next < built->count && old->jump == jump->jump
+                ? !jumps_share_dispatch(old, jump) || old->table_load != jump->table_load
+                : jump->targets.count > 0)
+            return false;
+    }
+    return true;
+}
+
+static Reason build_until_settled(GraphBuilder *builder)
+{
+    JumpTargetsVec *jumps = arena_array(builder->function->arena, JumpTargetsVec, 1);
+    for (int round = 0; round < MAX_ROUNDS; round++) {
+        Reason reason = build_graph(builder, jumps);
+        if (reason)
+            return reason;
+        JumpTargetsVec found = resolve_indirect_jumps(builder, jumps, &reason);
+        if (same_jumps(jumps, &found))
+            return reason;
+        *jumps = found;
+    }
+    return REASON_COMPUTED_JUMP;
+}
+
+typedef struct {
+    uint64_t key;
+    BlockId id;
+} SortedBlock;
+
+static int compare_blocks(const void *a, const void *b)
+{
+    int by_key = compare_leading_address(a, b);
+    return by_key ? by_key : compare_numbers(((const SortedBlock *)a)->id, ((const SortedBlock *)b)->id);
+}
+
+static const uint64_t OUT_OF_LINE = (uint64_t)1 << 63;
+
+/* A block with no code of its own goes behind the block that leads to it, unless a branch does. */
+static SortedBlock *sort_blocks(const Function *function)
+{
+    const Region *entry = function->entry;
+    SortedBlock *sorted = arena_reserve(function->arena, function->blocks.count, sizeof *sorted);
+    for (BlockId id = 0; id < function->blocks.count; id++) {
+        uint64_t address = function_block(function, id)->address;
+        bool in_line = address >= entry->start && address < entry->end;
+        sorted[id] = (SortedBlock){address | (in_line ? 0 : OUT_OF_LINE), id};
+    }
+    for (BlockId id = 0; id < function->blocks.count; id++) {
+        const Block *block = function_block(function, id);
+        for (uint32_t i = 0; i < block->edge_count; i++) {
+            BlockId to = block_edge(function, block, i)->to;
+            const Block *target = function_block(function, to);
+            if (target->end == END_TAIL_CALL && target->instruction_count == 0)
+                sorted[to].key = block->end == END_BRANCH && i == EDGE_TAKEN
+                                     ? (sorted[id].key & OUT_OF_LINE) | (OUT_OF_LINE - 1)
+                                     : sorted[id].key;
+        }
+    }
+    qsort(sorted, function->blocks.count, sizeof *sorted, compare_blocks);
+    return sorted;
+}
+
+static void keep_original_order(Function *function)
+{
+    const SortedBlock *sorted = sort_blocks(function);
+    for (uint32_t i = 0; i < function->blocks.count; i++) {
+        vec_push(function->arena, &function->order, sorted[i].id);
+        function->cold_start += !(sorted[i].key & OUT_OF_LINE);
+    }
+}
+
+static uint64_t block_end_address(const Block *block)
+{
+    return block_last(block)->origin + block_last(block)->shape->length;
+}
+
+/* Compilers put a trap after a call that they do not expect back, and pad with no-ops. */
+static bool is_filler(const Function *function, AddressRange range)
+{
+    Bytes code = module_bytes_at(function->program->module, range.start);
+    size_t size = MIN(code.size, range.end - range.start);
+    for (size_t offset = 0; offset < size;) {
+        const Shape *shape = decode(function->decoder, code.data + offset, size - offset);
+        if (!shape || !(shape_is_padding(shape) || shape->flow == FLOW_TRAP))
+            return false;
+        offset += shape->length;
+    }
+    return true;
+}
+
+typedef VEC(AddressRange) RangeVec;
+
+static RangeVec reached_ranges(const Function *function)
+{
+    RangeVec ranges = {0};
+    VEC_EACH (id, &function->order) {
+        const Block *block = function_block(function, *id);
+        if (!block->instruction_count || !block_last(block)->origin)
+            continue;
+        if (ranges.count && range_contains((AddressRange){vec_last(&ranges).start, vec_last(&ranges).end + 1},
+                                           block->address))
+            vec_last(&ranges).end = MAX(vec_last(&ranges).end, block_end_address(block));
+        else
+            vec_push(function->arena, &ranges, (AddressRange){block->address, block_end_address(block)});
+    }
+    vec_sort(&ranges, compare_leading_address);
+    return ranges;
+}
+
+/* What no edge reaches is data, or code that is entered by some means that the copy would miss. A
+ * gap with no symbol has no known end, so there only the holes count. */
+static bool has_unreached_bytes(const Function *function, const RangeVec *reached, const Region *region)
+{
+    uint32_t next = vec_count_below(reached, region->start);
+    uint64_t covered = MAX(region->start, next ? reached->items[next - 1].end : 0);
+    for (; next < reached->count && reached->items[next].start < region->end; next++) {
+        if (reached->items[next].start > covered &&
+            !is_filler(function, (AddressRange){covered, reached->items[next].start}))
+            return true;
+        covered = MAX(covered, reached->items[next].end);
+    }
+    const Symbol *symbol = module_function_at(function->program->module, region->start);
+    bool end_is_known = region->unwind || (symbol && symbol->size);
+    return end_is_known && covered < region->end &&
+           !is_filler(function, (AddressRange){covered, region->end});
+}
+
+static bool is_dispatch_anchor(const Function *function, uint64_t address)
+{
+    VEC_EACH (table, &function->tables)
+        if (table->anchor == address)
+            return true;
+    return false;
+}
+
+/* An address inside the function that none of its jumps accounts for is there for someone else:
+ * a second entry, a restartable sequence, a table of return addresses. */
+static bool has_foreign_label(const GraphBuilder *builder, const RangeVec *reached, const Region *region)
+{
+    const Function *function = builder->function;
+    const Program *program = function->program;
+    const uint8_t *marks = &program->marks[region->start - program->span.start];
+    for (uint64_t offset = region->is_entry; offset < region->end - region->start; offset++) {
+        if ((marks[offset] & (MARK_TAKEN | MARK_INSTRUCTION)) != (MARK_TAKEN | MARK_INSTRUCTION))
+            continue;
+        uint64_t address = region->start + offset;
+        uint32_t begun = vec_count_below(reached, address + 1);
+        if (begun && address < reached->items[begun - 1].end &&
+            map_get(&builder->leaders, address) == NO_INDEX && !is_dispatch_anchor(function, address))
+            return true;
+    }
+    return false;
+}
+
+static Reason check_parts(const GraphBuilder *builder)
+{
+    const Function *function = builder->function;
+    RangeVec reached = reached_ranges(function);
+    VEC_EACH (part, &builder->parts) {
+        const Region *region = part->region;
+        if (region->is_entry && region != function->entry) /* which answers for its own bytes */
+            continue;
+        if (has_unreached_bytes(function, &reached, region))
+            return REASON_UNREACHED_BYTES;
+        if (has_foreign_label(builder, &reached, region))
+            return REASON_LABEL_TAKEN;
+    }
+    return REASON_NONE;
+}
+
+Reason lift_function(const Program *program, const Region *entry, Decoder *decoder, Arena *arena,
+                     Function *function)
+{
+    *function = (Function){.program = program, .entry = entry, .decoder = decoder, .arena = arena};
+    GraphBuilder builder = {.function = function};
+    Reason reason = build_until_settled(&builder);
+    if (reason)
+        return reason;
+    keep_original_order(function);
+    return check_parts(&builder);
+}
+
+uint64_t region_hash(const Program *program, const Region *region, Decoder *decoder)
+{
+    /* FNV-1a, which can be fed a few bytes at a time. Profiles store the result. */
+    uint64_t hash = 0xcbf29ce484222325U;
+    Bytes code = module_bytes_at(program->module, region->start);
+    size_t size = MIN(code.size, region->end - region->start);
+    for (size_t offset = 0; offset < size;) {
+        const Shape *shape = decode(decoder, code.data + offset, size - offset);
+        if (!shape)
+            break;
+        for (size_t i = 0; i < shape->head_length && !shape_is_padding(shape); i++)
+            hash = (hash ^ code.data[offset + i]) * 0x100000001b3U;
+        offset += shape->length;
+    }
+    return hash;
+}

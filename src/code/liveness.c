@@ -1,0 +1,92 @@
+#include "code/liveness.h"
+
+typedef struct {
+    RegisterSet reads, kills;
+} Effect;
+
+static Effect effect_of_call(const Liveness *liveness, const Instruction *call)
+{
+    if (call->reference == REFERENCE_RUNTIME)
+        return (Effect){0, ARITHMETIC_FLAGS};
+    if (liveness->kind == LIVENESS_OWN_READS)
+        return (Effect){call->shape->reads, RESULT_REGISTERS | ARITHMETIC_FLAGS};
+    const Region *callee = call->shape->flow == FLOW_CALL
+                               ? program_region_at(liveness->function->program, call->target)
+                               : NULL;
+    return (Effect){GENERAL_REGISTERS | (callee && callee->takes_flags ? ARITHMETIC_FLAGS : 0),
+                    callee && callee->returns_flags ? 0 : ARITHMETIC_FLAGS};
+}
+
+static inline Effect effect_of(const Liveness *liveness, const Instruction *instruction)
+{
+    const Shape *shape = instruction->shape;
+    return shape_is_call(shape) ? effect_of_call(liveness, instruction)
+                                : (Effect){shape->reads, shape->kills};
+}
+
+RegisterSet live_before(const Liveness *liveness, const Instruction *instruction, RegisterSet after)
+{
+    Effect effect = effect_of(liveness, instruction);
+    return (after & ~effect.kills) | effect.reads;
+}
+
+static RegisterSet live_outside(const Liveness *liveness, const Block *block)
+{
+    const Function *function = liveness->function;
+    if (liveness->kind == LIVENESS_OWN_READS)
+        return 0;
+    const Region *callee =
+        block->end == END_TAIL_CALL ? program_region_at(function->program, block->callee) : NULL;
+    bool flags_live = function->entry->returns_flags || (callee && callee->takes_flags);
+    return GENERAL_REGISTERS | (flags_live ? ARITHMETIC_FLAGS : 0);
+}
+
+RegisterSet live_at_end(const Liveness *liveness, const Block *block)
+{
+    RegisterSet live = block->edge_count ? 0 : live_outside(liveness, block);
+    EACH_SUCCESSOR (edge, liveness->function, block)
+        live |= liveness->at_start[edge->to];
+    BlockId pad = block_landing_pad(liveness->function, block);
+    return pad == NO_INDEX ? live : live | (liveness->at_start[pad] & ~RESULT_REGISTERS);
+}
+
+static Effect effect_of_block(const Liveness *liveness, const Block *block)
+{
+    Effect total = {0, 0};
+    for (uint32_t i = 0; i < block->instruction_count; i++) {
+        Effect effect = effect_of(liveness, &block->instructions[i]);
+        total.reads |= effect.reads & ~total.kills;
+        total.kills |= effect.kills;
+    }
+    return total;
+}
+
+Liveness liveness_compute(const Function *function, LivenessKind kind)
+{
+    uint32_t count = function->blocks.count, pending_count = count;
+    Liveness liveness = {function, kind, arena_array(function->arena, RegisterSet, count)};
+    Predecessors predecessors = function_predecessors(function);
+    Effect *effects = arena_reserve(function->arena, count, sizeof *effects);
+    BlockId *pending = arena_reserve(function->arena, count, sizeof *pending);
+    bool *is_settled = arena_array(function->arena, bool, count);
+    for (BlockId id = 0; id < count; id++) {
+        effects[id] = effect_of_block(&liveness, function_block(function, id));
+        pending[id] = id;
+    }
+
+    while (pending_count > 0) {
+        BlockId id = pending[--pending_count];
+        RegisterSet at_end = live_at_end(&liveness, function_block(function, id));
+        RegisterSet live = (at_end & ~effects[id].kills) | effects[id].reads;
+        is_settled[id] = true;
+        if (live == liveness.at_start[id])
+            continue;
+        liveness.at_start[id] = live;
+        EACH_PREDECESSOR (predecessor, &predecessors, id)
+            if (is_settled[predecessor->from]) {
+                is_settled[predecessor->from] = false;
+                pending[pending_count++] = predecessor->from;
+            }
+    }
+    return liveness;
+}

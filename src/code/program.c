@@ -1,0 +1,43 @@
+#include "code/program.h"
+
+enum { INDEX_STEP = 256 };
+
+void program_index_regions(Program *program)
+{
+    size_t steps = (program->span.end - program->span.start) / INDEX_STEP + 1;
+    if (!program->region_index)
+        program->region_index = arena_reserve(&program->arena, steps, sizeof(uint32_t));
+    uint32_t region = 0;
+    for (size_t step = 0; step < steps; step++) {
+        uint64_t address = program->span.start + step * INDEX_STEP;
+        while (region < program->regions.count && program->regions.items[region].end <= address)
+            region++;
+        program->region_index[step] = region;
+    }
+}
+
+Region *program_region_at(const Program *program, uint64_t address)
+{
+    if (!range_contains(program->span, address))
+        return NULL;
+    uint32_t number = program->region_index[(address - program->span.start) / INDEX_STEP];
+    for (; number < program->regions.count; number++) {
+        Region *region = &program->regions.items[number];
+        if (address < region->end)
+            return address >= region->start ? region : NULL;
+    }
+    return NULL;
+}
+
+Region *program_entry_at(const Program *program, uint64_t address)
+{
+    Region *region = program_region_at(program, address);
+    return region && region->start == address && region->is_entry ? region : NULL;
+}
+
+void program_free(Program *program)
+{
+    for (size_t i = 0; i < MAX_WORKERS; i++)
+        decoder_free(&program->decoders[i]);
+    arena_free(&program->arena);
+}

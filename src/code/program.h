@@ -1,0 +1,106 @@
+/* program.h - what is known about all of a module's code before any function is lifted.
+ *
+ * The code is cut into regions: one for each unwind entry, and the gaps between those, cut again
+ * wherever a function starts. A function is whatever can be reached from an entry region without
+ * passing through another entry, so it takes in its cold fragments, and two functions may share
+ * code. Regions that jump into one another form a family. Once surveyed, a Program is read-only. */
+#pragma once
+
+#include "base/parallel.h"
+#include "code/reasons.h"
+#include "elf/unwind.h"
+#include "x86/decode.h"
+
+/* Facts about one byte of code. */
+enum {
+    MARK_INSTRUCTION = 1 << 0, /* decoding its region from the start finds one here */
+    MARK_AFTER_STOP = 1 << 1,  /* the first real instruction after a jump, return, trap or call */
+    MARK_TARGET = 1 << 2,      /* control arrives by a jump, a return or an exception */
+    MARK_CALLED = 1 << 3,
+    MARK_TAKEN = 1 << 4,     /* some code or data holds this address */
+    MARK_LOOKS_TAKEN = 1 << 5, /* a number that is probably no address equals it */
+    MARK_READ = 1 << 6,      /* read as data, or named by a probe */
+    MARKS_THAT_PIN = MARK_TARGET | MARK_CALLED | MARK_TAKEN | MARK_LOOKS_TAKEN | MARK_READ,
+};
+
+typedef enum {
+    LINK_CALL,
+    LINK_JUMP,
+    LINK_BRANCH,
+    LINK_FALL,        /* off the region's end */
+    LINK_LANDING_PAD, /* in another region */
+    LINK_RESUME,      /* off the end, should a last call or trap come back after all */
+    LINK_ADDRESS,     /* computes the address */
+    LINK_NUMBER,      /* holds a constant that equals the address */
+    LINK_READ,
+} LinkKind;
+
+/* A reference from a region to code. Jumps within the region have none. */
+typedef struct {
+    uint64_t target;
+    uint8_t kind;
+    bool flags_read_after; /* a call whose caller then reads the flags */
+} Link;
+
+typedef struct {
+    uint64_t start, end;
+    const UnwindEntry *unwind; /* NULL in a gap */
+    const Link *links;
+    const char *import;   /* of a PLT stub, if it has a name */
+    uint64_t last_callee; /* if the region ends with a direct call */
+    uint32_t link_count;
+    uint32_t family;         /* the lowest region of the family */
+    uint32_t next_in_family; /* or NO_INDEX */
+    uint8_t reason;          /* why no function that takes in this region can move */
+
+    bool is_entry, is_padding, is_stub;
+    bool is_jumped_to;  /* so the stack below the stack pointer may be in use at its start */
+    bool has_indirect_jump, uses_gs;
+    bool may_return;
+    bool may_leave;     /* may also not return, or return twice */
+    bool calls_outside; /* has a tail call to code that is not known, or reaches one */
+    bool takes_flags, returns_flags;
+    bool uses_return_address;
+} Region;
+
+typedef struct {
+    const Module *module;
+    UnwindTable unwind;
+    AddressRange span; /* all code */
+    uint8_t *marks;    /* one for each byte of the span */
+    VEC(Region) regions; /* sorted, and disjoint */
+    uint32_t *region_index;
+    IndexVec functions;         /* the entry regions, without PLT stubs */
+    AddressVec data_references; /* sorted: data whose address some code computes */
+    bool uses_gs;
+    Decoder decoders[MAX_WORKERS];
+    Arena arena;
+} Program;
+
+bool program_survey(Program *program, const Module *module, Error *err);
+void program_free(Program *program);
+
+/* Makes program_region_at right again after the regions have changed. */
+void program_index_regions(Program *program);
+
+/* NULL outside the code. */
+Region *program_region_at(const Program *program, uint64_t address);
+
+/* The entry region that starts at `address`, or NULL. */
+Region *program_entry_at(const Program *program, uint64_t address);
+
+static inline uint32_t region_number(const Program *program, const Region *region)
+{
+    return (uint32_t)(region - program->regions.items);
+}
+
+static inline uint8_t program_marks(const Program *program, uint64_t address)
+{
+    return range_contains(program->span, address) ? program->marks[address - program->span.start]
+                                                  : 0;
+}
+
+static inline bool link_transfers_control(const Link *link)
+{
+    return link->kind <= LINK_LANDING_PAD;
+}

@@ -1,0 +1,391 @@
+/* survey.c - cuts a module's code into regions, and decides which of them start functions. */
+#include "code/conventions.h"
+#include "code/imports.h"
+#include "code/program.h"
+#include "code/references.h"
+#include "code/sweep.h"
+
+typedef struct {
+    Program *program;
+    SweepWorker workers[MAX_WORKERS];
+    Arena scratch;
+} Survey;
+
+static void add_region(Program *program, uint64_t start, uint64_t end, const UnwindEntry *unwind)
+{
+    if (start < end)
+        vec_push(&program->arena, &program->regions,
+                 (Region){.start = start, .end = end, .unwind = unwind});
+}
+
+/* Symbols say where decoding must start afresh. */
+static void add_gap(Program *program, uint64_t start, uint64_t end)
+{
+    const Module *module = program->module;
+    for (uint32_t i = vec_count_below(&module->functions, start);
+         i < module->functions.count && module->functions.items[i].address < end; i++) {
+        const Symbol *symbol = &module->functions.items[i];
+        if (symbol->address < start)
+            continue;
+        add_region(program, start, symbol->address, NULL);
+        start = symbol->address + MIN(symbol->size, end - symbol->address);
+        add_region(program, symbol->address, start, NULL);
+    }
+    add_region(program, start, end, NULL);
+}
+
+static void cut_by_unwind_entries(Program *program, AddressRange code)
+{
+    const UnwindTable *table = &program->unwind;
+    uint64_t covered = code.start;
+    for (uint32_t i = vec_count_below(&table->entries, code.start);
+         i < table->entries.count && table->entries.items[i].range.start < code.end; i++) {
+        const UnwindEntry *entry = &table->entries.items[i];
+        uint64_t end = MIN(entry->range.end, code.end);
+        bool overlaps = entry->range.start < covered;
+        if (overlaps)
+            vec_last(&program->regions).reason = REASON_UNWIND_TABLE;
+        add_gap(program, covered, entry->range.start);
+        add_region(program, MAX(covered, entry->range.start), end, entry);
+        if (overlaps || entry->is_signal_frame)
+            vec_last(&program->regions).reason = REASON_UNWIND_TABLE;
+        covered = MAX(covered, end);
+    }
+    add_gap(program, covered, code.end);
+}
+
+static void sweep_if_new(void *context, uint32_t worker, uint32_t number)
+{
+    Survey *survey = context;
+    Program *program = survey->program;
+    Region *region = &program->regions.items[number];
+    if (!region->links)
+        sweep_region(program, region, &program->decoders[worker], &survey->workers[worker]);
+}
+
+static void sweep_new_regions(Survey *survey)
+{
+    program_index_regions(survey->program);
+    parallel_for(survey->program->regions.count, sweep_if_new, survey);
+}
+
+/* Functions inside an unwind entry show only by being called from elsewhere. */
+static bool starts_function(const Region *region, const Region *source, const Link *link,
+                            uint8_t marks)
+{
+    if (!(marks & MARK_INSTRUCTION))
+        return false;
+    if (link->kind == LINK_CALL)
+        return source != region || (!region->unwind && (marks & MARK_AFTER_STOP));
+    return !region->unwind && (marks & MARK_AFTER_STOP) &&
+           (link->kind == LINK_ADDRESS || (link->kind == LINK_JUMP && source->unwind));
+}
+
+static void add_cut(Survey *survey, AddressVec *cuts, const Region *source, const Link *link)
+{
+    const Region *region = program_region_at(survey->program, link->target);
+    if (region && link->target != region->start &&
+        starts_function(region, source, link, program_marks(survey->program, link->target)))
+        vec_push(&survey->scratch, cuts, link->target);
+}
+
+/* Lets a function in a gap start after the padding, and keeps that padding usable. */
+static void cut_leading_padding(Survey *survey, AddressVec *cuts, const Region *gap)
+{
+    uint64_t address = gap->start;
+    while (address < gap->end && !(program_marks(survey->program, address) & MARK_AFTER_STOP))
+        address++;
+    if (address > gap->start && address < gap->end &&
+        !module_function_at(survey->program->module, gap->start) &&
+        !(program_marks(survey->program, gap->start) & MARK_CALLED))
+        vec_push(&survey->scratch, cuts, address);
+}
+
+static AddressVec find_cuts(Survey *survey)
+{
+    const Program *program = survey->program;
+    AddressVec cuts = {0};
+    VEC_EACH (region, &program->regions) {
+        for (uint32_t i = 0; i < region->link_count; i++)
+            add_cut(survey, &cuts, region, &region->links[i]);
+        if (!region->unwind && !region->is_padding)
+            cut_leading_padding(survey, &cuts, region);
+    }
+    VEC_EACH (address, &program->module->initializers)
+        add_cut(survey, &cuts, NULL, &(Link){*address, LINK_CALL, false});
+    VEC_EACH (symbol, &program->module->functions)
+        if (symbol->exported)
+            add_cut(survey, &cuts, NULL, &(Link){symbol->address, LINK_CALL, false});
+    addresses_sort_unique(&cuts);
+    return cuts;
+}
+
+static void cut_at_function_starts(Survey *survey)
+{
+    Program *program = survey->program;
+    AddressVec cuts = find_cuts(survey);
+    uint32_t old_count = program->regions.count, cut = 0;
+    const Region *old = program->regions.items;
+    program->regions.capacity = old_count + cuts.count + 1;
+    program->regions.items = arena_reserve(&program->arena, program->regions.capacity, sizeof *old);
+    program->regions.count = 0;
+
+    for (const Region *region = old; region < old + old_count; region++) {
+        Region piece = *region;
+        for (; cut < cuts.count && cuts.items[cut] < region->end; cut++) {
+            piece.links = NULL;
+            piece.end = cuts.items[cut];
+            vec_push(&program->arena, &program->regions, piece);
+            piece.start = piece.end;
+        }
+        piece.end = region->end;
+        vec_push(&program->arena, &program->regions, piece);
+    }
+}
+
+/* A PLT stub is a jump through a slot that the loader fills, perhaps after an endbr64. */
+static void recognize_stub(Program *program, Region *region, Decoder *decoder)
+{
+    const Module *module = program->module;
+    bool in_plt = false;
+    VEC_EACH (range, &module->plt)
+        in_plt |= range_contains(*range, region->start);
+
+    Bytes code = module_bytes_at(module, region->start);
+    const Shape *shape = decode(decoder, code.data, code.size);
+    size_t offset = shape && shape->operation == OP_END_BRANCH ? shape->length : 0;
+    shape = decode(decoder, code.data + offset, code.size - offset);
+    bool jumps_to_import =
+        shape && shape->flow == FLOW_INDIRECT_JUMP && shape->base == RIP &&
+        import_slot(module, shape_target(shape, code.data + offset, region->start + offset),
+                    &region->import);
+    region->is_stub = in_plt || (jumps_to_import && module->sections.count == 0);
+    if (!region->is_stub)
+        return;
+    region->link_count = 0;
+    region->has_indirect_jump = region->takes_flags = false;
+    region->may_return = !import_never_returns(region->import);
+    region->may_leave = region->calls_outside = !import_always_returns(region->import);
+}
+
+static bool starts_with_empty_frame(const Program *program, const Region *region)
+{
+    FrameRow row;
+    if (!region->unwind || region->start != region->unwind->range.start)
+        return true;
+    return unwind_first_row(program->module, region->unwind, &row) && !row.cfa_expression &&
+           row.cfa_register == FRAME_AT_ENTRY.cfa_register &&
+           row.cfa_offset == FRAME_AT_ENTRY.cfa_offset;
+}
+
+/* Until entries are decided, `is_entry` is true of all but the regions that a branch leads to. */
+static void note_jumps_between_regions(Program *program)
+{
+    VEC_EACH (region, &program->regions)
+        region->is_entry = !region->is_padding;
+    VEC_EACH (region, &program->regions)
+        for (const Link *link = region->links; link < region->links + region->link_count; link++) {
+            if (!link_transfers_control(link) || link->kind == LINK_CALL)
+                continue;
+            Region *target = program_region_at(program, link->target);
+            if (target && target->is_padding)
+                target = program_region_at(program, target->end);
+            else if (target && target->start != link->target)
+                continue;
+            if (!target)
+                continue;
+            target->is_jumped_to = true;
+            target->is_entry &= link->kind != LINK_BRANCH && link->kind != LINK_LANDING_PAD;
+        }
+}
+
+static void decide_entry(void *context, uint32_t worker, uint32_t number)
+{
+    Program *program = context;
+    Region *region = &program->regions.items[number];
+    if (region->is_padding)
+        return;
+    recognize_stub(program, region, &program->decoders[worker]);
+    uint8_t marks = program_marks(program, region->start);
+    bool is_referenced = marks & (MARK_TAKEN | MARK_LOOKS_TAKEN);
+    region->is_entry = region->is_stub || (marks & MARK_CALLED) ||
+                       ((region->is_entry || is_referenced) && starts_with_empty_frame(program, region));
+    region->is_jumped_to |= !region->unwind;
+    if (marks & MARK_CALLED)
+        region->uses_return_address =
+            uses_return_address(program, &program->decoders[worker], region);
+}
+
+/* Data is all but certain not to hold a call to the very start of another function. */
+static bool calls_a_function(const Program *program, const Region *region)
+{
+    for (const Link *link = region->links; link < region->links + region->link_count; link++)
+        if (link->kind == LINK_CALL && link->target != region->end &&
+            program_entry_at(program, link->target))
+            return true;
+    return false;
+}
+
+static void trust(Survey *survey, IndexVec *pending, bool *trusted, uint64_t address)
+{
+    const Region *region = program_region_at(survey->program, address);
+    if (!region || trusted[region_number(survey->program, region)])
+        return;
+    trusted[region_number(survey->program, region)] = true;
+    vec_push(&survey->scratch, pending, region_number(survey->program, region));
+}
+
+/* A gap is code only if known code leads there. Other gaps hold data, or code from a runtime that
+ * may look up its own addresses. */
+static bool *find_trusted_regions(Survey *survey)
+{
+    const Program *program = survey->program;
+    bool *trusted = arena_array(&survey->scratch, bool, program->regions.count);
+    IndexVec pending = {0};
+    VEC_EACH (region, &program->regions) {
+        const Symbol *symbol = module_function_at(program->module, region->start);
+        if (region->unwind || (symbol && symbol->exported))
+            trust(survey, &pending, trusted, region->start);
+    }
+    VEC_EACH (address, &program->module->initializers)
+        trust(survey, &pending, trusted, *address);
+    while (pending.count) {
+        const Region *region = &program->regions.items[vec_pop(&pending)];
+        for (const Link *link = region->links; link < region->links + region->link_count; link++) {
+            const Region *target =
+                link->kind == LINK_ADDRESS ? program_entry_at(program, link->target) : NULL;
+            if (link_transfers_control(link) ||
+                (target && !trusted[region_number(program, target)] &&
+                 calls_a_function(program, target)))
+                trust(survey, &pending, trusted, link->target);
+        }
+    }
+    return trusted;
+}
+
+/* These runtimes find stack maps by return address, in tables that no relocation marks. */
+static bool has_managed_code(const Module *module)
+{
+    return module_has_dynamic_symbol(module, "caml_frametable") ||
+           module_has_dynamic_symbol(module, "caml_call_gc") ||
+           module_section(module, ".llvm_stackmaps") || module_section(module, ".svm_heap");
+}
+
+static void rule_out_foreign_code(Survey *survey)
+{
+    Program *program = survey->program;
+    const bool *trusted = find_trusted_regions(survey);
+    bool managed = has_managed_code(program->module);
+    VEC_EACH (region, &program->regions) {
+        if (region->is_padding)
+            continue;
+        if (!region->unwind && program->module->has_go_code)
+            region->reason = REASON_GO_CODE;
+        else if (managed)
+            region->reason = REASON_MANAGED_CODE;
+        else if (!trusted[region_number(program, region)])
+            region->reason = REASON_NOT_PROVED_CODE;
+        else
+            program->uses_gs |= region->uses_gs;
+    }
+}
+
+static uint32_t family_of(Region *regions, uint32_t number)
+{
+    while (regions[number].family != number) {
+        regions[number].family = regions[regions[number].family].family;
+        number = regions[number].family;
+    }
+    return number;
+}
+
+static void join_linked_regions(Program *program, uint32_t number)
+{
+    Region *regions = program->regions.items;
+    for (uint32_t i = 0; i < regions[number].link_count; i++) {
+        const Link *link = &regions[number].links[i];
+        if (!link_transfers_control(link) || program_entry_at(program, link->target))
+            continue;
+        const Region *target = program_region_at(program, link->target);
+        if (target && target->is_padding) /* which runs into whatever follows */
+            target = program_entry_at(program, target->end) ? NULL
+                                                            : program_region_at(program, target->end);
+        /* What only looks like a jump in data seldom hits an instruction. */
+        if (!target || target->is_stub ||
+            (regions[number].reason == REASON_NOT_PROVED_CODE &&
+             !(program_marks(program, link->target) & MARK_INSTRUCTION)))
+            continue;
+        uint32_t ours = family_of(regions, number);
+        uint32_t theirs = family_of(regions, region_number(program, target));
+        regions[MAX(ours, theirs)].family = MIN(ours, theirs);
+    }
+}
+
+static void find_families(Program *program)
+{
+    Region *regions = program->regions.items;
+    for (uint32_t i = 0; i < program->regions.count; i++) {
+        regions[i].family = i;
+        regions[i].next_in_family = NO_INDEX;
+    }
+    for (uint32_t i = 0; i < program->regions.count; i++)
+        join_linked_regions(program, i);
+    for (uint32_t i = program->regions.count; i-- > 0;) {
+        uint32_t family = regions[i].family = family_of(regions, i);
+        if (family != i) {
+            regions[i].next_in_family = regions[family].next_in_family;
+            regions[family].next_in_family = i;
+        }
+    }
+}
+
+static void list_functions(Program *program)
+{
+    VEC_EACH (region, &program->regions)
+        if (region->is_entry && !region->is_stub)
+            vec_push(&program->arena, &program->functions, region_number(program, region));
+}
+
+static void gather_workers(Survey *survey)
+{
+    Program *program = survey->program;
+    for (SweepWorker *worker = survey->workers; worker < survey->workers + MAX_WORKERS; worker++) {
+        VEC_EACH (address, &worker->data_references)
+            vec_push(&program->arena, &program->data_references, *address);
+        arena_adopt(&program->arena, &worker->kept);
+        arena_free(&worker->scratch);
+    }
+    addresses_sort_unique(&program->data_references);
+}
+
+bool program_survey(Program *program, const Module *module, Error *err)
+{
+    *program = (Program){.module = module};
+    if (!unwind_read(module, &program->arena, &program->unwind, err)) {
+        program_free(program);
+        return false;
+    }
+    if (module->code.count)
+        program->span = (AddressRange){module->code.items[0].start, vec_last(&module->code).end};
+    program->marks = arena_array(&program->arena, uint8_t, program->span.end - program->span.start);
+    VEC_EACH (code, &module->code)
+        cut_by_unwind_entries(program, *code);
+
+    Survey survey = {.program = program};
+    sweep_new_regions(&survey);
+    mark_links(program);
+    mark_references_from_data(program);
+    cut_at_function_starts(&survey);
+    sweep_new_regions(&survey);
+    mark_links(program);
+    gather_workers(&survey);
+
+    note_jumps_between_regions(program);
+    parallel_for(program->regions.count, decide_entry, program);
+    rule_out_foreign_code(&survey);
+    find_families(program);
+    propagate_conventions(program);
+    list_functions(program);
+    arena_free(&survey.scratch);
+    return true;
+}

@@ -1,0 +1,77 @@
+/* encode.h - the few instructions that hone adds. Whatever the linker fills in later gets a
+ * 32-bit field. */
+#pragma once
+
+#include "x86/shape.h"
+
+enum {
+    MAX_INSTRUCTION_BYTES = 15,
+    SHORT_JUMP_BYTES = 2,
+    JUMP_BYTES = 5,
+    BRANCH_BYTES = 6,
+    RED_ZONE_BYTES = 128,
+    WORD_BYTES = 8,
+    BREAKPOINT_BYTE = 0xcc,
+};
+
+typedef struct {
+    uint8_t length;
+    uint8_t bytes[MAX_INSTRUCTION_BYTES];
+} Encoding;
+
+typedef struct {
+    uint8_t base, index, scale, segment;
+    int32_t displacement;
+    bool wide_displacement; /* 32 bits even if 8 would do */
+    bool narrow_address;
+} MemoryOperand;
+
+static inline MemoryOperand memory_at(Register base, int32_t displacement)
+{
+    return (MemoryOperand){(uint8_t)base, NO_REGISTER, 1, SEGMENT_NONE, displacement, false, false};
+}
+
+static inline MemoryOperand memory_indexed(Register base, Register index, uint8_t scale)
+{
+    return (MemoryOperand){(uint8_t)base, (uint8_t)index, scale, SEGMENT_NONE, 0, false, false};
+}
+
+MemoryOperand memory_operand_of(const Shape *shape, const uint8_t *bytes);
+
+/* Each works on whole registers unless its name says 32. */
+typedef enum {
+    MEMORY_LOAD,
+    MEMORY_STORE,
+    MEMORY_LOAD_SIGNED_32,
+    MEMORY_LOAD_ADDRESS,
+    MEMORY_ADD_TO_REGISTER,
+    MEMORY_INCREMENT, /* this and the rest take no register */
+    MEMORY_PUSH,
+    MEMORY_JUMP,
+} MemoryForm;
+
+Encoding encode_memory(MemoryForm form, Register reg, MemoryOperand memory);
+Encoding encode_move(Register to, Register from);
+Encoding encode_move_immediate(Register to, int32_t value);
+Encoding encode_subtract(Register from, Register amount);
+Encoding encode_compare(Register reg, int32_t value);
+Encoding encode_multiply_32(Register to, Register from, uint32_t factor);
+Encoding encode_shift_right_32(Register reg, uint8_t bits);
+Encoding encode_push(Register reg);
+Encoding encode_push_immediate(int32_t value);
+Encoding encode_pop(Register reg);
+Encoding encode_call(void);
+
+/* Register and memory jumps carry `notrack`: a new table may lead to blocks with no endbr64. */
+Encoding encode_jump_to_register(Register reg);
+
+/* Distances count from the end of the instruction. */
+Encoding encode_jump(bool is_short, int32_t distance);
+Encoding encode_branch(uint8_t condition, bool is_short, int32_t distance);
+
+/* Copying the arithmetic flags to ax and back is several times quicker than pushf and popf. */
+enum { FLAG_COPY_STEPS = 2 };
+extern const Encoding FLAGS_TO_AX[FLAG_COPY_STEPS], FLAGS_FROM_AX[FLAG_COPY_STEPS];
+
+/* Fills `size` bytes with as few no-ops as will do. */
+void encode_nops(uint8_t *out, size_t size);
