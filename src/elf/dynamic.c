@@ -3,7 +3,7 @@
 
 enum { WORD_BYTES = sizeof(uint64_t) };
 
-uint64_t dynamic_value(const Module *module, int64_t tag)
+uint64_t module_dynamic_value(const Module *module, int64_t tag)
 {
     const Elf64_Dyn *entry = module_dynamic_tag(module, tag);
     return entry ? entry->d_un.d_val : 0;
@@ -20,15 +20,16 @@ bool loaded_table(const Module *module, uint64_t address, uint64_t size, size_t 
 bool dynamic_table(const Module *module, int64_t address_tag, int64_t size_tag, size_t entry_size,
                    Bytes *table)
 {
-    uint64_t size = module_dynamic_tag(module, address_tag) ? dynamic_value(module, size_tag) : 0;
-    return loaded_table(module, dynamic_value(module, address_tag), size, entry_size, table);
+    uint64_t size =
+        module_dynamic_tag(module, address_tag) ? module_dynamic_value(module, size_tag) : 0;
+    return loaded_table(module, module_dynamic_value(module, address_tag), size, entry_size, table);
 }
 
 /* Some libraries, such as glibc's, name an interpreter so that they can print their version. Old
  * linkers do not set DF_1_PIE, but they give DT_DEBUG to programs only. */
 static bool is_library(const Module *module)
 {
-    if (!module->position_independent || (dynamic_value(module, DT_FLAGS_1) & DF_1_PIE))
+    if (!module->position_independent || (module_dynamic_value(module, DT_FLAGS_1) & DF_1_PIE))
         return false;
     if (module_dynamic_tag(module, DT_DEBUG))
         return false;
@@ -72,8 +73,8 @@ typedef struct {
 
 static bool add_array(Module *module, const InitializerArray *array, Error *err)
 {
-    uint64_t address = dynamic_value(module, array->address_tag);
-    uint64_t size = address ? dynamic_value(module, array->size_tag) : 0;
+    uint64_t address = module_dynamic_value(module, array->address_tag);
+    uint64_t size = address ? module_dynamic_value(module, array->size_tag) : 0;
     const Elf64_Shdr *section = module_section(module, array->section);
     if (!address && section) {
         address = section->sh_addr;
@@ -99,8 +100,8 @@ bool load_initializers(Module *module, Error *err)
         {DT_FINI_ARRAY, DT_FINI_ARRAYSZ, ".fini_array"},
     };
     add_initializer(module, module->header->e_entry);
-    add_initializer(module, dynamic_value(module, DT_INIT));
-    add_initializer(module, dynamic_value(module, DT_FINI));
+    add_initializer(module, module_dynamic_value(module, DT_INIT));
+    add_initializer(module, module_dynamic_value(module, DT_FINI));
     for (size_t i = 0; i < COUNT(arrays); i++)
         if (!add_array(module, &arrays[i], err))
             return false;

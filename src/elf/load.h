@@ -13,9 +13,6 @@ bool load_notes(Module *module, Error *err);
 /* The member of `code` that holds the address, or NULL. */
 const AddressRange *code_around(const Module *module, uint64_t address);
 
-/* 0 if the tag is absent. */
-uint64_t dynamic_value(const Module *module, int64_t tag);
-
 /* False unless the file holds `size` loaded bytes at `address`, 8-aligned and in whole entries. */
 bool loaded_table(const Module *module, uint64_t address, uint64_t size, size_t entry_size,
                   Bytes *table);

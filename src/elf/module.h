@@ -97,6 +97,9 @@ const Elf64_Dyn *module_dynamic_tag(const Module *module, int64_t tag);
 const Symbol *module_function_at(const Module *module, uint64_t address); /* starts there */
 const Relocation *module_relocation_at(const Module *module, uint64_t address);
 
+/* 0 if the tag is absent. */
+uint64_t module_dynamic_value(const Module *module, int64_t tag);
+
 /* Whether the dynamic symbol table has the name, defined or not. Takes linear time. */
 bool module_has_dynamic_symbol(const Module *module, const char *name);
 

@@ -99,22 +99,27 @@ static bool has_go_code(const Module *module)
     return false;
 }
 
+ProbeAddress probe_address(const Module *module, const Note *note)
+{
+    const Elf64_Shdr *base = module_section(module, ".stapsdt.base");
+    Reader fields = reader_over(note->description);
+    uint64_t address = read_unsigned(&fields, ADDRESS_BYTES);
+    uint64_t recorded_base = read_unsigned(&fields, ADDRESS_BYTES);
+    uint64_t moved = base && recorded_base ? base->sh_addr - recorded_base : 0;
+    return (ProbeAddress){address, address + moved};
+}
+
 static bool find_probes(Module *module, Error *err)
 {
-    const Elf64_Shdr *section = module_section(module, ".note.stapsdt");
+    const Elf64_Shdr *section = module_section(module, PROBE_NOTE_SECTION);
     if (!section)
         return true;
-    const Elf64_Shdr *base = module_section(module, ".stapsdt.base");
     NoteReader notes = notes_in_section(module, section);
     for (Note note; note_next(&notes, &note);) {
         if (!note_is(&note, PROBE_NOTE_OWNER, PROBE_NOTE_TYPE))
             continue;
-        Reader fields = reader_over(note.description);
-        uint64_t address = read_unsigned(&fields, ADDRESS_BYTES);
-        uint64_t recorded_base = read_unsigned(&fields, ADDRESS_BYTES);
-        notes.reader.failed |= fields.failed;
-        if (base && recorded_base) /* prelinking moves the module and not its notes */
-            address += base->sh_addr - recorded_base;
+        notes.reader.failed |= note.description.size < 2 * ADDRESS_BYTES;
+        uint64_t address = probe_address(module, &note).actual;
         if (code_around(module, address))
             vec_push(&module->arena, &module->probes, address);
     }

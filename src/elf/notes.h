@@ -9,6 +9,7 @@ enum { HONE_NOTE_TYPE = 1 };
 
 /* A USDT probe. Its description starts with three addresses: no-op, .stapsdt.base, semaphore. */
 #define PROBE_NOTE_OWNER "stapsdt"
+#define PROBE_NOTE_SECTION ".note.stapsdt"
 enum { PROBE_NOTE_TYPE = 3 };
 
 typedef struct {
@@ -30,6 +31,13 @@ NoteReader notes_in_section(const Module *module, const Elf64_Shdr *section);
 bool note_next(NoteReader *notes, Note *note);
 
 bool note_is(const Note *note, const char *owner, uint32_t type);
+
+/* They differ after prelinking, which moves the module and not its notes. */
+typedef struct {
+    uint64_t recorded, actual;
+} ProbeAddress;
+
+ProbeAddress probe_address(const Module *module, const Note *note);
 
 /* The first such note in any PT_NOTE segment. */
 bool module_find_note(const Module *module, const char *owner, uint32_t type, Note *note);

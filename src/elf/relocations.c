@@ -151,7 +151,8 @@ static void drop_repeats(Module *module)
 
 bool load_relocations(Module *module, Error *err)
 {
-    if (dynamic_value(module, DT_RELSZ) != 0 || dynamic_value(module, DT_PLTREL) == DT_REL)
+    if (module_dynamic_value(module, DT_RELSZ) != 0 ||
+        module_dynamic_value(module, DT_PLTREL) == DT_REL)
         return error_set(err, "has relocations in the REL format, which x86-64 does not use");
     RelocationTables tables;
     if (!find_tables(module, &tables))

@@ -1,10 +1,11 @@
 /* symbols.c - finds and checks the two symbol tables, and lists the functions in them. */
 #include <string.h>
 
+#include "elf/hash_tables.h"
 #include "elf/load.h"
 #include "elf/sort.h"
 
-enum { HASH_WORD_BYTES = 4, BLOOM_WORD_BYTES = 8, LONGEST_COMPARED_NAME = 1024 };
+enum { LONGEST_COMPARED_NAME = 1024 };
 
 static const Elf64_Shdr *section_of_type(const Module *module, uint32_t type)
 {
@@ -43,49 +44,22 @@ static bool find_full_table(Module *module, Error *err)
     return make_table(module_section_bytes(module, section), strings, &module->symbols, err);
 }
 
-/* Hashed symbols come last, in chains; the highest bucket starts the chain that ends the table. */
-static uint64_t count_by_gnu_hash(Reader *hash)
-{
-    uint64_t bucket_count = read_unsigned(hash, HASH_WORD_BYTES);
-    uint64_t first_hashed = read_unsigned(hash, HASH_WORD_BYTES);
-    uint64_t bloom_words = read_unsigned(hash, HASH_WORD_BYTES);
-    read_bytes(hash, HASH_WORD_BYTES + bloom_words * BLOOM_WORD_BYTES);
-
-    uint64_t last = 0;
-    for (uint64_t i = 0; i < bucket_count && !hash->failed; i++) {
-        uint64_t chain = read_unsigned(hash, HASH_WORD_BYTES);
-        last = MAX(last, chain);
-    }
-    if (last == 0 || last < first_hashed)
-        return first_hashed;
-    read_bytes(hash, (last - first_hashed) * HASH_WORD_BYTES);
-    while (!(read_unsigned(hash, HASH_WORD_BYTES) & 1) && !hash->failed)
-        last++;
-    return last + 1;
-}
-
 /* No dynamic tag gives the number. */
 static bool count_dynamic_symbols(const Module *module, uint64_t *count)
 {
     const Elf64_Shdr *section = section_of_type(module, SHT_DYNSYM);
-    if (section && section->sh_addr == dynamic_value(module, DT_SYMTAB)) {
+    if (section && section->sh_addr == module_dynamic_value(module, DT_SYMTAB)) {
         *count = section->sh_size / sizeof(Elf64_Sym);
         return true;
     }
-    Reader hash = {0};
-    uint64_t hashed = 0;
-    if (module_dynamic_tag(module, DT_HASH)) {
-        hash = reader_over(module_bytes_at(module, dynamic_value(module, DT_HASH)));
-        read_bytes(&hash, HASH_WORD_BYTES); /* the number of buckets */
-        hashed = read_unsigned(&hash, HASH_WORD_BYTES);
-    } else if (module_dynamic_tag(module, DT_GNU_HASH)) {
-        hash = reader_over(module_bytes_at(module, dynamic_value(module, DT_GNU_HASH)));
-        hashed = count_by_gnu_hash(&hash);
-    }
+    HashTable hash;
+    if (!hash_table_read(module, module_dynamic_tag(module, DT_HASH) ? DT_HASH : DT_GNU_HASH,
+                         &hash))
+        return false;
     /* Where nothing is exported, GNU ld writes a hash table that does not count the imports. */
     uint64_t used = symbols_used_by_relocations(module);
-    *count = MAX(hashed, used);
-    return !hash.failed;
+    *count = MAX(hash.symbol_count, used);
+    return true;
 }
 
 static bool find_dynamic_table(Module *module, Error *err)
@@ -96,11 +70,11 @@ static bool find_dynamic_table(Module *module, Error *err)
     if (!count_dynamic_symbols(module, &count))
         return error_set(err, "its hash table lies outside the file");
     Bytes symbols, strings;
-    if (!loaded_table(module, dynamic_value(module, DT_SYMTAB), count * sizeof(Elf64_Sym),
+    if (!loaded_table(module, module_dynamic_value(module, DT_SYMTAB), count * sizeof(Elf64_Sym),
                       sizeof(Elf64_Sym), &symbols))
         return error_set(err, "it is misaligned or lies outside the file");
-    if (!bytes_slice(module_bytes_at(module, dynamic_value(module, DT_STRTAB)), 0,
-                     dynamic_value(module, DT_STRSZ), &strings))
+    if (!bytes_slice(module_bytes_at(module, module_dynamic_value(module, DT_STRTAB)), 0,
+                     module_dynamic_value(module, DT_STRSZ), &strings))
         return error_set(err, "its names lie outside the file");
     return make_table(symbols, strings, &module->dynamic_symbols, err);
 }

@@ -1,0 +1,129 @@
+/* draft.h - an output file while it is being planned. Private to src/install.
+ *
+ * No code or data of the module changes its address. The file is laid out as
+ *
+ *     head | the module's segments | new text | new read-only segment | other sections |
+ *     section headers | data that was appended to the module
+ *
+ * The head holds the ELF header, the program headers and the notes. Old kernels and `strip` want
+ * the program headers right after the ELF header, so the head grows over the start of the module's
+ * first segment. The loader's tables that were there move to the new read-only segment. Where
+ * something else is in the way, the head gets a segment of its own. */
+#pragma once
+
+#include "emit/overlay.h"
+
+typedef struct {
+    Elf64_Shdr header;
+    const char *name;
+    uint64_t old_address;
+    Bytes bytes;
+    bool is_fresh; /* `bytes` are not at their place among the bytes kept from the module */
+} Section;
+
+typedef VEC(Section) SectionVec;
+
+/* Bytes at an offset of the output. They take the place of what the module has there. */
+typedef struct {
+    uint64_t offset;
+    Bytes bytes;
+} Piece;
+
+typedef struct {
+    const Module *module;
+    const Overlay *overlay;
+    Arena arena;
+
+    /* The module's come first and keep their indexes until the tables are written. Adding a section
+     * moves the others. */
+    SectionVec sections;
+    uint32_t old_section_count;
+    uint32_t old_loaded_end, new_loaded_count; /* new loaded sections will follow the old ones */
+    VEC(Elf64_Phdr) segments;
+
+    Buffer head;
+    uint64_t head_address;
+    bool head_has_segment;
+    uint64_t shift; /* the offset in the output of the module's first byte */
+    Bytes kept;     /* the start of the module's file, which is copied there */
+    VEC(Piece) pieces;
+    uint64_t size; /* of the file so far */
+
+    Bytes new_notes;
+    size_t hone_note_size;     /* it is the first of them */
+    uint64_t new_notes_offset; /* in the head */
+    uint32_t text_section;
+} Draft;
+
+/* file.c */
+void put_bytes(Draft *draft, uint64_t offset, Bytes bytes);
+
+/* Adds bytes at the end of the file, and returns their offset. */
+uint64_t append_bytes(Draft *draft, Bytes bytes, uint64_t alignment);
+
+static inline bool is_loaded(const Section *section)
+{
+    return section->header.sh_flags & SHF_ALLOC;
+}
+
+/* inferred_sections.c */
+SectionVec infer_sections(const Module *module, Arena *arena);
+
+/* loader_tables.c: the tables that only dynamic tags refer to, which is why they can move. */
+
+typedef struct {
+    const char *name;
+    uint32_t type, entry_size;
+    int64_t address_tag, size_tag; /* some have no size tag */
+} LoaderTable;
+
+enum { LOADER_TABLE_COUNT = 10 };
+extern const LoaderTable LOADER_TABLES[LOADER_TABLE_COUNT];
+
+/* NULL unless one section is exactly that table. */
+Section *loader_table_section(Draft *draft, int64_t address_tag);
+bool is_loader_table(const Draft *draft, const Section *section);
+
+/* Places the fresh tables from `address` on, and returns where they end. */
+uint64_t place_loader_tables(Draft *draft, uint64_t address);
+void retarget_dynamic_tags(Draft *draft);
+
+/* aliases.c */
+void add_dynamic_aliases(Draft *draft);
+
+/* notes.c */
+void make_notes(Draft *draft);
+void add_note_sections(Draft *draft);
+void add_probe_notes(Draft *draft);
+void write_build_id(Draft *draft);
+
+/* head.c */
+void make_room_for_head(Draft *draft);
+void write_head(Draft *draft, Elf64_Ehdr header);
+
+/* segments.c */
+uint32_t count_new_segments(const Draft *draft); /* at most, and without one for the head */
+void lay_out_segments(Draft *draft);
+
+/* The offset in the output of a loaded address. */
+uint64_t offset_of_address(const Draft *draft, uint64_t address);
+void put_at_address(Draft *draft, uint64_t address, Bytes bytes);
+
+/* sections.c */
+
+/* Returns the new section's index. All loaded sections are added before any other. */
+uint32_t add_section(Draft *draft, const char *name, Elf64_Shdr header, Bytes bytes);
+void replace_contents(Section *section, Bytes bytes);
+
+/* A loaded section over bytes that are written anyway, or over zeros that take no room. */
+void add_placed_section(Draft *draft, const char *name, Elf64_Shdr header, uint64_t size);
+
+void take_sections(Draft *draft);
+void add_overlay_sections(Draft *draft);
+
+/* The index that a section has in the output, once all loaded sections are added. */
+uint32_t final_index(const Draft *draft, uint32_t index);
+bool lay_out_sections(Draft *draft, Elf64_Ehdr *header, Error *err);
+
+/* symbols.c */
+void add_symbol_table(Draft *draft);

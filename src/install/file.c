@@ -1,0 +1,129 @@
+/* file.c - plans the output as pieces over the module's bytes, then writes it in one pass. */
+#include "install/file.h"
+
+#include <sys/stat.h>
+
+#include "base/output.h"
+#include "install/draft.h"
+
+void put_bytes(Draft *draft, uint64_t offset, Bytes bytes)
+{
+    if (bytes.size > 0)
+        vec_push(&draft->arena, &draft->pieces, (Piece){offset, bytes});
+}
+
+uint64_t append_bytes(Draft *draft, Bytes bytes, uint64_t alignment)
+{
+    uint64_t offset = align_up(draft->size, alignment);
+    put_bytes(draft, offset, bytes);
+    draft->size = offset + bytes.size;
+    return offset;
+}
+
+static uint64_t end_in_file(const Module *module, Bytes bytes)
+{
+    return bytes.size ? (uint64_t)(bytes.data + bytes.size - module->file.data) : 0;
+}
+
+static uint64_t end_of_segments(const Module *module)
+{
+    uint64_t end = module->header->e_phoff + module->segments.count * sizeof(Elf64_Phdr);
+    VEC_EACH (segment, &module->segments)
+        end = MAX(end, end_in_file(module, module_segment_bytes(module, segment)));
+    return end;
+}
+
+/* What follows everything that the ELF headers describe. */
+static Bytes appended_data(const Module *module)
+{
+    uint64_t end = MAX(end_of_segments(module),
+                       module->header->e_shoff + module->sections.count * sizeof(Elf64_Shdr));
+    VEC_EACH (section, &module->sections)
+        end = MAX(end, end_in_file(module, module_section_bytes(module, section)));
+    return (Bytes){module->file.data + end, module->file.size - end};
+}
+
+static void apply_patches(Draft *draft)
+{
+    VEC_EACH (patch, &draft->overlay->patches)
+        put_at_address(draft, patch->address, (Bytes){patch->bytes, patch->size});
+}
+
+static bool plan(Draft *draft, Error *err)
+{
+    const Module *module = draft->module;
+    take_sections(draft);
+    add_overlay_sections(draft);
+    make_notes(draft);
+    add_dynamic_aliases(draft); /* first, because the tables that it moves leave room */
+    make_room_for_head(draft);
+
+    /* Some programs find their appended data from the end of the file, and others by an offset that
+     * they have stored. So it stays where it is, and ends the file as well. */
+    Bytes appended = appended_data(module);
+    bool keep_all = appended.size > 0 && draft->shift == 0;
+    draft->kept =
+        (Bytes){module->file.data, keep_all ? module->file.size : end_of_segments(module)};
+    draft->size = draft->shift + draft->kept.size;
+
+    lay_out_segments(draft);
+    retarget_dynamic_tags(draft);
+    apply_patches(draft);
+    add_note_sections(draft);
+    add_probe_notes(draft);
+    add_symbol_table(draft);
+
+    Elf64_Ehdr header = *module->header;
+    if (!lay_out_sections(draft, &header, err))
+        return error_wrap(err, "%s", module->path);
+    append_bytes(draft, appended, 1);
+    write_head(draft, header);
+    vec_sort(&draft->pieces, compare_leading_address);
+    write_build_id(draft);
+    return true;
+}
+
+/* Writes what lies between two pieces: the module's bytes where there are any, and else zeros. */
+static void write_between(const Draft *draft, uint64_t start, uint64_t end, FILE *file)
+{
+    static const uint8_t zeros[PAGE_BYTES];
+    AddressRange kept = {draft->shift, draft->shift + draft->kept.size};
+    while (start < end) {
+        Bytes next = {zeros, start < kept.start ? MIN(kept.start - start, PAGE_BYTES) : PAGE_BYTES};
+        if (range_contains(kept, start))
+            next = (Bytes){draft->kept.data + (start - kept.start), kept.end - start};
+        next.size = MIN(next.size, end - start);
+        fwrite(next.data, 1, next.size, file);
+        start += next.size;
+    }
+}
+
+static void write_pieces(const Draft *draft, FILE *file)
+{
+    uint64_t position = 0;
+    VEC_EACH (piece, &draft->pieces) {
+        if (piece->bytes.size == 0 || piece->offset < position) /* corrupt tables can overlap */
+            continue;
+        write_between(draft, position, piece->offset, file);
+        fwrite(piece->bytes.data, 1, piece->bytes.size, file);
+        position = piece->offset + piece->bytes.size;
+    }
+}
+
+static bool write_file(const Draft *draft, const char *path, Error *err)
+{
+    Output output;
+    if (!output_open(&output, path, draft->module->mode & ACCESSPERMS, err))
+        return false;
+    write_pieces(draft, output.file);
+    return output_commit(&output, err);
+}
+
+bool install_file(const Module *module, const Overlay *overlay, const char *path, Error *err)
+{
+    Draft draft = {.module = module, .overlay = overlay};
+    bool installed = plan(&draft, err) && write_file(&draft, path, err);
+    buffer_free(&draft.head);
+    arena_free(&draft.arena);
+    return installed;
+}

@@ -1,0 +1,146 @@
+/* segments.c - the program headers of the output, and where its new segments lie in the file. */
+#include <string.h>
+
+#include "install/draft.h"
+
+enum { NOTE_ALIGNMENT = 4, INDEX_ALIGNMENT = 4, HEADER_ALIGNMENT = 8 };
+
+uint64_t offset_of_address(const Draft *draft, uint64_t address)
+{
+    const Elf64_Phdr *last = NULL;
+    VEC_EACH (segment, &draft->segments)
+        if (segment->p_type == PT_LOAD && segment->p_memsz > 0 && segment->p_vaddr <= address)
+            last = segment;
+    return last ? last->p_offset + (address - last->p_vaddr) : 0;
+}
+
+void put_at_address(Draft *draft, uint64_t address, Bytes bytes)
+{
+    put_bytes(draft, offset_of_address(draft, address), bytes);
+}
+
+static Elf64_Phdr read_only(uint32_t type, uint64_t offset, uint64_t address, uint64_t size,
+                            uint64_t alignment)
+{
+    return (Elf64_Phdr){type, PF_R, offset, address, address, size, size, alignment};
+}
+
+/* Loaders want the loaded segments in address order. */
+static void insert_load(Draft *draft, Elf64_Phdr load)
+{
+    uint32_t place = NO_INDEX;
+    for (uint32_t i = 0; i < draft->segments.count; i++) {
+        const Elf64_Phdr *segment = &draft->segments.items[i];
+        if (segment->p_type == PT_LOAD)
+            place = segment->p_vaddr <= load.p_vaddr ? i + 1 : MIN(place, i);
+    }
+    vec_push(&draft->arena, &draft->segments, load);
+    Elf64_Phdr *slot = &draft->segments.items[place];
+    memmove(slot + 1, slot, (draft->segments.count - 1 - place) * sizeof *slot);
+    *slot = load;
+}
+
+/* A writable segment is the state, which takes no room in the file. */
+static void add_load(Draft *draft, AddressRange range, uint32_t flags)
+{
+    if (range.end <= range.start)
+        return;
+    uint64_t offset = align_up(draft->size, PAGE_BYTES) + range.start % PAGE_BYTES;
+    Elf64_Phdr load = read_only(PT_LOAD, offset, range.start, range.end - range.start, PAGE_BYTES);
+    load.p_flags |= flags;
+    if (flags & PF_W)
+        load.p_filesz = 0;
+    draft->size = offset + load.p_filesz;
+    insert_load(draft, load);
+}
+
+static AddressRange range_of(PlacedBytes placed)
+{
+    return (AddressRange){placed.address, placed.address + placed.bytes.size};
+}
+
+static uint64_t first_free_page(const Draft *draft)
+{
+    uint64_t end = 0;
+    VEC_EACH (segment, &draft->segments)
+        if (segment->p_type == PT_LOAD && segment->p_memsz > 0)
+            end = MAX(end, segment->p_vaddr + segment->p_memsz);
+    return align_up(end, PAGE_BYTES);
+}
+
+static void add_read_only_load(Draft *draft)
+{
+    const Overlay *overlay = draft->overlay;
+    const PlacedBytes parts[] = {overlay->data, overlay->frames.exceptions, overlay->frames.frames,
+                                 overlay->frames.index};
+    uint64_t start = first_free_page(draft);
+    AddressRange range = {start, start};
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        if (parts[i].bytes.size == 0)
+            continue;
+        if (range.start == range.end)
+            range.start = parts[i].address;
+        range.end = range_of(parts[i]).end;
+    }
+    range.end = place_loader_tables(draft, range.end);
+    add_load(draft, range, 0);
+}
+
+static Elf64_Phdr *find_segment(Draft *draft, uint32_t type)
+{
+    VEC_EACH (segment, &draft->segments)
+        if (segment->p_type == type)
+            return segment;
+    return NULL;
+}
+
+static void point_at_frame_index(Draft *draft)
+{
+    PlacedBytes index = draft->overlay->frames.index;
+    if (index.bytes.size == 0)
+        return;
+    Elf64_Phdr segment = read_only(PT_GNU_EH_FRAME, offset_of_address(draft, index.address),
+                                   index.address, index.bytes.size, INDEX_ALIGNMENT);
+    Elf64_Phdr *old = find_segment(draft, PT_GNU_EH_FRAME);
+    if (old)
+        *old = segment;
+    else
+        vec_push(&draft->arena, &draft->segments, segment);
+}
+
+static void describe_head(Draft *draft)
+{
+    if (draft->head_has_segment) {
+        if (!draft->head_address)
+            draft->head_address = first_free_page(draft);
+        insert_load(draft,
+                    read_only(PT_LOAD, 0, draft->head_address, draft->head.size, PAGE_BYTES));
+    }
+    vec_push(&draft->arena, &draft->segments,
+             read_only(PT_NOTE, draft->new_notes_offset,
+                       draft->head_address + draft->new_notes_offset, draft->new_notes.size,
+                       NOTE_ALIGNMENT));
+    Elf64_Phdr *table = find_segment(draft, PT_PHDR);
+    if (table)
+        *table = read_only(PT_PHDR, sizeof(Elf64_Ehdr), draft->head_address + sizeof(Elf64_Ehdr),
+                           draft->segments.count * sizeof *table, HEADER_ALIGNMENT);
+}
+
+uint32_t count_new_segments(const Draft *draft)
+{
+    const Overlay *overlay = draft->overlay;
+    bool needs_index =
+        overlay->frames.index.bytes.size > 0 && !module_segment(draft->module, PT_GNU_EH_FRAME);
+    uint32_t notes_and_read_only = 2;
+    return notes_and_read_only + (overlay->state.end > overlay->state.start) +
+           (overlay->text.bytes.size > 0) + needs_index;
+}
+
+void lay_out_segments(Draft *draft)
+{
+    add_load(draft, draft->overlay->state, PF_W);
+    add_load(draft, range_of(draft->overlay->text), PF_X);
+    add_read_only_load(draft);
+    point_at_frame_index(draft);
+    describe_head(draft);
+}
