@@ -48,9 +48,9 @@ typedef struct {
 } ProfileTarget;
 
 typedef struct {
-    uint64_t address; /* of the entry */
-    uint64_t size;    /* bytes of original code */
-    uint64_t hash;    /* of its instructions, without the addresses in them */
+    uint64_t address;   /* of the entry */
+    uint64_t size;      /* bytes of original code */
+    uint64_t hash;      /* of its instructions, without the addresses in them */
     const char *name;   /* as in the symbol table, or NULL */
     const char *reason; /* NULL if measured; else the name of why it was left in place */
     uint64_t calls;     /* arrivals from outside at block 0 */

@@ -7,12 +7,14 @@
  * Counter n is `incq %gs:FIRST_COUNTER_OFFSET + 8 * n`, in the nine-byte absolute form. The runtime
  * rewrites these when another module has that range, or GS is not hone's to use.
  *
- * Both routines keep every register but the arithmetic flags, and use the stack freely:
+ * The routines keep every register but the arithmetic flags, and use under 1 KB of stack:
  *   hone_check_thread    call it before counting wherever a new thread or process may arrive.
+ *   hone_check_clone     the same, but slow, and also notices a thread that shares its parent's
+ *                        TLS or has none: for use after a system call that makes one.
  *   hone_record_target   push the target, push the number of the site's slot, call; pops both. */
 #pragma once
 
-#define FIRST_COUNTER_OFFSET 0x1f1000
+#define FIRST_COUNTER_OFFSET 0x1f1040
 #define TARGET_SLOT_WORDS 2
 
 #ifndef __ASSEMBLER__
@@ -21,17 +23,19 @@
 /* The image's `hone_config`. Places are distances from the start of the image. */
 typedef struct {
     /* From the linker. */
-    int64_t module_origin;  /* where the module's address 0 lies */
-    uint64_t module_end;    /* link-time address at which the original module ends */
-    int64_t plan;           /* the plan record */
-    int64_t counter_sites;  /* ULEB128 distances between counting instructions, from the image */
+    int64_t module_origin; /* where the module's address 0 lies */
+    uint64_t module_end;   /* link-time address at which the original module ends */
+    int64_t plan;          /* the plan record */
+    int64_t counter_sites; /* ULEB128 distances between counting instructions, from the image */
     uint64_t counter_site_count;
-    uint64_t text_bytes;    /* the image and all copies */
-    int64_t fixed_path;     /* an absolute profile path that overrides the environment; 0: none */
+    uint64_t text_bytes; /* the image and all copies */
+    int64_t fixed_path;  /* an absolute profile path that overrides the environment; 0: none */
     uint64_t program_uses_gs;
 
     /* From plan_encode. */
     uint64_t plan_bytes;
-    uint64_t block_bytes; /* one thread's counters and target table; a multiple of the page size */
+    uint64_t block_bytes;  /* one thread's counters and target table; a multiple of the page size */
+    uint64_t target_table; /* the number that a counter at the table's start would have */
+    uint64_t target_mask;  /* entries at which a search of the table may start, less one */
 } RuntimeConfig;
 #endif

@@ -1,0 +1,201 @@
+/* function_codec.c - one function of a plan as bytes. Numbers are stored as differences from what
+ * they usually are, which leaves the compressor mostly zeros. */
+#include "profile/function_codec.h"
+
+#include <string.h>
+
+#include "profile/plan.h"
+
+enum {
+    BLOCK_END_MASK = 0xf,
+    BLOCK_IS_ENTRY = 0x10,
+    BLOCK_MAY_LEAVE = 0x20,
+    BLOCK_HAS_CALLEE = 0x40,
+    BLOCK_HAS_SLOT = 0x80,
+};
+
+enum { GRAPH_SIZE_BYTES = 4, MIN_BLOCK_BYTES = 4, MIN_EDGE_BYTES = 3, MAX_INSTRUCTION_BYTES = 15 };
+
+/* What the next numbers are differences from. */
+typedef struct {
+    uint64_t address;
+    uint32_t counter, slot, from;
+} Expected;
+
+static uint64_t block_end(const ProfileBlock *block)
+{
+    uint64_t end = block->address;
+    for (uint32_t i = 0; i < block->instruction_count; i++)
+        end += block->lengths[i];
+    return end;
+}
+
+/* Zero is none and one is the expected counter. */
+static void write_counter(Buffer *out, uint32_t counter, uint32_t *expected, uint32_t width)
+{
+    write_uleb(out, counter == NO_INDEX ? 0 : (uint64_t)(uint32_t)(counter - *expected) + 1);
+    if (counter != NO_INDEX)
+        *expected = counter + width;
+}
+
+static uint32_t read_counter(Reader *reader, uint32_t *expected, uint32_t width, uint32_t count)
+{
+    uint64_t stored = read_uleb(reader);
+    if (stored == 0)
+        return NO_INDEX;
+    uint32_t counter = *expected + (uint32_t)(stored - 1);
+    reader->failed |= (uint64_t)counter + width > count;
+    *expected = counter + width;
+    return counter;
+}
+
+static void write_block(Buffer *out, const ProfileBlock *block, Expected *expected)
+{
+    write_byte(out, block->end | (block->is_entry ? BLOCK_IS_ENTRY : 0) |
+                        (block->may_leave ? BLOCK_MAY_LEAVE : 0) |
+                        (block->callee ? BLOCK_HAS_CALLEE : 0) |
+                        (block->target_slot != NO_INDEX ? BLOCK_HAS_SLOT : 0));
+    write_sleb(out, (int64_t)(block->address - expected->address));
+    write_counter(out, block->counter, &expected->counter, 1);
+    write_uleb(out, block->instruction_count);
+    if (block->instruction_count > 0)
+        write_bytes(out, block->lengths, block->instruction_count);
+    if (block->callee)
+        write_uleb(out, block->callee);
+    if (block->target_slot != NO_INDEX)
+        write_counter(out, block->target_slot, &expected->slot, TARGET_SLOT_WORDS);
+    expected->address = block_end(block);
+}
+
+static void read_lengths(Reader *reader, ProfileBlock *block)
+{
+    Bytes lengths = read_bytes(reader, read_uleb(reader));
+    for (size_t i = 0; i < lengths.size; i++)
+        reader->failed |= lengths.data[i] == 0 || lengths.data[i] > MAX_INSTRUCTION_BYTES;
+    block->lengths = lengths.data;
+    block->instruction_count = (uint32_t)lengths.size;
+}
+
+static ProfileBlock read_block(Reader *reader, Expected *expected, uint32_t counter_count)
+{
+    uint8_t flags = read_byte(reader);
+    ProfileBlock block = {.end = flags & BLOCK_END_MASK,
+                          .is_entry = flags & BLOCK_IS_ENTRY,
+                          .may_leave = flags & BLOCK_MAY_LEAVE,
+                          .target_slot = NO_INDEX};
+    reader->failed |= block.end > PROFILE_END_TRAP;
+    block.address = expected->address + (uint64_t)read_sleb(reader);
+    block.counter = read_counter(reader, &expected->counter, 1, counter_count);
+    read_lengths(reader, &block);
+    if (flags & BLOCK_HAS_CALLEE)
+        block.callee = read_uleb(reader);
+    if (flags & BLOCK_HAS_SLOT)
+        block.target_slot = read_counter(reader, &expected->slot, TARGET_SLOT_WORDS, counter_count);
+    expected->address = block_end(&block);
+    return block;
+}
+
+static void write_edge(Buffer *out, const ProfileEdge *edge, Expected *expected)
+{
+    write_uleb(out, edge->from - expected->from);
+    write_sleb(out, (int64_t)edge->to - edge->from);
+    write_counter(out, edge->counter, &expected->counter, 1);
+    expected->from = edge->from;
+}
+
+static ProfileEdge read_edge(Reader *reader, Expected *expected, const ProfileFunction *function)
+{
+    uint64_t from = expected->from + read_uleb(reader);
+    uint64_t to = from + (uint64_t)read_sleb(reader);
+    reader->failed |= from < expected->from || MAX(from, to) >= function->blocks.count;
+    expected->from = (uint32_t)from;
+    uint32_t counter = read_counter(reader, &expected->counter, 1, function->counter_count);
+    return (ProfileEdge){.from = (uint32_t)from, .to = (uint32_t)to, .counter = counter};
+}
+
+static void write_graph(Buffer *out, const ProfileFunction *function)
+{
+    Expected expected = {.address = function->address};
+    write_uleb(out, function->blocks.count);
+    VEC_EACH (block, &function->blocks)
+        write_block(out, block, &expected);
+    write_uleb(out, function->edges.count);
+    VEC_EACH (edge, &function->edges)
+        write_edge(out, edge, &expected);
+}
+
+/* The number of items that follow, which the remaining bytes must be able to hold. */
+static uint32_t read_count(Reader *reader, size_t min_item_bytes)
+{
+    uint64_t count = read_uleb(reader);
+    reader->failed |= count > reader_remaining(reader) / min_item_bytes;
+    return reader->failed ? 0 : (uint32_t)count;
+}
+
+/* The graph's bytes are only on loan. */
+static void keep_lengths(ProfileFunction *function, Arena *arena)
+{
+    size_t total = 0;
+    VEC_EACH (block, &function->blocks)
+        total += block->instruction_count;
+    uint8_t *next = arena_reserve(arena, total, 1);
+    VEC_EACH (block, &function->blocks) {
+        block->lengths = memcpy(next, block->lengths, block->instruction_count);
+        next += block->instruction_count;
+    }
+}
+
+bool decode_graph(Bytes graph, ProfileFunction *function, Arena *arena)
+{
+    Reader reader = reader_over(graph);
+    Expected expected = {.address = function->address};
+    function->blocks.count = function->blocks.capacity = read_count(&reader, MIN_BLOCK_BYTES);
+    function->blocks.items = arena_reserve(arena, function->blocks.count, sizeof(ProfileBlock));
+    VEC_EACH (block, &function->blocks)
+        *block = read_block(&reader, &expected, function->counter_count);
+
+    function->edges.count = function->edges.capacity = read_count(&reader, MIN_EDGE_BYTES);
+    function->edges.items = arena_reserve(arena, function->edges.count, sizeof(ProfileEdge));
+    VEC_EACH (edge, &function->edges)
+        *edge = read_edge(&reader, &expected, function);
+    if (reader.failed || function->blocks.count == 0)
+        return false;
+    keep_lengths(function, arena);
+    return true;
+}
+
+void plan_encode_function(Buffer *out, const ProfileFunction *function)
+{
+    write_uleb(out, function->address);
+    write_uleb(out, function->size);
+    write_unsigned(out, function->hash, sizeof function->hash);
+    write_string(out, function->name ? function->name : "");
+    write_string(out, function->reason ? function->reason : "");
+    write_uleb(out, function->counter_count);
+
+    write_unsigned(out, 0, GRAPH_SIZE_BYTES);
+    size_t start = out->size;
+    if (!function->reason)
+        write_graph(out, function);
+    uint32_t size = (uint32_t)(out->size - start);
+    memcpy(out->data + start - GRAPH_SIZE_BYTES, &size, GRAPH_SIZE_BYTES);
+}
+
+static const char *read_optional_text(Reader *reader, Arena *arena)
+{
+    const char *text = read_string(reader);
+    return text[0] ? arena_copy(arena, text, strlen(text) + 1, 1) : NULL;
+}
+
+Bytes decode_function(Reader *reader, ProfileFunction *function, Arena *arena)
+{
+    *function = (ProfileFunction){.address = read_uleb(reader)};
+    function->size = read_uleb(reader);
+    function->hash = read_unsigned(reader, sizeof function->hash);
+    function->name = read_optional_text(reader, arena);
+    function->reason = read_optional_text(reader, arena);
+    uint64_t counter_count = read_uleb(reader);
+    reader->failed |= counter_count >= NO_INDEX;
+    function->counter_count = (uint32_t)counter_count;
+    return read_bytes(reader, read_unsigned(reader, GRAPH_SIZE_BYTES));
+}

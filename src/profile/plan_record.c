@@ -1,0 +1,136 @@
+/* plan_record.c - a module's plan as one record: a summary, then the functions in compressed
+ * chunks, so that neither writer nor reader holds them all at once. */
+#include "profile/plan_record.h"
+
+#include <string.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+#include "profile/plan.h"
+
+enum {
+    MODE_EXACT = 1,
+    CHUNK_BYTES = 256 << 10,
+    MAX_CHUNK_BYTES = 256 << 20, /* a chunk is never smaller than its last function */
+    COMPRESSION_LEVEL = 1,
+    MIN_TABLE_ENTRIES = 2048,
+    MAX_BLOCK_ITEMS = 1 << 28, /* counters are reached by 32-bit displacements */
+};
+
+uint64_t plan_block_bytes(const Plan *plan)
+{
+    uint64_t size = sizeof(RecordHeader) + plan_table_start(plan) * sizeof(uint64_t) +
+                    plan->table_entries * TARGET_ENTRY_BYTES;
+    return align_up(size, PAGE_BYTES);
+}
+
+/* The table holds each site's targets after its first. Few sites have any, but one site may reach
+ * every function. */
+static uint64_t table_starts(const PlanInput *input)
+{
+    if (input->target_slot_count == 0)
+        return 0;
+    uint64_t starts = MIN_TABLE_ENTRIES;
+    while (starts < input->target_slot_count + 2 * (uint64_t)input->function_count)
+        starts *= 2;
+    return starts;
+}
+
+static void write_sized(Buffer *out, Bytes bytes)
+{
+    write_uleb(out, bytes.size);
+    if (bytes.size > 0)
+        write_bytes(out, bytes.data, bytes.size);
+}
+
+static void write_summary(Buffer *out, const PlanInput *input, const Plan *plan)
+{
+    Buffer summary = {0};
+    write_uleb(&summary, MODE_EXACT);
+    write_bytes(&summary, input->identity, MODULE_IDENTITY_BYTES);
+    write_sized(&summary, input->build_id);
+    write_string(&summary, input->path);
+    write_uleb(&summary, plan->counter_count);
+    write_uleb(&summary, plan->table_entries);
+    write_sized(out, buffer_bytes(&summary));
+    buffer_free(&summary);
+}
+
+static void write_chunk(Buffer *out, Bytes functions)
+{
+    size_t capacity = ZSTD_compressBound(functions.size);
+    uint8_t *frame = buffer_extend(out, capacity);
+    size_t size = ZSTD_compress(frame, capacity, functions.data, functions.size, COMPRESSION_LEVEL);
+    if (ZSTD_isError(size)) /* with room for the worst case, only for lack of memory */
+        heap_resize(NULL, SIZE_MAX, SIZE_MAX);
+    out->size -= capacity - size;
+}
+
+static void write_chunks(Buffer *out, const PlanInput *input)
+{
+    Buffer chunk = {0};
+    for (uint32_t i = 0; i < input->function_count; i++) {
+        write_bytes(&chunk, input->functions[i].data, input->functions[i].size);
+        if (chunk.size >= CHUNK_BYTES || i + 1 == input->function_count) {
+            write_chunk(out, buffer_bytes(&chunk));
+            chunk.size = 0;
+        }
+    }
+    buffer_free(&chunk);
+}
+
+Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config)
+{
+    uint64_t starts = table_starts(input);
+    Plan plan = {.counter_count = input->counter_count,
+                 .table_entries = starts ? starts + TARGET_PROBES : 0};
+    Buffer out = {0};
+    buffer_extend(&out, sizeof(RecordHeader));
+    write_summary(&out, input, &plan);
+    write_chunks(&out, input);
+
+    RecordHeader header = {.kind = RECORD_PLAN, .size = out.size};
+    header.plan = XXH3_64bits(out.data + sizeof header, out.size - sizeof header);
+    memcpy(out.data, &header, sizeof header);
+
+    config->plan_bytes = out.size;
+    config->block_bytes = plan_block_bytes(&plan);
+    config->target_table = plan_table_start(&plan);
+    config->target_mask = starts ? starts - 1 : 0;
+    return buffer_finish(&out, arena);
+}
+
+bool plan_open(Plan *plan, Bytes contents, uint64_t hash, Error *err)
+{
+    if (XXH3_64bits(contents.data, contents.size) != hash)
+        return error_set(err, "is damaged: a plan does not match its checksum");
+    plan->chunks = reader_over(contents);
+    Reader summary = reader_over(read_bytes(&plan->chunks, read_uleb(&plan->chunks)));
+    uint64_t mode = read_uleb(&summary);
+    if (!summary.failed && mode != MODE_EXACT)
+        return error_set(err, "was recorded in a mode that needs a newer hone");
+
+    plan->identity = read_bytes(&summary, MODULE_IDENTITY_BYTES);
+    plan->build_id = read_bytes(&summary, read_uleb(&summary));
+    plan->path = read_string(&summary);
+    plan->counter_count = read_uleb(&summary);
+    plan->table_entries = read_uleb(&summary);
+    if (summary.failed || MAX(plan->counter_count, plan->table_entries) > MAX_BLOCK_ITEMS)
+        return error_set(err, "is damaged: a plan has no valid summary");
+    return true;
+}
+
+bool plan_next_chunk(Plan *plan, Buffer *functions, Error *err)
+{
+    const uint8_t *frame = plan->chunks.bytes.data + plan->chunks.position;
+    size_t frame_size = ZSTD_findFrameCompressedSize(frame, reader_remaining(&plan->chunks));
+    if (!ZSTD_isError(frame_size)) {
+        plan->chunks.position += frame_size;
+        functions->size = 0;
+        uint64_t size = ZSTD_getFrameContentSize(frame, frame_size);
+        if (size <= MAX_CHUNK_BYTES &&
+            ZSTD_decompress(buffer_extend(functions, size), size, frame, frame_size) == size)
+            return true;
+    }
+    return error_set(err, "is damaged: a plan cannot be decompressed");
+}

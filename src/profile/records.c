@@ -1,0 +1,106 @@
+#include "profile/records.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool read_at(const RecordFile *file, uint64_t offset, void *data, size_t size, Error *err)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got =
+            pread(file->descriptor, (uint8_t *)data + done, size - done, (off_t)(offset + done));
+        if (got < 0)
+            return error_from_errno(err, "cannot read");
+        if (got == 0)
+            return error_set(err, "is cut short");
+        done += (size_t)got;
+    }
+    return true;
+}
+
+bool record_read(const RecordFile *file, const Record *record, uint64_t offset, void *data,
+                 size_t size, Error *err)
+{
+    return read_at(file, record->offset + sizeof record->header + offset, data, size, err);
+}
+
+static bool regular_file_size(const RecordFile *file, uint64_t *size, Error *err)
+{
+    struct stat status;
+    if (fstat(file->descriptor, &status) != 0)
+        return error_from_errno(err, "cannot read");
+    *size = (uint64_t)status.st_size;
+    if (S_ISDIR(status.st_mode))
+        return error_set(err, "is a directory");
+    return S_ISREG(status.st_mode) || error_set(err, "is not a regular file");
+}
+
+static bool read_file_header(const RecordFile *file, FileHeader *header, Error *err)
+{
+    uint64_t size = 0;
+    if (!regular_file_size(file, &size, err) ||
+        !read_at(file, 0, header, MIN(size, sizeof *header), err))
+        return false;
+    if (size == 0)
+        return error_set(err, "is empty");
+    if (header->magic != PROFILE_MAGIC)
+        return error_set(err, "is not a hone profile");
+    if (size < sizeof *header)
+        return error_set(err, "is cut short");
+    if (header->version != PROFILE_VERSION)
+        return error_set(err, "has format version %" PRIu64 ", and this hone reads version %d",
+                         header->version, PROFILE_VERSION);
+    if (header->end < sizeof *header)
+        return error_set(err, "is damaged: it ends inside its own header");
+
+    /* A program may have added a record since the first look. */
+    return regular_file_size(file, &size, err) &&
+           (header->end <= size || error_set(err, "is cut short"));
+}
+
+static int compare_records(const void *left, const void *right)
+{
+    const Record *a = left, *b = right;
+    int order = compare_numbers(a->header.plan, b->header.plan);
+    if (order == 0)
+        order = compare_numbers(a->header.kind, b->header.kind);
+    return order ? order : compare_numbers(a->offset, b->offset);
+}
+
+static bool list_records(RecordFile *file, uint64_t end, Arena *arena, Error *err)
+{
+    for (uint64_t offset = record_after(sizeof(FileHeader)); offset < end;) {
+        Record record = {.offset = offset};
+        if (!read_at(file, offset, &record.header, sizeof record.header, err))
+            return false;
+        uint32_t kind = record.header.kind;
+        if (kind == 0 || !record_fits(&record.header, offset, end))
+            return error_set(err, "is damaged: there is no record at offset %" PRIu64, offset);
+        if (kind == RECORD_PLAN || kind == RECORD_COUNTERS)
+            vec_push(arena, &file->records, record);
+        else if (kind < FIRST_OPTIONAL_RECORD)
+            return error_set(err, "has a record of kind %u, which needs a newer hone", kind);
+        offset = record_after(offset + record.header.size);
+    }
+    vec_sort(&file->records, compare_records);
+    return true;
+}
+
+bool records_open(RecordFile *file, const char *path, Arena *arena, Error *err)
+{
+    *file = (RecordFile){.descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
+    if (file->descriptor < 0)
+        return error_from_errno(err, "cannot open");
+    FileHeader header = {0};
+    if (read_file_header(file, &header, err) && list_records(file, header.end, arena, err))
+        return true;
+    records_close(file);
+    return false;
+}
+
+void records_close(RecordFile *file)
+{
+    close(file->descriptor);
+    file->descriptor = -1;
+}

@@ -1,0 +1,33 @@
+/* tally.h - the sum of the counter blocks that belong to one plan. */
+#pragma once
+
+#include "base/map.h"
+#include "profile/plan_record.h"
+#include "profile/records.h"
+
+typedef struct {
+    uint64_t key; /* the slot's number above the target's low half */
+    uint64_t count;
+} TallyTarget;
+
+/* A zeroed Tally is empty. */
+typedef struct {
+    uint64_t *counters; /* NULL until there is a block */
+    VEC(TallyTarget) targets;
+    IndexMap target_indexes;
+    uint64_t *piece; /* of the block being read */
+    Arena arena;
+} Tally;
+
+bool tally_add_block(Tally *tally, const RecordFile *file, const Record *block, const Plan *plan,
+                     Error *err);
+
+/* No block may be added after this. */
+void tally_finish(Tally *tally);
+
+/* Whether any of `count` counters from `first` is not zero. */
+bool tally_any(const Tally *tally, uint64_t first, uint32_t count);
+
+/* Adds the targets of a function whose counters start at `first`. */
+void tally_copy_targets(const Tally *tally, uint64_t first, ProfileFunction *function,
+                        Arena *arena);

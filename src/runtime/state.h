@@ -1,0 +1,152 @@
+/* state.h - the counting runtime's design, and its memory.
+ *
+ * Counters live in blocks of the profile file, mapped shared, so however a process ends they are
+ * already stored. Each thread has a window, which its GS base puts at THREAD_PAGE:
+ *
+ *     THREAD_PAGE   ThreadPage        private; fork wipes it
+ *     + 4096        first module      a block of the profile, this thread's alone
+ *     ...           further modules   each at the same place in every window
+ *
+ * A new thread or a fork child inherits a GS base. It finds the wrong mark in the thread page,
+ * takes the slow path, and gets a window and a block of its own.
+ *
+ * Every instrumented module carries its own copy of this code. The copies meet at the address
+ * THREAD_PAGE itself, where a page without marks also serves the threads whose GS base is zero.
+ * A module that cannot have a place in the windows counts atomically, in one block a process. */
+#pragma once
+
+#include "profile/format.h"
+#include "runtime/abi.h"
+
+#define THREAD_PAGE 0x1f0000
+
+/* Offsets of the fields that entry.S reads. */
+#define STATE_MARK 0
+#define STATE_ORIGIN 8
+#define STATE_FIRST_WORD 16
+#define STATE_ATOMIC_READY 24
+#define CONFIG_MODULE_END 8
+#define CONFIG_TARGET_TABLE 80
+#define CONFIG_TARGET_MASK 88
+#define CONFIG_BYTES 96
+
+#ifndef __ASSEMBLER__
+#include <linux/limits.h>
+
+#pragma GCC visibility push(hidden)
+
+enum { MAX_PLACES = 400, MAX_WINDOWS = 8192 };
+
+/* What a process knows of one plan. It outlasts dlclose, so a library that returns counts on. */
+typedef struct Account {
+    struct Account *next;
+    uint64_t plan;
+    uint32_t place;          /* its index in a ThreadPage, or NO_INDEX: it counts atomically */
+    uint64_t window_offset;  /* of its block */
+    RecordHeader *any_block; /* one that is mapped, or NULL */
+    bool complained;
+    char path[PATH_MAX]; /* of the profile; empty if there is none */
+
+    _Alignas(PAGE_BYTES) struct {
+        bool started;
+        uint32_t block_count;
+        uint64_t inode, searched; /* this file has no free block below this offset */
+    } since_fork;
+} Account;
+
+typedef struct {
+    int32_t pid, tid; /* zero if the window is free */
+    uint64_t fs_base;
+} Thread;
+
+typedef struct {
+    Account *accounts;
+    bool gs_is_taken; /* by the program, or THREAD_PAGE is */
+    uint32_t place_count, window_count;
+    uint64_t window_bytes, window_bytes_used;
+    bool path_is_chosen;
+    char path[PATH_MAX]; /* of the profile, for modules that have none built in */
+    char scratch[PATH_MAX];
+    uintptr_t windows[MAX_WINDOWS];
+
+    _Alignas(PAGE_BYTES) struct {
+        uint32_t lock; /* guards all of the runtime's memory */
+        uint32_t next_to_probe;
+        BlockOwner owner;
+        Thread users[MAX_WINDOWS];
+    } since_fork;
+} Process;
+
+typedef struct {
+    uint64_t signature; /* these two are set only at the address THREAD_PAGE */
+    Process *process;
+    uint64_t marks[MAX_PLACES]; /* the mark's own GS offset less the user's %fs:0: never just 0 */
+    bool has_block[MAX_PLACES];
+} ThreadPage;
+
+/* One loaded module's. */
+typedef struct {
+    uint64_t mark;       /* GS offset of its mark; zero until %fs:0 and the mark can be read */
+    uintptr_t origin;    /* where its address 0 lies */
+    uint64_t first_word; /* counter 0's GS offset / 8, or its address / 8 with the top bit set */
+    const bool *atomic_ready;
+    Process *process;
+    Account *account;
+} State;
+
+_Static_assert(sizeof(ThreadPage) <= PAGE_BYTES &&
+                   FIRST_COUNTER_OFFSET == THREAD_PAGE + PAGE_BYTES + RECORD_HEADER_BYTES,
+               "the first module's block follows the thread page");
+_Static_assert(offsetof(State, mark) == STATE_MARK && offsetof(State, origin) == STATE_ORIGIN &&
+                   offsetof(State, first_word) == STATE_FIRST_WORD &&
+                   offsetof(State, atomic_ready) == STATE_ATOMIC_READY &&
+                   offsetof(RuntimeConfig, module_end) == CONFIG_MODULE_END &&
+                   offsetof(RuntimeConfig, target_table) == CONFIG_TARGET_TABLE &&
+                   offsetof(RuntimeConfig, target_mask) == CONFIG_TARGET_MASK &&
+                   sizeof(RuntimeConfig) == CONFIG_BYTES,
+               "entry.S knows these offsets");
+
+extern const RuntimeConfig hone_config;
+extern State hone_state;
+extern uint8_t hone_image[];
+
+static inline uintptr_t image_address(int64_t distance)
+{
+    return (uintptr_t)hone_image + distance;
+}
+
+static inline const RecordHeader *plan_record(void)
+{
+    return (const RecordHeader *)image_address(hone_config.plan);
+}
+
+/* attach.c: the slow path. On return the calling thread can count. */
+void hone_attach(void);
+
+/* process.c */
+Process *process_join(void); /* never NULL */
+void process_lock(Process *process);
+void process_unlock(Process *process);
+const BlockOwner *process_as_owner(Process *process);
+
+/* environment.c: sets the account's path, or says why there is none. */
+void choose_profile_path(Process *process, Account *account);
+
+/* windows.c: gives the account a place in every window, if it can have one. */
+void windows_add_place(Process *process, Account *account);
+
+/* Points the thread's GS base at a window and returns its index; its own, if there are enough. */
+uint32_t windows_enter(Process *process, Thread thread, bool *is_shared);
+
+/* sites.c: makes every counting instruction count from another GS offset, or another address. */
+void sites_move(uint64_t first_counter, bool is_atomic);
+
+/* store.c: maps a block of the profile that no living process uses, at `address` unless that is
+ * zero. On failure returns NULL, and the cause as a negative errno or one of these. */
+enum { NOT_A_PROFILE = -5000, OTHER_VERSION, DAMAGED };
+RecordHeader *store_map_block(Account *account, const BlockOwner *owner, uintptr_t address,
+                              long *cause);
+const char *store_explain(long cause);
+
+#pragma GCC visibility pop
+#endif
