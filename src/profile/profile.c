@@ -25,13 +25,13 @@ static void add_caveats(ProfileModule *module, const RecordHeader *header)
     module->targets_lost |= (header->caveats & CAVEAT_TARGETS_LOST) != 0;
 }
 
-static bool read_plan(ModuleReader *reader, const RecordFile *file, const Record *record,
+static bool read_plan(ModuleReader *reader, const RecordFile *file, const StoredRecord *record,
                       Error *err)
 {
     if (record->header.kind != RECORD_PLAN)
         return error_set(err, "is damaged: a block of counters has no plan");
     size_t size = record->header.size - sizeof record->header;
-    if (!record_read(file, record, 0, buffer_extend(&reader->contents, size), size, err) ||
+    if (!record_file_read(file, record, 0, buffer_extend(&reader->contents, size), size, err) ||
         !plan_open(&reader->plan, buffer_bytes(&reader->contents), record->header.plan, err))
         return false;
 
@@ -89,7 +89,7 @@ static bool read_functions(ModuleReader *reader, Error *err)
 }
 
 /* The records are a plan and its counters. */
-static bool read_module(ModuleReader *reader, const RecordFile *file, const Record *records,
+static bool read_module(ModuleReader *reader, const RecordFile *file, const StoredRecord *records,
                         uint32_t count, Error *err)
 {
     if (!read_plan(reader, file, records, err))
@@ -118,7 +118,7 @@ static void add_module(Profile *profile, const ProfileModule *module)
 
 static bool read_modules(Profile *profile, const RecordFile *file, Error *err)
 {
-    const Record *records = file->records.items;
+    const StoredRecord *records = file->records.items;
     bool ok = true;
     for (uint32_t start = 0, end = 0; ok && start < file->records.count; start = end) {
         while (end < file->records.count && records[end].header.plan == records[start].header.plan)
@@ -146,10 +146,10 @@ bool profile_read(Profile *profile, const char *path, Error *err)
 {
     *profile = (Profile){0};
     RecordFile file;
-    bool ok = records_open(&file, path, &profile->arena, err);
+    bool ok = record_file_open(&file, path, &profile->arena, err);
     if (ok) {
         ok = read_modules(profile, &file, err);
-        records_close(&file);
+        record_file_close(&file);
     }
     if (!ok) {
         profile_free(profile);

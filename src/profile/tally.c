@@ -33,8 +33,8 @@ static void add_word(Tally *tally, const Plan *plan, uint64_t position, uint64_t
     }
 }
 
-bool tally_add_block(Tally *tally, const RecordFile *file, const Record *block, const Plan *plan,
-                     Error *err)
+bool tally_add_block(Tally *tally, const RecordFile *file, const StoredRecord *block,
+                     const Plan *plan, Error *err)
 {
     if (block->header.size != plan_block_bytes(plan))
         return error_set(err, "is damaged: a block of counters has the wrong size");
@@ -45,8 +45,8 @@ bool tally_add_block(Tally *tally, const RecordFile *file, const Record *block, 
     uint64_t words = (block->header.size - sizeof block->header) / sizeof(uint64_t), key = 0;
     for (uint64_t start = 0; start < words; start += PIECE_WORDS) {
         uint64_t count = MIN(words - start, PIECE_WORDS);
-        if (!record_read(file, block, start * sizeof(uint64_t), tally->piece,
-                         count * sizeof(uint64_t), err))
+        if (!record_file_read(file, block, start * sizeof(uint64_t), tally->piece,
+                              count * sizeof(uint64_t), err))
             return false;
         for (uint64_t i = 0; i < count; i++)
             if (tally->piece[i] | key)

@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "profile/plan_record.h"
-#include "profile/records.h"
+#include "profile/record_file.h"
 
 typedef struct {
     uint64_t key; /* the slot's number above the target's low half */
@@ -19,8 +19,8 @@ typedef struct {
     Arena arena;
 } Tally;
 
-bool tally_add_block(Tally *tally, const RecordFile *file, const Record *block, const Plan *plan,
-                     Error *err);
+bool tally_add_block(Tally *tally, const RecordFile *file, const StoredRecord *block,
+                     const Plan *plan, Error *err);
 
 /* No block may be added after this. */
 void tally_finish(Tally *tally);

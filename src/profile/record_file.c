@@ -1,4 +1,4 @@
-#include "profile/records.h"
+#include "profile/record_file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -19,8 +19,8 @@ static bool read_at(const RecordFile *file, uint64_t offset, void *data, size_t 
     return true;
 }
 
-bool record_read(const RecordFile *file, const Record *record, uint64_t offset, void *data,
-                 size_t size, Error *err)
+bool record_file_read(const RecordFile *file, const StoredRecord *record, uint64_t offset,
+                      void *data, size_t size, Error *err)
 {
     return read_at(file, record->offset + sizeof record->header + offset, data, size, err);
 }
@@ -61,7 +61,7 @@ static bool read_file_header(const RecordFile *file, FileHeader *header, Error *
 
 static int compare_records(const void *left, const void *right)
 {
-    const Record *a = left, *b = right;
+    const StoredRecord *a = left, *b = right;
     int order = compare_numbers(a->header.plan, b->header.plan);
     if (order == 0)
         order = compare_numbers(a->header.kind, b->header.kind);
@@ -71,7 +71,7 @@ static int compare_records(const void *left, const void *right)
 static bool list_records(RecordFile *file, uint64_t end, Arena *arena, Error *err)
 {
     for (uint64_t offset = record_after(sizeof(FileHeader)); offset < end;) {
-        Record record = {.offset = offset};
+        StoredRecord record = {.offset = offset};
         if (!read_at(file, offset, &record.header, sizeof record.header, err))
             return false;
         uint32_t kind = record.header.kind;
@@ -87,7 +87,7 @@ static bool list_records(RecordFile *file, uint64_t end, Arena *arena, Error *er
     return true;
 }
 
-bool records_open(RecordFile *file, const char *path, Arena *arena, Error *err)
+bool record_file_open(RecordFile *file, const char *path, Arena *arena, Error *err)
 {
     *file = (RecordFile){.descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
     if (file->descriptor < 0)
@@ -95,11 +95,11 @@ bool records_open(RecordFile *file, const char *path, Arena *arena, Error *err)
     FileHeader header = {0};
     if (read_file_header(file, &header, err) && list_records(file, header.end, arena, err))
         return true;
-    records_close(file);
+    record_file_close(file);
     return false;
 }
 
-void records_close(RecordFile *file)
+void record_file_close(RecordFile *file)
 {
     close(file->descriptor);
     file->descriptor = -1;

@@ -1,0 +1,26 @@
+/* record_file.h - a profile as a checked list of records. Programs may be counting into it, so it
+ * is read, not mapped; records never move or shrink, so that needs no lock. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "profile/format.h"
+
+typedef struct {
+    RecordHeader header;
+    uint64_t offset;
+} StoredRecord;
+
+typedef struct {
+    int descriptor;
+    VEC(StoredRecord)
+    records; /* sorted by plan, then kind: each plan is followed by its counters */
+} RecordFile;
+
+/* Leaves out the optional records that this version does not know. */
+bool record_file_open(RecordFile *file, const char *path, Arena *arena, Error *err);
+void record_file_close(RecordFile *file);
+
+/* `offset` counts from the end of the record's header. */
+bool record_file_read(const RecordFile *file, const StoredRecord *record, uint64_t offset,
+                      void *data, size_t size, Error *err);
