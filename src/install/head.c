@@ -32,7 +32,7 @@ static ObstacleVec find_obstacles(Draft *draft)
 {
     ObstacleVec obstacles = {0};
     VEC_EACH (section, &draft->sections)
-        if (is_loaded(section) && !section->is_fresh && section->header.sh_size > 0)
+        if (is_loaded(section) && !section->is_fresh && section->bytes.size > 0)
             vec_push(&draft->arena, &obstacles, (Obstacle){section->old_address, section});
     vec_sort(&obstacles, compare_leading_address);
     return obstacles;
@@ -117,7 +117,8 @@ static void occupy(Draft *draft, const Room *room)
 
     /* strip objects to a section inside the headers, even an empty one. */
     VEC_EACH (section, &draft->sections) {
-        if (is_loaded(section) && !section->header.sh_size && section->old_address < room->end) {
+        if (is_loaded(section) && section->header.sh_size == 0 &&
+            range_contains((AddressRange){draft->head_address, room->end}, section->old_address)) {
             section->header.sh_addr = room->end;
             section->header.sh_offset = draft->head.size;
         }

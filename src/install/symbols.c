@@ -40,7 +40,8 @@ static Elf64_Sym symbol_in_output(const Draft *draft, Elf64_Sym symbol)
         return symbol;
     }
     const Section *section = &draft->sections.items[index];
-    symbol.st_value += section->header.sh_addr - section->old_address;
+    if (symbol.st_value >= section->old_address) /* __ehdr_start lies before its section */
+        symbol.st_value += section->header.sh_addr - section->old_address;
     symbol.st_shndx = (Elf64_Section)final_index(draft, index);
     return symbol;
 }
