@@ -69,7 +69,7 @@ typedef struct {
     uint64_t runs;                  /* processes that counted */
     uint64_t instructions_run;
     bool cut_off;         /* flow does not add up: some thread ended inside a block */
-    bool counters_shared; /* more threads than counter blocks, so counts may be low */
+    bool counters_shared; /* some threads had to share a block, so counts may be low */
     bool counts_lost;     /* a thread could not get its counters into the file */
     bool targets_lost;    /* more indirect-call targets than room for them */
 } ProfileModule;

@@ -12,11 +12,10 @@ uint32_t module_caveats(const ProfileModule *module, Caveat caveats[MAX_CAVEATS]
             "cut-off", "a thread ended inside a block, so counts near it may be off by one"};
     if (module->counters_shared)
         caveats[count++] = (Caveat){
-            "counters-shared", "more threads ran than had counters of their own, so counts may "
-                               "be low"};
+            "counters-shared", "some threads had to share their counters, so counts may be low"};
     if (module->counts_lost)
         caveats[count++] = (Caveat){
-            "counts-lost", "a thread could not store its counts in the profile, so counts are low"};
+            "counts-lost", "some counts could not be kept in the profile, so counts are low"};
     if (module->targets_lost)
         caveats[count++] = (Caveat){
             "targets-lost", "indirect calls had more targets than there was room to record"};

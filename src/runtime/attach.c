@@ -118,7 +118,12 @@ static void set_mark(ThreadPage *page, uint32_t place)
 static void attach_thread(Process *process, Account *account)
 {
     Thread thread = {.pid = SYSTEM(getpid, 0), .tid = SYSTEM(gettid, 0)};
-    SYSTEM(arch_prctl, ARCH_GET_FS, &thread.fs_base);
+    if (SYSTEM(arch_prctl, ARCH_GET_FS, &thread.fs_base) != 0) {
+        /* The program has entered a sandbox; the thread keeps the window that it inherited. */
+        if (account->any_block)
+            add_caveat(account->any_block, CAVEAT_COUNTERS_SHARED);
+        return;
+    }
     bool is_shared;
     uint32_t window = windows_enter(process, thread, &is_shared);
 

@@ -67,6 +67,7 @@ static const char *resolve_default_path(Process *process, char *name)
         return "cannot read /proc/self/environ";
     bool fits = find_variable(file, process->scratch, name);
     SYSTEM(close, file);
+    process->path[0] = '\0';
     if (name[0] != '/') {
         if (SYSTEM(getcwd, process->path, PATH_MAX) < 0 || process->path[0] != '/')
             return "the working directory has no name";

@@ -39,6 +39,12 @@ enum { MAX_PLACES = 400, MAX_WINDOWS = 8192 };
 
 /* What a process knows of one plan. It outlasts dlclose, so a library that returns counts on. */
 typedef struct Account {
+    struct __attribute__((aligned(PAGE_BYTES))) {
+        bool started;
+        uint32_t block_count;
+        uint64_t inode, searched; /* this file has no free block below this offset */
+    } since_fork;                 /* fork wipes it */
+
     struct Account *next;
     uint64_t plan;
     uint32_t place;          /* its index in a ThreadPage, or NO_INDEX: it counts atomically */
@@ -46,12 +52,6 @@ typedef struct Account {
     RecordHeader *any_block; /* one that is mapped, or NULL */
     bool complained;
     char path[PATH_MAX]; /* of the profile; empty if there is none */
-
-    _Alignas(PAGE_BYTES) struct {
-        bool started;
-        uint32_t block_count;
-        uint64_t inode, searched; /* this file has no free block below this offset */
-    } since_fork;
 } Account;
 
 typedef struct {
@@ -60,6 +60,13 @@ typedef struct {
 } Thread;
 
 typedef struct {
+    struct __attribute__((aligned(PAGE_BYTES))) {
+        uint32_t lock; /* guards all of the runtime's memory */
+        uint32_t next_to_probe;
+        BlockOwner owner;
+        Thread users[MAX_WINDOWS];
+    } since_fork; /* fork wipes it */
+
     Account *accounts;
     bool gs_is_taken; /* by the program, or THREAD_PAGE is */
     uint32_t place_count, window_count;
@@ -68,13 +75,6 @@ typedef struct {
     char path[PATH_MAX]; /* of the profile, for modules that have none built in */
     char scratch[PATH_MAX];
     uintptr_t windows[MAX_WINDOWS];
-
-    _Alignas(PAGE_BYTES) struct {
-        uint32_t lock; /* guards all of the runtime's memory */
-        uint32_t next_to_probe;
-        BlockOwner owner;
-        Thread users[MAX_WINDOWS];
-    } since_fork;
 } Process;
 
 typedef struct {

@@ -11,9 +11,10 @@ enum {
     MAX_PROBES = 64, /* for a dead thread: starting many threads must not take quadratic time */
 };
 
+/* If the system will not say, a base that is neither zero nor a window's. */
 static uint64_t gs_base(void)
 {
-    uint64_t base = 0;
+    uint64_t base = 1;
     SYSTEM(arch_prctl, ARCH_GET_GS, &base);
     return base;
 }
