@@ -2,8 +2,8 @@
  *
  * No code or data of the module changes its address. The file is laid out as
  *
- *     head | the module's segments | new text | new read-only segment | other sections |
- *     section headers | data that was appended to the module
+ *     head | the module's segments, with the new text among or after them |
+ *     new read-only segment | other sections | section headers | data appended to the module
  *
  * The head holds the ELF header, the program headers and the notes. Old kernels and `strip` want
  * the program headers right after the ELF header, so the head grows over the start of the module's
@@ -44,8 +44,10 @@ typedef struct {
     Buffer head;
     uint64_t head_address;
     bool head_has_segment;
-    uint64_t shift; /* the offset in the output of the module's first byte */
-    Bytes kept;     /* the start of the module's file, which is copied there */
+    Bytes kept;          /* the start of the module's file, which is copied */
+    uint64_t shift;      /* the offset in the output of its first byte */
+    uint64_t split, gap; /* `gap` bytes are inserted at its offset `split` */
+    bool keeps_whole_file;
     VEC(Piece) pieces;
     uint64_t size; /* of the file so far */
 
@@ -54,6 +56,12 @@ typedef struct {
     uint64_t new_notes_offset; /* in the head */
     uint32_t text_section;
 } Draft;
+
+/* The offset in the output of a byte that is kept from the module's file. */
+static inline uint64_t kept_offset(const Draft *draft, uint64_t old)
+{
+    return draft->shift + old + (old >= draft->split ? draft->gap : 0);
+}
 
 /* file.c */
 void put_bytes(Draft *draft, uint64_t offset, Bytes bytes);

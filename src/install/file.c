@@ -61,10 +61,10 @@ static bool plan(Draft *draft, Error *err)
     /* Some programs find their appended data from the end of the file, and others by an offset that
      * they have stored. So it stays where it is, and ends the file as well. */
     Bytes appended = appended_data(module);
-    bool keep_all = appended.size > 0 && draft->shift == 0;
-    draft->kept =
-        (Bytes){module->file.data, keep_all ? module->file.size : end_of_segments(module)};
-    draft->size = draft->shift + draft->kept.size;
+    draft->keeps_whole_file = appended.size > 0 && draft->shift == 0;
+    draft->kept = module->file;
+    if (!draft->keeps_whole_file)
+        draft->kept.size = end_of_segments(module);
 
     lay_out_segments(draft);
     retarget_dynamic_tags(draft);
@@ -83,15 +83,27 @@ static bool plan(Draft *draft, Error *err)
     return true;
 }
 
-/* Writes what lies between two pieces: the module's bytes where there are any, and else zeros. */
-static void write_between(const Draft *draft, uint64_t start, uint64_t end, FILE *file)
+/* What the output holds from `offset` on where no piece lies: the module's bytes, or zeros. */
+static Bytes background_at(const Draft *draft, uint64_t offset)
 {
     static const uint8_t zeros[PAGE_BYTES];
-    AddressRange kept = {draft->shift, draft->shift + draft->kept.size};
+    const AddressRange halves[] = {{0, draft->split}, {draft->split, draft->kept.size}};
+    for (size_t i = 0; i < COUNT(halves); i++) {
+        uint64_t start = kept_offset(draft, halves[i].start),
+                 size = halves[i].end - halves[i].start;
+        if (offset < start)
+            return (Bytes){zeros, MIN(start - offset, sizeof zeros)};
+        if (offset - start < size)
+            return (Bytes){draft->kept.data + halves[i].start + (offset - start),
+                           size - (offset - start)};
+    }
+    return (Bytes){zeros, sizeof zeros};
+}
+
+static void write_background(const Draft *draft, uint64_t start, uint64_t end, FILE *file)
+{
     while (start < end) {
-        Bytes next = {zeros, start < kept.start ? MIN(kept.start - start, PAGE_BYTES) : PAGE_BYTES};
-        if (range_contains(kept, start))
-            next = (Bytes){draft->kept.data + (start - kept.start), kept.end - start};
+        Bytes next = background_at(draft, start);
         next.size = MIN(next.size, end - start);
         fwrite(next.data, 1, next.size, file);
         start += next.size;
@@ -102,9 +114,9 @@ static void write_pieces(const Draft *draft, FILE *file)
 {
     uint64_t position = 0;
     VEC_EACH (piece, &draft->pieces) {
-        if (piece->bytes.size == 0 || piece->offset < position) /* corrupt tables can overlap */
+        if (piece->offset < position) /* corrupt tables can overlap */
             continue;
-        write_between(draft, position, piece->offset, file);
+        write_background(draft, position, piece->offset, file);
         fwrite(piece->bytes.data, 1, piece->bytes.size, file);
         position = piece->offset + piece->bytes.size;
     }

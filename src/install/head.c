@@ -153,9 +153,6 @@ static void shift_module(Draft *draft)
         alignment = MAX(alignment, segment->p_align);
     }
     draft->shift = align_up(draft->head.size, alignment);
-    VEC_EACH (segment, &draft->segments)
-        if (segment->p_memsz > 0 || segment->p_offset > 0)
-            segment->p_offset += draft->shift;
 }
 
 /* With no space below the module the address stays 0, until the new segments are laid out. */

@@ -129,7 +129,7 @@ static AddressRange build_id_offsets(const Draft *draft)
             return (AddressRange){start, start + old.size};
         }
     }
-    uint64_t start = draft->shift + (uint64_t)(old.data - draft->module->file.data);
+    uint64_t start = kept_offset(draft, (uint64_t)(old.data - draft->module->file.data));
     return (AddressRange){start, start + old.size};
 }
 
@@ -138,14 +138,14 @@ static void overwrite(Draft *draft, Piece change)
 {
     uint64_t end = change.offset + change.bytes.size;
     Piece *before = &draft->pieces.items[vec_count_below(&draft->pieces, change.offset) - 1];
-    Piece rest = {.offset = end};
+    Bytes rest = {0};
     if (before->offset + before->bytes.size >= end) {
         size_t skipped = end - before->offset;
-        rest.bytes = (Bytes){before->bytes.data + skipped, before->bytes.size - skipped};
+        rest = (Bytes){before->bytes.data + skipped, before->bytes.size - skipped};
         before->bytes.size = change.offset - before->offset;
     }
-    vec_push(&draft->arena, &draft->pieces, change);
-    vec_push(&draft->arena, &draft->pieces, rest);
+    put_bytes(draft, change.offset, change.bytes);
+    put_bytes(draft, end, rest);
     vec_sort(&draft->pieces, compare_leading_address);
 }
 

@@ -135,7 +135,7 @@ static void place_section(Draft *draft, Section *section)
     bool is_kept =
         is_loaded(section) || header->sh_offset + section->bytes.size <= draft->kept.size;
     if (!section->is_fresh && is_kept) {
-        header->sh_offset += draft->shift;
+        header->sh_offset = kept_offset(draft, header->sh_offset);
     } else if (is_loaded(section)) {
         header->sh_offset = offset_of_address(draft, header->sh_addr);
         put_at_address(draft, header->sh_addr, section->bytes);

@@ -40,18 +40,43 @@ static void insert_load(Draft *draft, Elf64_Phdr load)
     *slot = load;
 }
 
-/* A writable segment is the state, which takes no room in the file. */
-static void add_load(Draft *draft, AddressRange range, uint32_t flags)
+/* Starts on the first new page after `offset`, and returns where it ends in the file. A writable
+ * segment is the state, which takes no room there. */
+static uint64_t add_load(Draft *draft, uint64_t offset, AddressRange range, uint32_t flags)
 {
     if (range.end <= range.start)
-        return;
-    uint64_t offset = align_up(draft->size, PAGE_BYTES) + range.start % PAGE_BYTES;
-    Elf64_Phdr load = read_only(PT_LOAD, offset, range.start, range.end - range.start, PAGE_BYTES);
+        return offset;
+    Elf64_Phdr load = read_only(PT_LOAD, align_up(offset, PAGE_BYTES) + range.start % PAGE_BYTES,
+                                range.start, range.end - range.start, PAGE_BYTES);
     load.p_flags |= flags;
     if (flags & PF_W)
         load.p_filesz = 0;
-    draft->size = offset + load.p_filesz;
     insert_load(draft, load);
+    return load.p_offset + load.p_filesz;
+}
+
+static bool can_split_at(const Module *module, uint64_t offset)
+{
+    VEC_EACH (load, &module->loads) {
+        bool is_before = load->p_offset + load->p_filesz <= offset;
+        if (!is_before && (load->p_offset < offset || load->p_align > PAGE_BYTES))
+            return false;
+    }
+    return offset > 0;
+}
+
+/* perf looks symbols up by file offset, and gives those in .bss the offsets that follow the data.
+ * It would name new text that lay there after variables, so the text goes before the data. */
+static void open_gap_for_text(Draft *draft)
+{
+    size_t size = draft->overlay->text.bytes.size;
+    const Elf64_Phdr *data = &vec_last(&draft->module->loads);
+    if (size == 0 || draft->keeps_whole_file || data->p_offset >= draft->kept.size ||
+        data->p_offset + data->p_memsz <= align_up(draft->kept.size, PAGE_BYTES) ||
+        !can_split_at(draft->module, data->p_offset))
+        return;
+    draft->split = data->p_offset;
+    draft->gap = align_up(size, PAGE_BYTES) + PAGE_BYTES;
 }
 
 static AddressRange range_of(PlacedBytes placed)
@@ -83,7 +108,7 @@ static void add_read_only_load(Draft *draft)
         range.end = range_of(parts[i]).end;
     }
     range.end = place_loader_tables(draft, range.end);
-    add_load(draft, range, 0);
+    draft->size = add_load(draft, draft->size, range, 0);
 }
 
 static Elf64_Phdr *find_segment(Draft *draft, uint32_t type)
@@ -138,8 +163,16 @@ uint32_t count_new_segments(const Draft *draft)
 
 void lay_out_segments(Draft *draft)
 {
-    add_load(draft, draft->overlay->state, PF_W);
-    add_load(draft, range_of(draft->overlay->text), PF_X);
+    open_gap_for_text(draft);
+    VEC_EACH (segment, &draft->segments)
+        if (segment->p_memsz > 0 || segment->p_offset > 0)
+            segment->p_offset = kept_offset(draft, segment->p_offset);
+    draft->size = kept_offset(draft, draft->kept.size);
+
+    draft->size = add_load(draft, draft->size, draft->overlay->state, PF_W);
+    uint64_t text_offset = draft->gap ? draft->shift + draft->split : draft->size;
+    uint64_t text_end = add_load(draft, text_offset, range_of(draft->overlay->text), PF_X);
+    draft->size = MAX(draft->size, text_end);
     add_read_only_load(draft);
     point_at_frame_index(draft);
     describe_head(draft);

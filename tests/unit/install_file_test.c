@@ -8,7 +8,7 @@
 #include "specimen.h"
 
 #define THROUGH " -O2 -w \"$SOURCES/through.c\" "
-#define CALLER " -O2 -w \"$SOURCES/calls_through.c\" "
+#define CALLER " -O2 -w -D_GNU_SOURCE \"$SOURCES/calls_through.c\" "
 #define PROGRAM THROUGH CALLER "-rdynamic -o program"
 #define LIBRARY THROUGH "-shared -fPIC -o library.so"
 
@@ -342,6 +342,20 @@ static void gdb_stops_in_the_copy_and_finds_its_caller(void **state)
     }
 }
 
+/* perf would name the copy after whichever variable has its file offset. */
+static void the_copy_lies_clear_of_the_zeroed_data(void **state)
+{
+    (void)state;
+    specimen_run("gcc" PROGRAM);
+    rewrite("program", "new");
+    Specimen specimen;
+    specimen_open(&specimen, "new");
+    const Elf64_Shdr *text = module_section(&specimen.module, ".hone.text");
+    const Elf64_Shdr *zeros = module_section(&specimen.module, ".bss");
+    assert_not_in_range(text->sh_offset, zeros->sh_offset, zeros->sh_offset + zeros->sh_size);
+    specimen_close(&specimen);
+}
+
 static void probe_notes_list_the_copy(void **state)
 {
     (void)state;
@@ -444,6 +458,7 @@ int main(void)
         cmocka_unit_test(the_build_id_follows_the_contents),
         cmocka_unit_test(copies_have_symbols),
         cmocka_unit_test(gdb_stops_in_the_copy_and_finds_its_caller),
+        cmocka_unit_test(the_copy_lies_clear_of_the_zeroed_data),
         cmocka_unit_test(probe_notes_list_the_copy),
         cmocka_unit_test(appended_data_keeps_its_offset_and_ends_the_file),
         cmocka_unit_test(privileges_are_dropped),

@@ -1,5 +1,4 @@
 /* Prints what a program can find out about its call to `through`, and exits with the result. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
 #include <stdio.h>
@@ -16,6 +15,7 @@ static volatile char large[64 << 20];
 
 static int holds(struct dl_phdr_info *module, size_t size, void *address)
 {
+    (void)size;
     for (int i = 0; i < module->dlpi_phnum; i++) {
         const Elf64_Phdr *segment = &module->dlpi_phdr[i];
         if (segment->p_type == PT_LOAD &&
