@@ -10,5 +10,6 @@ typedef struct {
     const uint64_t *node_counts, *edge_counts;
 } WeightedGraph;
 
-/* Every node once, node 0 first. */
+/* Every node once, node 0 first. The score is never below that of the order 0, 1, 2 and so on. A
+ * size of 0 counts as 1. */
 uint32_t *order_blocks(WeightedGraph blocks, Arena *arena);

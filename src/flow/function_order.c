@@ -10,7 +10,10 @@ static const double CACHE_ENTRY_BYTES = 2048;
 static const double MISS_WEIGHT = 0.25; /* against the nearness of calls */
 static const double SHORTEST_DISTANCE = 0.1;
 
-enum { CACHE_ENTRIES = 16, LONGEST_CHAIN = 128 };
+enum {
+    CACHE_ENTRIES = 16, /* a power of two */
+    LONGEST_CHAIN = 128,
+};
 
 typedef struct {
     Chains chains;
@@ -27,7 +30,7 @@ static double nearness(double distance)
 /* Code misses if none of the latest CACHE_ENTRIES accesses went to its part of the memory. */
 static double expected_misses(const Layout *layout, double count, uint64_t size)
 {
-    double share = count / (double)size * CACHE_ENTRY_BYTES / layout->total_count;
+    double share = count / (double)size * CACHE_ENTRY_BYTES / MAX(layout->total_count, 1);
     double chance = MAX(1 - share, 0);
     for (int accesses = 1; accesses < CACHE_ENTRIES; accesses *= 2)
         chance *= chance;
@@ -71,7 +74,7 @@ uint32_t *order_functions(WeightedGraph calls, const uint32_t *call_offsets, Are
     Layout layout = {.chains = make_chains(calls, call_offsets, &scratch)};
     double total_size = 0;
     for (uint32_t i = 0; i < calls.graph.node_count; i++) {
-        layout.total_count += layout.chains.chains[i].count;
+        layout.total_count += (double)calls.node_counts[i];
         total_size += (double)layout.chains.chains[i].size;
     }
     layout.distant_nearness = nearness(total_size);

@@ -1,4 +1,4 @@
-/* flow_graphs.h - seeded random graphs and walks, for the tests of src/flow. */
+/* flow_graphs.h - seeded random graphs and walks, for the tests of src/flow and src/base. */
 #pragma once
 
 #include <setjmp.h>
