@@ -55,6 +55,12 @@ void snippet_restore_flags(Snippet *snippet)
     move_stack_pointer(snippet, SAVED_FLAGS_BYTES);
 }
 
+void snippet_call_runtime(Snippet *snippet, RuntimeRoutine routine, uint32_t argument_count)
+{
+    snippet_add_reference(snippet, encode_call(), REFERENCE_RUNTIME, routine);
+    snippet->frame.stack_shift -= argument_count * WORD_BYTES;
+}
+
 void snippet_add_with_operand(Snippet *snippet, MemoryForm form, Register reg,
                               const Instruction *source)
 {

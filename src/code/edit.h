@@ -28,6 +28,10 @@ enum { SAVED_FLAGS_BYTES = 8 };
 void snippet_save_flags(Snippet *snippet);
 void snippet_restore_flags(Snippet *snippet);
 
+/* Adds a call that leaves all but the flags as they were. It needs the stack below the stack
+ * pointer, and pops the `argument_count` words that were pushed for it. */
+void snippet_call_runtime(Snippet *snippet, RuntimeRoutine routine, uint32_t argument_count);
+
 /* Adds `form` applied to the memory operand of `source`, as that was before the stack moved. */
 void snippet_add_with_operand(Snippet *snippet, MemoryForm form, Register reg,
                               const Instruction *source);
@@ -43,3 +47,7 @@ BlockId function_add_block(Function *function, const Block *like, BlockEnd end, 
 
 /* Puts a new, empty block on an edge. It is not yet in the order. */
 BlockId function_split_edge(Function *function, uint32_t edge);
+
+/* Gives every block that is not in the order a place in it, where it costs the fewest jumps by the
+ * edges' counts. */
+void function_place_new_blocks(Function *function);

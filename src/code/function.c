@@ -19,6 +19,15 @@ uint32_t block_copied_size(const Function *function, const Block *block)
     return size;
 }
 
+Graph function_graph(const Function *function)
+{
+    GraphEdge *edges = arena_array(function->arena, GraphEdge, function->edges.count);
+    for (BlockId id = 0; id < function->blocks.count; id++)
+        EACH_SUCCESSOR (edge, function, function_block(function, id))
+            edges[edge - function->edges.items] = (GraphEdge){id, edge->to};
+    return (Graph){function->blocks.count, function->edges.count, edges};
+}
+
 Predecessors function_predecessors(const Function *function)
 {
     /* Each list is counted two places ahead and filled one ahead, which leaves its start. */

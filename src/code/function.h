@@ -8,6 +8,7 @@
 
 #include "code/program.h"
 #include "elf/exceptions.h"
+#include "flow/graph.h"
 
 typedef uint32_t BlockId;
 
@@ -25,7 +26,12 @@ typedef enum {
     REFERENCE_RUNTIME, /* a RuntimeRoutine */
 } Reference;
 
-typedef enum { RUNTIME_CHECK_THREAD, RUNTIME_RECORD_TARGET, RUNTIME_ROUTINE_COUNT } RuntimeRoutine;
+typedef enum {
+    RUNTIME_CHECK_THREAD,
+    RUNTIME_CHECK_CLONE,
+    RUNTIME_RECORD_TARGET,
+    RUNTIME_ROUTINE_COUNT,
+} RuntimeRoutine;
 
 /* How to unwind from a place in the code. */
 typedef struct {
@@ -72,6 +78,7 @@ typedef struct {
     uint8_t end;
     uint8_t alignment; /* in bytes, or 0 */
     bool is_landing_pad;
+    bool is_transfer_point; /* the original code at `address` is to jump here */
     bool may_leave; /* its last instruction may not come back, or come back twice */
 } Block;
 
@@ -160,6 +167,9 @@ bool instruction_is_copied(const Function *function, const Instruction *instruct
 
 /* Bytes that the block's copied instructions take. */
 uint32_t block_copied_size(const Function *function, const Block *block);
+
+/* Blocks and edges keep their numbers. */
+Graph function_graph(const Function *function);
 
 typedef struct {
     BlockId from;

@@ -2,7 +2,7 @@
 #pragma once
 
 #define REASONS(X)                                                                                 \
-    X(NONE, "", "")                                                                                \
+    X(NONE, "", "stayed for a reason that this version of hone does not know")                     \
     X(UNDECODABLE, "undecodable", "holds bytes that are no instruction")                           \
     X(UNREACHED_BYTES, "unreached-bytes", "holds data, or code that no branch leads to")           \
     X(UNSUPPORTED_INSTRUCTION, "unsupported-instruction", "holds an instruction that cannot move") \
@@ -29,6 +29,9 @@ typedef enum {
 } Reason;
 
 const char *reason_name(Reason reason);
+
+/* REASON_NONE for a name that only a later hone knows. */
+Reason reason_from_name(const char *name);
 
 /* Completes "the function ...". */
 const char *reason_text(Reason reason);

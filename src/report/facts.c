@@ -1,7 +1,5 @@
 #include "report/facts.h"
 
-#include <string.h>
-
 #include "code/reasons.h"
 
 uint32_t module_caveats(const ProfileModule *module, Caveat caveats[MAX_CAVEATS])
@@ -24,10 +22,7 @@ uint32_t module_caveats(const ProfileModule *module, Caveat caveats[MAX_CAVEATS]
 
 const char *explain_reason(const char *name)
 {
-    for (int reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
-        if (strcmp(reason_name((Reason)reason), name) == 0)
-            return reason_text((Reason)reason);
-    return "stayed for a reason that this version of hone does not know";
+    return reason_text(reason_from_name(name));
 }
 
 const ProfileFunction *function_with_entry(const ProfileModule *module, uint64_t address)

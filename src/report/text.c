@@ -4,25 +4,12 @@
 
 #include "report/facts.h"
 #include "report/names.h"
+#include "report/numbers.h"
 #include "report/report.h"
 
 enum { EXAMPLES_PER_REASON = 5 };
 
 typedef VEC(const ProfileFunction *) FunctionList;
-
-/* "1,234,567" */
-static const char *grouped(Arena *arena, uint64_t number)
-{
-    if (number < 1000)
-        return arena_printf(arena, "%" PRIu64, number);
-    return arena_printf(arena, "%s,%03" PRIu64, grouped(arena, number / 1000), number % 1000);
-}
-
-/* "1 run", "2 runs" */
-static const char *counted(Arena *arena, uint64_t number, const char *noun)
-{
-    return arena_printf(arena, "%s %s%s", grouped(arena, number), noun, number == 1 ? "" : "s");
-}
 
 static int compare_hottest_first(const void *left, const void *right)
 {

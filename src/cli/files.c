@@ -1,0 +1,49 @@
+#include "cli/files.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/output.h"
+#include "cli/messages.h"
+#include "install/file.h"
+
+bool open_input(Module *module, const char *path, Error *err)
+{
+    if (!module_open(module, path, err))
+        return false;
+    if (!module->made_by_hone)
+        return true;
+    module_close(module);
+    return error_set(err, "%s: already rewritten by hone; start from the original file", path);
+}
+
+bool write_instrumented(const Module *module, const char *path, const char *profile_path,
+                        RewriteSummary *summary, Error *err)
+{
+    char original[PATH_MAX];
+    Overlay overlay;
+    if (!realpath(module->path, original))
+        return error_from_errno(err, "%s", module->path);
+    show_progress("adding counters to a copy of %s", module->path);
+    if (!instrument_module(module, original, profile_path, &overlay, summary, err))
+        return false;
+    bool ok = install_file(module, &overlay, path, err);
+    arena_free(&overlay.arena);
+    return ok;
+}
+
+bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+bool check_output(const char *path, const char *profile, Error *err)
+{
+    if (!path)
+        return error_set(err, "no output is named; add -o OUT");
+    if (profile && is_same_file(path, profile))
+        return error_set(err, "%s: the output would replace the profile", path);
+    return output_check(path, err);
+}

@@ -1,0 +1,17 @@
+/* files.h - steps that the rewriting commands share. */
+#pragma once
+
+#include "rewrite/rewrite.h"
+
+/* Also refuses what hone wrote. */
+bool open_input(Module *module, const char *path, Error *err);
+
+/* `profile_path` is absolute, or NULL to follow the environment. */
+bool write_instrumented(const Module *module, const char *path, const char *profile_path,
+                        RewriteSummary *summary, Error *err);
+
+bool is_same_file(const char *a, const char *b);
+
+/* Refuses early an output that cannot be written, or that would replace `profile`, if that is not
+ * NULL. */
+bool check_output(const char *path, const char *profile, Error *err);

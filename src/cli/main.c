@@ -1,0 +1,84 @@
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/messages.h"
+
+enum { EXIT_USAGE = 2 };
+
+static const Command *const commands[] = {&OPTIMIZE_COMMAND, &INSTRUMENT_COMMAND, &REPORT_COMMAND,
+                                          &EXPORT_COMMAND};
+
+static void die_for_want_of_memory(void)
+{
+    fputs("hone: out of memory\n", stderr);
+    _exit(EXIT_FAILURE);
+}
+
+static void print_overview(FILE *out)
+{
+    fputs("hone measures and speeds up x86-64 Linux programs as they were shipped.\n\n", out);
+    for (size_t i = 0; i < COUNT(commands); i++)
+        fputs(commands[i]->usage, out);
+    fputs("\n'hone NAME --help' describes each.\n", out);
+}
+
+static int run_command(const Command *command, char **argv)
+{
+    Arguments arguments;
+    Error err;
+    if (!arguments_parse(&arguments, argv, command->options, command->takes_command, &err)) {
+        say("%s; see 'hone %s --help'", err.message, command->name);
+        return EXIT_USAGE;
+    }
+    set_quiet(arguments.quiet);
+    if (arguments.help) {
+        printf("%s\n%s", command->usage, command->description);
+    } else if (!command->run(&arguments, &err)) {
+        say("%s", err.message);
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}
+
+static int run(char **argv)
+{
+    const char *name = argv[1];
+    for (size_t i = 0; i < COUNT(commands); i++)
+        if (!strcmp(name, commands[i]->name))
+            return run_command(commands[i], argv + 1);
+    if (!strcmp(name, "--version")) {
+        puts("hone " HONE_VERSION);
+    } else if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
+        print_overview(stdout);
+    } else {
+        say("'%s' is not a command; see 'hone --help'", name);
+        return EXIT_USAGE;
+    }
+    return EXIT_SUCCESS;
+}
+
+static void do_nothing(int signal_number)
+{
+    (void)signal_number;
+}
+
+int main(int argc, char **argv)
+{
+    set_out_of_memory_handler(die_for_want_of_memory);
+    /* A file size limit then fails the write. Unlike SIG_IGN, a handler does not pass to children. */
+    sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    int status = run(argv);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    Error err;
+    error_from_errno(&err, "standard output");
+    say("%s", err.message);
+    return EXIT_FAILURE;
+}

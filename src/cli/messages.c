@@ -1,0 +1,91 @@
+#include "cli/messages.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "report/names.h"
+#include "report/numbers.h"
+
+static bool is_quiet;
+
+void set_quiet(bool quiet)
+{
+    is_quiet = quiet;
+}
+
+static void say_list(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
+static void say_list(const char *format, va_list arguments)
+{
+    Error line;
+    Arena arena = {0};
+    vsnprintf(line.message, sizeof line.message, format, arguments);
+    fprintf(stderr, "hone: %s\n", display_text(&arena, line.message));
+    arena_free(&arena);
+}
+
+void say(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say_list(format, arguments);
+    va_end(arguments);
+}
+
+void show_progress(const char *format, ...)
+{
+    if (is_quiet || !isatty(STDERR_FILENO))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    say_list(format, arguments);
+    va_end(arguments);
+}
+
+static void show_left_alone(const RewriteSummary *summary, Arena *arena)
+{
+    const char *label = "left alone";
+    for (Reason reason = 0; reason < REASON_COUNT; reason++)
+        if (summary->left_alone[reason]) {
+            fprintf(stderr, "  %-15s %s that %s%s\n", label, counted(arena, summary->left_alone[reason], "function"),
+                    summary->left_alone[reason] > 1 ? "each " : "", reason_text(reason));
+            label = "";
+        }
+    if (*label)
+        fprintf(stderr, "  %-15s nothing\n", label);
+}
+
+void show_instrumented(const char *output, const RewriteSummary *summary)
+{
+    if (is_quiet)
+        return;
+    Arena arena = {0};
+    say("wrote %s, which adds its counts to $HONE_PROFILE or hone.prof", output);
+    fprintf(stderr, "  %-15s %s of %s\n", "measured", grouped(&arena, summary->moved_count),
+            counted(&arena, summary->function_count, "function"));
+    show_left_alone(summary, &arena);
+    arena_free(&arena);
+}
+
+static double percent(uint64_t part, uint64_t whole)
+{
+    return whole ? 100 * (double)part / (double)whole : 0;
+}
+
+void show_optimized(const char *output, const RewriteSummary *summary)
+{
+    if (is_quiet)
+        return;
+    Arena arena = {0};
+    uint64_t before = summary->taken_branches_before, after = summary->taken_branches_after;
+    say("wrote %s", output);
+    fprintf(stderr, "  %-15s %.1f%% of the measured execution, in %s of %s\n", "moved",
+            percent(summary->instructions_moved, summary->instructions_measured),
+            grouped(&arena, summary->moved_count), counted(&arena, summary->function_count, "function"));
+    fprintf(stderr, "  %-15s %s before, %s after (%+.1f%%)\n", "taken branches", grouped(&arena, before),
+            grouped(&arena, after), percent(after, before) - percent(before, before));
+    fprintf(stderr, "  %-15s %s, from functions that took %s\n", "hot code",
+            counted(&arena, summary->hot_bytes, "byte"), grouped(&arena, summary->original_bytes));
+    show_left_alone(summary, &arena);
+    arena_free(&arena);
+}

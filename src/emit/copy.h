@@ -1,0 +1,75 @@
+/* copy.h - a function as machine code that does not yet have an address. It is compact, because a
+ * whole module's copies wait in memory for the linker. */
+#pragma once
+
+#include "code/function.h"
+
+typedef enum { PART_HOT, PART_COLD, PART_TABLES, PART_COUNT, CODE_PART_COUNT = PART_TABLES } PartKind;
+
+typedef struct {
+    uint32_t offset;
+    uint8_t part;
+} Place;
+
+/* What the linker does to a field, which is 32 bits wide unless the name says 64. */
+typedef enum {
+    FIXUP_ORIGINAL,       /* subtracts the address of the field's own part */
+    FIXUP_PART_DISTANCE,  /* adds the distance from there to `part` */
+    FIXUP_PART,           /* adds the address of `part` */
+    FIXUP_PART_64,        /* likewise */
+    FIXUP_COUNTER,        /* adds the offset of the copy's counters */
+    FIXUP_COUNTER_NUMBER, /* adds the number of its first counter */
+    FIXUP_FUNCTION,       /* turns an offset into the image into a branch to that code or its copy */
+    FIXUP_RUNTIME,        /* turns a RuntimeRoutine into a branch to it */
+} FixupKind;
+
+typedef struct {
+    uint32_t offset;
+    uint8_t kind, part;
+} Fixup;
+
+typedef struct {
+    uint32_t start, end, action;
+    bool has_pad;
+    Place pad;
+} CopySite;
+
+typedef struct {
+    const uint8_t *bytes, *unwind;
+    const Fixup *fixups;
+    const CopySite *sites;
+    uint64_t address; /* from the linker */
+    uint32_t size, unwind_size, fixup_count, site_count;
+    uint8_t alignment;
+} Fragment;
+
+/* A place in the copy that stands for an address in the module. */
+typedef struct {
+    uint64_t origin;
+    Place place;
+} Twin;
+
+typedef VEC(Twin) TwinVec;
+
+typedef struct {
+    const Region *entry;
+    Fragment parts[PART_COUNT]; /* the entry's patch leads to the start of the hot one */
+    Place direct_entry;         /* where other copies call it */
+    TwinVec probes;
+    TwinVec labels;           /* that its own indirect jumps reach by way of the original code */
+    const Handlers *handlers; /* NULL: no exception table */
+    TablePointer personality;
+    bool has_unwind;
+    uint32_t first_counter;  /* for the linker */
+    uint64_t taken_branches; /* by the function's counts; direct jumps are included */
+} Copy;
+
+/* Space that one thread reuses from function to function. A zeroed one is ready. */
+typedef struct {
+    Buffer bytes, unwind, fixups, sites;
+} Assembler;
+
+/* Writes the blocks in the function's order. The copy lives in `arena`. */
+Reason assemble_function(Assembler *assembler, const Function *function, Arena *arena, Copy *copy);
+
+void assembler_free(Assembler *assembler);

@@ -1,0 +1,24 @@
+/* link.h - gives the copies their addresses and joins them into an overlay. */
+#pragma once
+
+#include "emit/overlay.h"
+#include "emit/patches.h"
+#include "runtime/abi.h"
+
+/* What copies that count need around them. */
+typedef struct {
+    RuntimeConfig config; /* as plan_encode left it */
+    Bytes plan;
+    const char *fixed_path; /* or NULL */
+} Counting;
+
+typedef struct {
+    const Program *program;
+    Copy *const *copies; /* hot parts are laid out in this order, and then cold parts */
+    uint32_t copy_count;
+    RedirectVec redirects;
+    const Counting *counting; /* or NULL */
+} LinkInput;
+
+/* The overlay points into the module, but not into the program or the copies. */
+bool link_overlay(const LinkInput *input, Overlay *overlay, Error *err);

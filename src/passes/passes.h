@@ -1,0 +1,35 @@
+/* passes.h - the passes, one to a file. pipelines.c runs them in order. */
+#pragma once
+
+#include "code/function.h"
+#include "profile/profile.h"
+
+/* The function as a profile holds it, with the same block and edge numbers, and no counts. */
+void describe_function(const Function *function, ProfileFunction *description);
+
+/* Sets the counts of blocks and edges: from the graph's shape, or from a profile of the same code. */
+void estimate_counts(Function *function);
+void apply_profile(Function *function, const ProfileFunction *profile);
+
+/* Makes jumps through tables read the copy's own. */
+Reason redirect_tables(Function *function);
+
+/* Other indirect jumps within the function yield addresses in the original. They can look up the
+ * copy of their target, which always stays in the copy, or go to the original and be sent back from
+ * there, which is much quicker but needs room for a patch. */
+void look_up_labels(Function *function);
+void patch_labels(Function *function);
+
+/* Adds counters, and notes them in `description`. */
+void count_edges(Function *function, ProfileFunction *description);
+void record_targets(Function *function, const ProfileFunction *description);
+
+/* Lets the runtime see a new thread or process before it counts. `reasons` has, for each region,
+ * why it stays in place. */
+void check_threads(Function *function, const uint8_t *reasons);
+
+void skip_jumps(Function *function);
+void order_hot_blocks(Function *function);
+
+/* Aligns the loops whose head ran at least `min_count` times. */
+void align_loops(Function *function, uint64_t min_count);

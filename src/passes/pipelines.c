@@ -1,0 +1,39 @@
+#include "passes/pipelines.h"
+
+#include "code/edit.h"
+#include "passes/passes.h"
+
+/* Padding costs cache space, so only a loop that turns once in this many instructions gets it. */
+enum { INSTRUCTIONS_PER_HOT_TURN = 20000 };
+
+Reason instrument_function(Function *function, const uint8_t *reasons, ProfileFunction *description)
+{
+    describe_function(function, description);
+    estimate_counts(function);
+    /* Before anything comes between a table's load and its jump. */
+    Reason reason = redirect_tables(function);
+    if (reason)
+        return reason;
+    look_up_labels(function);
+    count_edges(function, description);
+    record_targets(function, description);
+    /* Last, so that each check lands in front of the counters. */
+    check_threads(function, reasons);
+    function_place_new_blocks(function);
+    return REASON_NONE;
+}
+
+Reason optimize_function(Function *function, const ProfileModule *module,
+                         const ProfileFunction *profile)
+{
+    apply_profile(function, profile);
+    Reason reason = redirect_tables(function);
+    if (reason)
+        return reason;
+    patch_labels(function);
+    function_place_new_blocks(function);
+    skip_jumps(function);
+    order_hot_blocks(function);
+    align_loops(function, module->instructions_run / INSTRUCTIONS_PER_HOT_TURN);
+    return REASON_NONE;
+}

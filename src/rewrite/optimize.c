@@ -1,0 +1,153 @@
+/* optimize.c - copies the functions that ran, and orders them by their calls. */
+#include "code/lift.h"
+#include "flow/function_order.h"
+#include "passes/pipelines.h"
+#include "rewrite/copier.h"
+#include "rewrite/rewrite.h"
+
+typedef struct {
+    Copier copier;
+    const ProfileModule *module;
+    const ProfileFunction **profiles; /* by region number; NULL unless the function ran */
+    IndexVec moved;
+    uint32_t *node_of; /* by region number: the position in `moved` */
+    VEC(GraphEdge) calls;
+    AddressVec call_counts;
+    IndexVec call_offsets;
+} Optimizer;
+
+static Reason optimize(void *context, Function *function, Arena *kept)
+{
+    (void)kept;
+    const Optimizer *optimizer = context;
+    const ProfileFunction *profile = optimizer->profiles[region_number(function->program, function->entry)];
+    if (region_hash(function->program, function->entry, function->decoder) != profile->hash)
+        return REASON_PROFILE_MISMATCH;
+    return optimize_function(function, optimizer->module, profile);
+}
+
+static IndexVec match_functions(Optimizer *optimizer, RewriteSummary *summary)
+{
+    Copier *copier = &optimizer->copier;
+    IndexVec ran = {0};
+    VEC_EACH (profile, &optimizer->module->functions) {
+        const Region *entry = program_entry_at(&copier->program, profile->address);
+        if (profile->reason) {
+            summary->left_alone[reason_from_name(profile->reason)]++;
+        } else if (profile->instructions_run && !entry) {
+            summary->left_alone[REASON_PROFILE_MISMATCH]++;
+        } else if (profile->instructions_run) {
+            optimizer->profiles[region_number(&copier->program, entry)] = profile;
+            vec_push(&copier->arena, &ran, region_number(&copier->program, entry));
+        }
+    }
+    return ran;
+}
+
+/* The table of a function that stays may lead into the bytes that a patch would cover. */
+static void find_other_tables(Optimizer *optimizer)
+{
+    Copier *copier = &optimizer->copier;
+    const Program *program = &copier->program;
+    bool *jumps = arena_array(&copier->arena, bool, program->regions.count);
+    VEC_EACH (region, &program->regions)
+        jumps[region->family] |= region->has_indirect_jump;
+    IndexVec others = {0};
+    VEC_EACH (number, &program->functions)
+        if (!optimizer->profiles[*number] && jumps[program->regions.items[*number].family])
+            vec_push(&copier->arena, &others, *number);
+    copier_copy(copier, &others, NULL, NULL);
+}
+
+static void add_call(Optimizer *optimizer, uint32_t caller, uint64_t callee, uint64_t count)
+{
+    Copier *copier = &optimizer->copier;
+    const Region *entry = count ? program_entry_at(&copier->program, callee) : NULL;
+    uint32_t node = entry ? optimizer->node_of[region_number(&copier->program, entry)] : NO_INDEX;
+    if (node == NO_INDEX || node == caller)
+        return;
+    vec_push(&copier->arena, &optimizer->calls, (GraphEdge){caller, node});
+    vec_push(&copier->arena, &optimizer->call_counts, count);
+    vec_push(&copier->arena, &optimizer->call_offsets,
+             copier->copies[optimizer->moved.items[caller]]->parts[PART_HOT].size / 2);
+}
+
+static IndexVec order_by_calls(Optimizer *optimizer)
+{
+    Copier *copier = &optimizer->copier;
+    uint32_t count = optimizer->moved.count;
+    uint32_t *sizes = arena_array(&copier->arena, uint32_t, count);
+    uint64_t *heat = arena_array(&copier->arena, uint64_t, count);
+    for (uint32_t node = 0; node < count; node++) {
+        const ProfileFunction *profile = optimizer->profiles[optimizer->moved.items[node]];
+        sizes[node] = copier->copies[optimizer->moved.items[node]]->parts[PART_HOT].size;
+        heat[node] = profile->calls;
+        VEC_EACH (block, &profile->blocks)
+            add_call(optimizer, node, block->callee, block->count);
+        VEC_EACH (target, &profile->targets)
+            add_call(optimizer, node, target->target, target->count);
+    }
+    WeightedGraph graph = {{count, optimizer->calls.count, optimizer->calls.items}, sizes, heat, optimizer->call_counts.items};
+    uint32_t *order = order_functions(graph, optimizer->call_offsets.items, &copier->arena);
+    for (uint32_t i = 0; i < count; i++)
+        order[i] = optimizer->moved.items[order[i]];
+    return (IndexVec){order, count, count};
+}
+
+static uint64_t taken_branches(const ProfileFunction *profile)
+{
+    uint64_t taken = 0;
+    for (uint32_t i = 0; i < profile->edges.count; i++) {
+        const ProfileEdge *edge = &profile->edges.items[i];
+        uint8_t end = profile->blocks.items[edge->from].end;
+        bool is_first = i == 0 || edge[-1].from != edge->from;
+        taken += is_first && (end == PROFILE_END_BRANCH || end == PROFILE_END_JUMP) ? edge->count : 0;
+    }
+    VEC_EACH (block, &profile->blocks)
+        taken += block->end == PROFILE_END_TAIL_CALL && block->callee && block->instruction_count ? block->count : 0;
+    return taken;
+}
+
+static void note_outcome(Optimizer *optimizer, uint32_t number, RewriteSummary *summary)
+{
+    Copier *copier = &optimizer->copier;
+    const ProfileFunction *profile = optimizer->profiles[number];
+    const Copy *copy = copier->copies[number];
+    uint64_t taken = taken_branches(profile);
+    summary->taken_branches_before += taken;
+    summary->taken_branches_after += copy ? copy->taken_branches : taken;
+    if (!copy) {
+        summary->left_alone[copier->reasons[number]]++;
+        return;
+    }
+    optimizer->node_of[number] = summary->moved_count++;
+    vec_push(&copier->arena, &optimizer->moved, number);
+    summary->instructions_moved += profile->instructions_run;
+    summary->original_bytes += profile->size;
+    summary->hot_bytes += copy->parts[PART_HOT].size;
+    summary->cold_bytes += copy->parts[PART_COLD].size;
+}
+
+bool optimize_module(const Module *module, const ProfileModule *profile, Overlay *overlay,
+                     RewriteSummary *summary, Error *err)
+{
+    Optimizer optimizer = {.module = profile};
+    Copier *copier = &optimizer.copier;
+    if (!copier_open(copier, module, err))
+        return false;
+    optimizer.profiles = arena_array(&copier->arena, const ProfileFunction *, copier->program.regions.count);
+    optimizer.node_of = arena_indexes(&copier->arena, copier->program.regions.count);
+    *summary = (RewriteSummary){.function_count = copier->program.functions.count,
+                                .instructions_measured = profile->instructions_run};
+
+    IndexVec ran = match_functions(&optimizer, summary);
+    copier_copy(copier, &ran, optimize, &optimizer);
+    find_other_tables(&optimizer);
+    VEC_EACH (number, &ran)
+        note_outcome(&optimizer, *number, summary);
+    IndexVec order = order_by_calls(&optimizer);
+    LinkInput input = copier_prepare_link(copier, &order);
+    bool ok = link_overlay(&input, overlay, err);
+    copier_close(copier);
+    return ok;
+}
