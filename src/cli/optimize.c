@@ -4,23 +4,18 @@
 #include "cli/training.h"
 #include "install/file.h"
 
-static bool has_unmeasured_functions(const ProfileModule *profile)
-{
-    VEC_EACH (function, &profile->functions)
-        if (function->reason)
-            return true;
-    return false;
-}
-
 static const ProfileModule *find_counts(const Module *module, const Profile *profile,
                                         const char *profile_path, Error *err)
 {
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(module, identity);
     const ProfileModule *counts = profile_find_module(profile, identity);
-    /* All that ran may be code that cannot move, as in a Go program. The summary then says so. */
-    if (counts && (counts->instructions_run || has_unmeasured_functions(counts)))
+    if (counts && counts->instructions_run)
         return counts;
+    /* Go code is never measured, so there may be nothing else. The summary then says so. */
+    static const ProfileModule nothing;
+    if (module->has_go_code && (counts || profile->modules.count == 0))
+        return &nothing;
     if (counts || profile->modules.count == 0)
         error_set(err, "%s: the profile is empty: none of its code ran", module->path);
     else

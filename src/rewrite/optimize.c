@@ -41,6 +41,9 @@ static IndexVec match_functions(Optimizer *optimizer, RewriteSummary *summary)
             vec_push(&copier->arena, &ran, region_number(&copier->program, entry));
         }
     }
+    if (optimizer->module->functions.count == 0)
+        VEC_EACH (number, &copier->program.functions)
+            summary->left_alone[copier->reasons[*number]] += copier->reasons[*number] != REASON_NONE;
     return ran;
 }
 
