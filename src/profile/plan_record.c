@@ -96,7 +96,7 @@ Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config)
     config->plan_bytes = out.size;
     config->block_bytes = plan_block_bytes(&plan);
     config->target_table = plan_table_start(&plan);
-    config->target_mask = starts ? starts - 1 : 0;
+    config->target_mask = starts ? (starts - 1) * TARGET_SLOT_WORDS : 0;
     return buffer_finish(&out, arena);
 }
 

@@ -36,6 +36,6 @@ typedef struct {
     uint64_t plan_bytes;
     uint64_t block_bytes;  /* one thread's counters and target table; a multiple of the page size */
     uint64_t target_table; /* the number that a counter at the table's start would have */
-    uint64_t target_mask;  /* entries at which a search of the table may start, less one */
+    uint64_t target_mask;  /* makes a hash the number of the word where a search starts */
 } RuntimeConfig;
 #endif

@@ -77,51 +77,66 @@ end hone_check_clone
 #define SLOT 24(%rsp) /* with two registers saved */
 #define TARGET 32(%rsp)
 
-/* Counts target %rcx in the slot at word %rax if that is its own or free, or else in the table.
- * A signal handler may take an entry at any moment, so taking one is a single instruction. */
-.macro count_target segment, lock
-    cmpq $0, \segment(, %rax, 8)
-    je .Lfree_slot\@
-    mov SLOT, %rax
-    shl $32, %rax
-    or %rax, %rcx
-    save rdx, rsi
-    movabs $0x9e3779b97f4a7c15, %rdx
-    imul %rcx, %rdx
-    shr $38, %rdx
-    and hone_config + CONFIG_TARGET_MASK(%rip), %rdx
-    add %rdx, %rdx
-    add hone_config + CONFIG_TARGET_TABLE(%rip), %rdx
-    add hone_state + STATE_FIRST_WORD(%rip), %rdx
-    mov $TARGET_PROBES, %esi
-.Lprobe\@:
-    mov \segment(, %rdx, 8), %rax
-    cmp %rax, %rcx
+/* If the slot or entry at word %rax holds the key %rcx, counts it and returns. */
+.macro count_if_same segment, lock, registers:vararg
+    cmp \segment(, %rax, 8), %rcx
     jne .Lother\@
-    \lock incq \segment 8(, %rdx, 8)
-    return "ret $16", rsi, rdx, rcx, rax
+    \lock incq \segment 8(, %rax, 8)
+    return "ret $16", \registers
 .Lother\@:
-    test %rax, %rax
-    jz .Lfree_entry\@
-    add $2, %rdx
-    dec %esi
-    jnz .Lprobe\@
-    mov hone_state + STATE_FIRST_WORD(%rip), %rdx
-    lock orl $CAVEAT_TARGETS_LOST, \segment RECORD_CAVEATS_OFFSET - RECORD_HEADER_BYTES(, %rdx, 8)
-    return "ret $16", rsi, rdx, rcx, rax
-.Lfree_entry\@:
-    lock cmpxchg %rcx, \segment(, %rdx, 8)
-    jmp .Lprobe\@
-    .cfi_adjust_cfa_offset -16
-    .cfi_restore %rdx
-    .cfi_restore %rsi
-.Lfree_slot\@:
-    save rdx
+.endm
+
+/* Gives the slot or entry at word %rax the key %rcx if it is free: in one instruction, because a
+ * signal handler may want it too. Changes %rdx. */
+.macro take_if_free segment
+    cmpq $0, \segment(, %rax, 8)
+    jne .Ltaken\@
     mov %rax, %rdx
     xor %eax, %eax
     lock cmpxchg %rcx, \segment(, %rdx, 8)
-    restore rdx
-    jmp .Lfind_slot
+    mov %rdx, %rax
+.Ltaken\@:
+.endm
+
+/* Counts the key %rcx in the slot at word %rax if that is its own or free, or else in the table.
+ * The two likeliest places are tried before any more registers are saved. */
+.macro count_target segment, lock
+    count_if_same \segment, \lock, rcx, rax
+    mov SLOT, %rax
+    shl $32, %rax
+    or %rax, %rcx
+    mov %rcx, %rax
+    imul .Lgolden_ratio(%rip), %rax
+    shr $34, %rax
+    and hone_config + CONFIG_TARGET_MASK(%rip), %rax
+    add hone_state + STATE_TABLE_WORD(%rip), %rax
+    count_if_same \segment, \lock, rcx, rax
+
+    .cfi_remember_state
+    save rdx, rsi, rdi
+    mov %rax, %rsi
+    mov %rcx, %rdi
+    mov 24 + SLOT, %rax
+    add hone_state + STATE_FIRST_WORD(%rip), %rax
+    mov %ecx, %ecx
+    bts $TARGET_KEY_BIT, %rcx
+    take_if_free \segment
+    count_if_same \segment, \lock, rdi, rsi, rdx, rcx, rax
+
+    mov %rsi, %rax
+    mov %rdi, %rcx
+    mov $TARGET_PROBES, %esi
+.Lprobe\@:
+    take_if_free \segment
+    count_if_same \segment, \lock, rdi, rsi, rdx, rcx, rax
+    add $2, %rax
+    dec %esi
+    jnz .Lprobe\@
+    mov hone_state + STATE_FIRST_WORD(%rip), %rax
+    lock orl $CAVEAT_TARGETS_LOST, \segment RECORD_CAVEATS_OFFSET - RECORD_HEADER_BYTES(, %rax, 8)
+    restore rdi, rsi, rdx, rcx, rax
+    ret $16
+    .cfi_restore_state
 .endm
 
 routine hone_record_target
@@ -131,24 +146,17 @@ routine hone_record_target
     cmp hone_config + CONFIG_MODULE_END(%rip), %rcx
     cmovae .Loutside(%rip), %ecx
     bts $TARGET_KEY_BIT, %rcx
-.Lfind_slot:
     mov SLOT, %rax
     add hone_state + STATE_FIRST_WORD(%rip), %rax
-    js 2f
-    cmp %gs:(, %rax, 8), %rcx
-    jne 1f
-    incq %gs:8(, %rax, 8)
-    return "ret $16", rcx, rax
-1:  count_target %gs:
-2:  cmp (, %rax, 8), %rcx /* scaling drops the top bit */
-    jne 3f
-    lock incq 8(, %rax, 8)
-    return "ret $16", rcx, rax
-3:  count_target , lock
+    js 1f
+    count_target %gs:
+1:  count_target , lock /* scaling drops the top bit of a word's number */
 end hone_record_target
 
     .section .rodata
-    .balign 4
+    .balign 8
+.Lgolden_ratio:
+    .quad 0x9e3779b97f4a7c15
 .Loutside:
     .long TARGET_OUTSIDE
 

@@ -24,9 +24,9 @@
 #define STATE_MARK 0
 #define STATE_ORIGIN 8
 #define STATE_FIRST_WORD 16
-#define STATE_ATOMIC_READY 24
+#define STATE_TABLE_WORD 24
+#define STATE_ATOMIC_READY 32
 #define CONFIG_MODULE_END 8
-#define CONFIG_TARGET_TABLE 80
 #define CONFIG_TARGET_MASK 88
 #define CONFIG_BYTES 96
 
@@ -89,6 +89,7 @@ typedef struct {
     uint64_t mark;       /* GS offset of its mark; zero until %fs:0 and the mark can be read */
     uintptr_t origin;    /* where its address 0 lies */
     uint64_t first_word; /* counter 0's GS offset / 8, or its address / 8 with the top bit set */
+    uint64_t table_word; /* the same for the target table */
     const bool *atomic_ready;
     Process *process;
     Account *account;
@@ -101,7 +102,7 @@ _Static_assert(offsetof(State, mark) == STATE_MARK && offsetof(State, origin) ==
                    offsetof(State, first_word) == STATE_FIRST_WORD &&
                    offsetof(State, atomic_ready) == STATE_ATOMIC_READY &&
                    offsetof(RuntimeConfig, module_end) == CONFIG_MODULE_END &&
-                   offsetof(RuntimeConfig, target_table) == CONFIG_TARGET_TABLE &&
+                   offsetof(State, table_word) == STATE_TABLE_WORD &&
                    offsetof(RuntimeConfig, target_mask) == CONFIG_TARGET_MASK &&
                    sizeof(RuntimeConfig) == CONFIG_BYTES,
                "entry.S knows these offsets");
