@@ -6,6 +6,6 @@ target_compile_options(hone_runtime PRIVATE
     -Os -fPIE -ffreestanding -mgeneral-regs-only -fasynchronous-unwind-tables -fvisibility=hidden
     -fno-stack-protector -fno-sanitize=all -fno-lto -U_FORTIFY_SOURCE)
 target_link_options(hone_runtime PRIVATE
-    -nostdlib -static -no-pie -fno-sanitize=all LINKER:-T,${layout},--build-id=none,--strip-debug)
+    -nostdlib -static -fno-sanitize=all LINKER:-T,${layout},--build-id=none,--strip-debug)
 set_target_properties(hone_runtime PROPERTIES LINK_DEPENDS ${layout})
 hone_embed(hone_runtime_image hone_runtime)

@@ -228,6 +228,39 @@ static void any_damage_is_refused_or_harmless(void **state)
     assert_true(refused > 100);
 }
 
+static const ProfileFunction *function_named(const ProfileModule *module, const char *name)
+{
+    const ProfileFunction *found = NULL;
+    VEC_EACH (function, &module->functions)
+        if (function->name && strcmp(function->name, name) == 0)
+            found = function;
+    expect(found, "%s", name);
+    return found;
+}
+
+/* Two runs of a main that calls through a pointer 1,000 times: `seldom` once in four, else `often`.
+ */
+static void a_profile_of_version_1_still_reads(void **state)
+{
+    (void)state;
+    specimen_run("cp \"$SOURCES\"/version-1.profile .");
+    Profile profile;
+    Error err;
+    expect(profile_read(&profile, "version-1.profile", &err), "%s", err.message);
+    const ProfileModule *module = profile.modules.items;
+    assert_true(module->runs == 2 && !module->cut_off);
+    assert_int_equal(module->instructions_run, 30126);
+    assert_int_equal(function_named(module, "never")->calls, 0);
+
+    const ProfileFunction *often = function_named(module, "often");
+    const ProfileFunction *caller = function_named(module, "main");
+    assert_true(often->calls == 1500 && function_named(module, "seldom")->calls == 500);
+    assert_int_equal(caller->targets.count, 2);
+    assert_int_equal(caller->targets.items[0].target, often->address);
+    assert_int_equal(caller->targets.items[0].count, 1500);
+    profile_free(&profile);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -237,6 +270,7 @@ int main(void)
         cmocka_unit_test(of_two_different_graphs_the_busier_stands),
         cmocka_unit_test(damage_is_named),
         cmocka_unit_test(any_damage_is_refused_or_harmless),
+        cmocka_unit_test(a_profile_of_version_1_still_reads),
     };
     return cmocka_run_group_tests(tests, specimens_enter, specimens_leave);
 }
