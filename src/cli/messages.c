@@ -47,8 +47,8 @@ static void show_left_alone(const RewriteSummary *summary, Arena *arena)
     const char *label = "left alone";
     for (Reason reason = 0; reason < REASON_COUNT; reason++)
         if (summary->left_alone[reason]) {
-            fprintf(stderr, "  %-15s %s that %s%s\n", label, counted(arena, summary->left_alone[reason], "function"),
-                    summary->left_alone[reason] > 1 ? "each " : "", reason_text(reason));
+            fprintf(stderr, "  %-15s %s: %s %s\n", label, counted(arena, summary->left_alone[reason], "function"),
+                    summary->left_alone[reason] > 1 ? "each" : "it", reason_text(reason));
             label = "";
         }
     if (*label)

@@ -176,6 +176,7 @@ static void end_with_call(GraphBuilder *builder, BlockId id, const Region *regio
         block->end = END_INDIRECT_CALL;
     }
 
+    may_return |= map_get(&builder->returns, next) != NO_INDEX;
     if (may_return && !only_padding_follows(builder, region, next))
         add_fall_through(builder, id, next);
     else
@@ -310,11 +311,12 @@ static uint64_t decode_run(GraphBuilder *builder, const Region *region, uint64_t
     FrameCursor cursor = cursor_at(function, part_for(builder, region), start);
     Bytes code = module_bytes_at(function->program->module, start);
     size_t size = MIN(code.size, region->end - start), offset = 0;
+    bool may_be_data = !region->unwind || map_get(&builder->returns, start) != NO_INDEX;
     builder->decoded.count = 0;
     for (bool more = !builder->reason; more;) {
         const uint8_t *bytes = code.data + offset;
         const Shape *shape = decode(function->decoder, bytes, size - offset);
-        if (!shape || (shape->implausible && !region->unwind)) {
+        if (!shape || (shape->implausible && may_be_data)) {
             fail(builder, REASON_UNDECODABLE);
             break;
         }

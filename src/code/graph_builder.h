@@ -28,6 +28,7 @@ typedef struct {
     VEC(Part) parts;
     IndexMap part_numbers; /* by region number */
     IndexMap leaders;      /* places that only a table leads to */
+    IndexMap returns;      /* places after calls that never return, where the compiler thought so */
     IndexMap block_numbers;
     InstructionVec decoded;
     uint32_t instruction_total;

@@ -115,7 +115,7 @@ static AddressVec lookup_targets(const GraphBuilder *builder, const Block *block
         (function->has_unwind && !same_frame_size(row, &FRAME_AT_ENTRY)))
         return labels->all;
     AddressVec targets = {0};
-    VEC_EACH (label, &labels->unclaimed)
+    VEC_EACH (label, jump_target_is_indexed(block) ? &labels->all : &labels->unclaimed)
         if (frame_allows(builder, row, *label))
             vec_push(function->arena, &targets, *label);
     return targets;

@@ -323,13 +323,25 @@ bool find_jump_table(const GraphBuilder *builder, Search *search, BlockId block,
     return count && (reuse_entries(jump, known, count) || read_entries(&finder, count));
 }
 
+/* The jump itself if it reads memory; NULL if the target comes from another block. */
+static const Shape *target_definition(const Block *block)
+{
+    const Shape *jump = block_last(block)->shape;
+    if (jump->operands[0].kind != OPERAND_REGISTER)
+        return jump;
+    uint32_t position = definition_of(block, block->instruction_count - 1, jump->operands[0].reg);
+    return position == NO_INDEX ? NULL : block->instructions[position].shape;
+}
+
 bool jump_target_is_computed(const Block *block)
 {
-    Operand target = block_last(block)->shape->operands[0];
-    uint32_t position = target.kind == OPERAND_REGISTER
-                            ? definition_of(block, block->instruction_count - 1, target.reg)
-                            : NO_INDEX;
-    const Shape *shape = position == NO_INDEX ? NULL : block->instructions[position].shape;
+    const Shape *shape = target_definition(block);
     return shape && (shape->operation == OP_ADD || shape->operation == OP_SUBTRACT ||
                      (shape->operation == OP_LOAD_ADDRESS && shape->base != RIP));
+}
+
+bool jump_target_is_indexed(const Block *block)
+{
+    const Shape *shape = target_definition(block);
+    return shape && shape->has_memory_operand && shape->index != NO_REGISTER;
 }

@@ -12,6 +12,9 @@ bool find_jump_table(const GraphBuilder *builder, Search *search, BlockId block,
 /* Whether the jump's target is a sum, as no pointer to a function is. */
 bool jump_target_is_computed(const Block *block);
 
+/* Whether the jump's target is read from an array. */
+bool jump_target_is_indexed(const Block *block);
+
 /* Whether an instruction of this function, or of a fragment that may belong to it, starts there. */
 bool is_own_label(const GraphBuilder *builder, uint64_t address);
 

@@ -2,7 +2,7 @@
 
 #include "code/indirect_jumps.h"
 
-/* Each round finds the tables that the last round's tables lead to. */
+/* Each round finds what the last round's findings lead to. */
 enum { MAX_ROUNDS = 24 };
 
 static bool same_jumps(const JumpTargetsVec *built, const JumpTargetsVec *found)
@@ -76,6 +76,7 @@ static SortedBlock *sort_blocks(const Function *function)
 static void keep_original_order(Function *function)
 {
     const SortedBlock *sorted = sort_blocks(function);
+    function->order.count = function->cold_start = 0;
     for (uint32_t i = 0; i < function->blocks.count; i++) {
         vec_push(function->arena, &function->order, sorted[i].id);
         function->cold_start += !(sorted[i].key & OUT_OF_LINE);
@@ -88,17 +89,17 @@ static uint64_t block_end_address(const Block *block)
 }
 
 /* Compilers put a trap after a call that they do not expect back, and pad with no-ops. */
-static bool is_filler(const Function *function, AddressRange range)
+static uint64_t skip_filler(const Function *function, AddressRange range)
 {
     Bytes code = module_bytes_at(function->program->module, range.start);
-    size_t size = MIN(code.size, range.end - range.start);
-    for (size_t offset = 0; offset < size;) {
+    size_t size = MIN(code.size, range.end - range.start), offset = 0;
+    while (offset < size) {
         const Shape *shape = decode(function->decoder, code.data + offset, size - offset);
         if (!shape || !(shape_is_padding(shape) || shape->flow == FLOW_TRAP))
-            return false;
+            break;
         offset += shape->length;
     }
-    return true;
+    return range.start + offset;
 }
 
 typedef VEC(AddressRange) RangeVec;
@@ -120,22 +121,44 @@ static RangeVec reached_ranges(const Function *function)
     return ranges;
 }
 
+/* In a fragment that functions share, each reaches only its own part. */
+static void add_hole(const Function *function, const Region *region, AddressRange hole, AddressVec *holes)
+{
+    uint64_t code = hole.start < hole.end ? skip_filler(function, hole) : hole.end;
+    if (code < hole.end && (region->is_entry || !(program_marks(function->program, code) & MARK_TARGET) ||
+                            !family_has_other_entry(function->program, function->entry)))
+        vec_push(function->arena, holes, hole.start);
+}
+
 /* What no edge reaches is data, or code that is entered by some means that the copy would miss. A
- * gap with no symbol has no known end, so there only the holes count. */
-static bool has_unreached_bytes(const Function *function, const RangeVec *reached, const Region *region)
+ * gap with no symbol has no known end, so there only the holes between blocks count. */
+static void find_holes(const Function *function, const RangeVec *reached, const Region *region,
+                       AddressVec *holes)
 {
     uint32_t next = vec_count_below(reached, region->start);
     uint64_t covered = MAX(region->start, next ? reached->items[next - 1].end : 0);
     for (; next < reached->count && reached->items[next].start < region->end; next++) {
-        if (reached->items[next].start > covered &&
-            !is_filler(function, (AddressRange){covered, reached->items[next].start}))
-            return true;
+        add_hole(function, region, (AddressRange){covered, reached->items[next].start}, holes);
         covered = MAX(covered, reached->items[next].end);
     }
     const Symbol *symbol = module_function_at(function->program->module, region->start);
-    bool end_is_known = region->unwind || (symbol && symbol->size);
-    return end_is_known && covered < region->end &&
-           !is_filler(function, (AddressRange){covered, region->end});
+    if (region->unwind || (symbol && symbol->size))
+        add_hole(function, region, (AddressRange){covered, region->end}, holes);
+}
+
+/* A compiler that did not know that a call never returns left code behind it. */
+static bool expect_returns(GraphBuilder *builder, AddressVec *holes)
+{
+    const Function *function = builder->function;
+    bool changed = false;
+    addresses_sort_unique(holes);
+    VEC_EACH (block, &function->blocks)
+        if (block->end == END_CALL && addresses_contain(holes, block->resume) &&
+            map_get(&builder->returns, block->resume) == NO_INDEX) {
+            map_put(function->arena, &builder->returns, block->resume, 0);
+            changed = true;
+        }
+    return changed;
 }
 
 static bool is_dispatch_anchor(const Function *function, uint64_t address)
@@ -165,20 +188,21 @@ static bool has_foreign_label(const GraphBuilder *builder, const RangeVec *reach
     return false;
 }
 
-static Reason check_parts(const GraphBuilder *builder)
+static Reason check_parts(const GraphBuilder *builder, AddressVec *holes)
 {
     const Function *function = builder->function;
     RangeVec reached = reached_ranges(function);
+    bool label_is_taken = false;
     VEC_EACH (part, &builder->parts) {
         const Region *region = part->region;
         if (region->is_entry && region != function->entry) /* which answers for its own bytes */
             continue;
-        if (has_unreached_bytes(function, &reached, region))
-            return REASON_UNREACHED_BYTES;
-        if (has_foreign_label(builder, &reached, region))
-            return REASON_LABEL_TAKEN;
+        find_holes(function, &reached, region, holes);
+        label_is_taken |= has_foreign_label(builder, &reached, region);
     }
-    return REASON_NONE;
+    if (holes->count)
+        return REASON_UNREACHED_BYTES;
+    return label_is_taken ? REASON_LABEL_TAKEN : REASON_NONE;
 }
 
 Reason lift_function(const Program *program, const Region *entry, Decoder *decoder, Arena *arena,
@@ -186,11 +210,16 @@ Reason lift_function(const Program *program, const Region *entry, Decoder *decod
 {
     *function = (Function){.program = program, .entry = entry, .decoder = decoder, .arena = arena};
     GraphBuilder builder = {.function = function};
-    Reason reason = build_until_settled(&builder);
-    if (reason)
-        return reason;
-    keep_original_order(function);
-    return check_parts(&builder);
+    for (int round = 1;; round++) {
+        AddressVec holes = {0};
+        Reason reason = build_until_settled(&builder);
+        if (reason)
+            return reason;
+        keep_original_order(function);
+        reason = check_parts(&builder, &holes);
+        if (!holes.count || round == MAX_ROUNDS || !expect_returns(&builder, &holes))
+            return reason;
+    }
 }
 
 uint64_t region_hash(const Program *program, const Region *region, Decoder *decoder)

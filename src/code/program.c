@@ -35,6 +35,15 @@ Region *program_entry_at(const Program *program, uint64_t address)
     return region && region->start == address && region->is_entry ? region : NULL;
 }
 
+bool family_has_other_entry(const Program *program, const Region *entry)
+{
+    const Region *regions = program->regions.items;
+    for (uint32_t i = entry->family; i != NO_INDEX; i = regions[i].next_in_family)
+        if (regions[i].is_entry && &regions[i] != entry)
+            return true;
+    return false;
+}
+
 void program_free(Program *program)
 {
     for (size_t i = 0; i < MAX_WORKERS; i++)

@@ -1,5 +1,7 @@
 #include "code/references.h"
 
+#include <ctype.h>
+
 static void mark(Program *program, uint64_t address, uint8_t marks)
 {
     if (range_contains(program->span, address))
@@ -37,6 +39,15 @@ void mark_links(Program *program)
             mark(program, link->target, mark_for_link(program, link));
 }
 
+/* The last letters of a long string, with the zeros after them, look like a small address. */
+static bool ends_text(const uint8_t *word)
+{
+    for (const uint8_t *byte = word - sizeof(uint64_t); byte < word + 3; byte++)
+        if (!isprint(*byte) && !isspace(*byte))
+            return false;
+    return true;
+}
+
 static void scan_words(Program *program, uint64_t address, uint64_t size)
 {
     uint64_t first = align_up(address, sizeof(uint64_t));
@@ -45,7 +56,8 @@ static void scan_words(Program *program, uint64_t address, uint64_t size)
     for (size_t offset = 0; offset + sizeof(uint64_t) <= size; offset += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, data.data + offset, sizeof word);
-        mark(program, word, mark_for_number(program, word));
+        if (range_contains(program->span, word))
+            mark(program, word, offset && ends_text(data.data + offset) ? MARK_LOOKS_TAKEN : mark_for_number(program, word));
     }
 }
 

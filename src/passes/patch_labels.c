@@ -1,18 +1,10 @@
 #include "passes/passes.h"
 
-/* A copy's tables hold only on paths from its own entry, so no other function may be sent into it. */
-static bool shares_code(const Function *function)
-{
-    const Region *regions = function->program->regions.items;
-    for (uint32_t i = function->entry->family; i != NO_INDEX; i = regions[i].next_in_family)
-        if (regions[i].is_entry && &regions[i] != function->entry)
-            return true;
-    return false;
-}
-
 void patch_labels(Function *function)
 {
-    if (function->dispatches.count == function->tables.count || shares_code(function))
+    /* A copy's tables hold only on paths from its own entry, so no other function may come in. */
+    if (function->dispatches.count == function->tables.count ||
+        family_has_other_entry(function->program, function->entry))
         return;
     VEC_EACH (dispatch, &function->dispatches) {
         if (dispatch->table != NO_INDEX)
