@@ -49,7 +49,8 @@ bool arguments_parse(Arguments *arguments, char **argv, const char *allowed, boo
     while (argv[argc])
         argc++;
     *arguments = (Arguments){0};
-    for (int word = 1; (letter = getopt_long(argc, argv, "-:o:p:f:n:qh", options, NULL)) != -1; word = optind) {
+    for (int word = 1; (letter = getopt_long(argc, argv, "-:o:p:f:n:qh", options, NULL)) != -1;
+         word = optind) {
         if (letter == ':')
             return error_set(err, "%s needs a value", argv[word]);
         if (letter != OPERAND && letter != 'h' && !strchr(allowed, letter))

@@ -27,10 +27,11 @@ static bool run(const Arguments *arguments, Error *err)
 const Command EXPORT_COMMAND = {
     .name = "export",
     .usage = "  hone export [PROFILE] --format callgrind -o OUT\n",
-    .description = "Writes a profile in another tool's format. PROFILE is $HONE_PROFILE or hone.prof unless\n"
-                   "you name it.\n\n"
-                   "  -f, --format callgrind  counts for each instruction and call, for KCachegrind\n"
-                   "  -o, --output OUT        the file to write\n",
+    .description =
+        "Writes a profile in another tool's format. PROFILE is $HONE_PROFILE or hone.prof unless\n"
+        "you name it.\n\n"
+        "  -f, --format callgrind  counts for each instruction and call, for KCachegrind\n"
+        "  -o, --output OUT        the file to write\n",
     .options = "fo",
     .run = run,
 };

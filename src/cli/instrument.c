@@ -20,10 +20,11 @@ static bool run(const Arguments *arguments, Error *err)
 const Command INSTRUMENT_COMMAND = {
     .name = "instrument",
     .usage = "  hone instrument FILE -o OUT\n",
-    .description = "Writes a copy of a program or library that counts what it executes. Every run adds its\n"
-                   "counts to $HONE_PROFILE, or to hone.prof.\n\n"
-                   "  -o, --output OUT  the file to write\n"
-                   "  -q, --quiet       show no progress and no summary\n",
+    .description =
+        "Writes a copy of a program or library that counts what it executes. Every run adds its\n"
+        "counts to $HONE_PROFILE, or to hone.prof.\n\n"
+        "  -o, --output OUT  the file to write\n"
+        "  -q, --quiet       show no progress and no summary\n",
     .options = "oq",
     .run = run,
 };

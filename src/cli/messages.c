@@ -47,7 +47,8 @@ static void show_left_alone(const RewriteSummary *summary, Arena *arena)
     const char *label = "left alone";
     for (Reason reason = 0; reason < REASON_COUNT; reason++)
         if (summary->left_alone[reason]) {
-            fprintf(stderr, "  %-15s %s: %s %s\n", label, counted(arena, summary->left_alone[reason], "function"),
+            fprintf(stderr, "  %-15s %s: %s %s\n", label,
+                    counted(arena, summary->left_alone[reason], "function"),
                     summary->left_alone[reason] > 1 ? "each" : "it", reason_text(reason));
             label = "";
         }
@@ -81,9 +82,11 @@ void show_optimized(const char *output, const RewriteSummary *summary)
     say("wrote %s", output);
     fprintf(stderr, "  %-15s %.1f%% of the measured execution, in %s of %s\n", "moved",
             percent(summary->instructions_moved, summary->instructions_measured),
-            grouped(&arena, summary->moved_count), counted(&arena, summary->function_count, "function"));
-    fprintf(stderr, "  %-15s %s before, %s after (%+.1f%%)\n", "taken branches", grouped(&arena, before),
-            grouped(&arena, after), percent(after, before) - percent(before, before));
+            grouped(&arena, summary->moved_count),
+            counted(&arena, summary->function_count, "function"));
+    fprintf(stderr, "  %-15s %s before, %s after (%+.1f%%)\n", "taken branches",
+            grouped(&arena, before), grouped(&arena, after),
+            percent(after, before) - percent(before, before));
     fprintf(stderr, "  %-15s %s, from functions that took %s\n", "hot code",
             counted(&arena, summary->hot_bytes, "byte"), grouped(&arena, summary->original_bytes));
     show_left_alone(summary, &arena);

@@ -19,8 +19,8 @@ static const ProfileModule *find_counts(const Module *module, const Profile *pro
     if (counts || profile->modules.count == 0)
         error_set(err, "%s: the profile is empty: none of its code ran", module->path);
     else
-        error_set(err, "%s: a profile of another binary, %s; it has no counts for this %s", profile_path,
-                  profile->modules.items[0].path, module->path);
+        error_set(err, "%s: a profile of another binary, %s; it has no counts for this %s",
+                  profile_path, profile->modules.items[0].path, module->path);
     return NULL;
 }
 
@@ -65,7 +65,8 @@ static bool run(const Arguments *arguments, Error *err)
     if (!check_output(arguments->output, arguments->profile, err))
         return false;
     Arena arena = {0};
-    const char *path = arguments->file ? arguments->file : find_program(&arena, arguments->command[0], err);
+    const char *path =
+        arguments->file ? arguments->file : find_program(&arena, arguments->command[0], err);
     bool ok = path && optimize_file(arguments, path, err);
     arena_free(&arena);
     return ok;
@@ -75,12 +76,13 @@ const Command OPTIMIZE_COMMAND = {
     .name = "optimize",
     .usage = "  hone optimize [FILE] -o OUT -- COMMAND...\n"
              "  hone optimize FILE -p PROFILE -o OUT\n",
-    .description = "Writes a faster copy of a program or library. It learns what is hot by running COMMAND\n"
-                   "once, or from a profile. COMMAND starts FILE, or loads it if it is a library. FILE is\n"
-                   "COMMAND's own executable unless you name it.\n\n"
-                   "  -o, --output OUT       the file to write\n"
-                   "  -p, --profile PROFILE  counts from a file that 'hone instrument' wrote\n"
-                   "  -q, --quiet            show no progress and no summary\n",
+    .description =
+        "Writes a faster copy of a program or library. It learns what is hot by running COMMAND\n"
+        "once, or from a profile. COMMAND starts FILE, or loads it if it is a library. FILE is\n"
+        "COMMAND's own executable unless you name it.\n\n"
+        "  -o, --output OUT       the file to write\n"
+        "  -p, --profile PROFILE  counts from a file that 'hone instrument' wrote\n"
+        "  -q, --quiet            show no progress and no summary\n",
     .options = "opq",
     .takes_command = true,
     .run = run,

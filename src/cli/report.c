@@ -11,7 +11,8 @@ static bool parse_top(const char *text, uint32_t *top, Error *err)
     char *end;
     unsigned long long number = strtoull(text, &end, 10);
     *top = (uint32_t)MIN(number, UINT32_MAX);
-    return (isdigit((unsigned char)*text) && !*end) || error_set(err, "--top needs a number, not '%s'", text);
+    return (isdigit((unsigned char)*text) && !*end) ||
+           error_set(err, "--top needs a number, not '%s'", text);
 }
 
 static bool run(const Arguments *arguments, Error *err)
@@ -32,10 +33,11 @@ static bool run(const Arguments *arguments, Error *err)
 const Command REPORT_COMMAND = {
     .name = "report",
     .usage = "  hone report [PROFILE] [--json]\n",
-    .description = "Shows each module's hottest functions, and those that were left in place, with the\n"
-                   "reasons. PROFILE is $HONE_PROFILE or hone.prof unless you name it.\n\n"
-                   "  -n, --top N  how many hot functions to show (20)\n"
-                   "      --json   list every function, as JSON\n",
+    .description =
+        "Shows each module's hottest functions, and those that were left in place, with the\n"
+        "reasons. PROFILE is $HONE_PROFILE or hone.prof unless you name it.\n\n"
+        "  -n, --top N  how many hot functions to show (20)\n"
+        "      --json   list every function, as JSON\n",
     .options = "nj",
     .run = run,
 };

@@ -15,7 +15,9 @@ const char *temporary_folder_create(Arena *arena, Error *err)
 {
     const char *named = getenv("TMPDIR"), *parent = named && *named ? named : P_tmpdir;
     char absolute[PATH_MAX];
-    const char *folder = realpath(parent, absolute) ? mkdtemp(arena_printf(arena, "%s/hone-XXXXXX", absolute)) : NULL;
+    const char *folder = realpath(parent, absolute)
+                             ? mkdtemp(arena_printf(arena, "%s/hone-XXXXXX", absolute))
+                             : NULL;
     if (!folder)
         error_from_errno(err, "cannot make a temporary folder in %s", parent);
     return folder;
@@ -34,7 +36,8 @@ void temporary_folder_remove(const char *folder)
 }
 
 /* A directory that cannot be listed stays empty. */
-static bool mirror(Arena *arena, const char *root, const char *directory, const char *left_out, Error *err)
+static bool mirror(Arena *arena, const char *root, const char *directory, const char *left_out,
+                   Error *err)
 {
     const char *shadow = arena_printf(arena, "%s%s", root, directory);
     if (mkdir(shadow, S_IRWXU) != 0)
@@ -44,7 +47,8 @@ static bool mirror(Arena *arena, const char *root, const char *directory, const 
     for (const struct dirent *entry; ok && listing && (entry = readdir(listing));) {
         const char *name = entry->d_name;
         if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && strcmp(name, left_out) != 0 &&
-            symlink(arena_printf(arena, "%s/%s", directory, name), arena_printf(arena, "%s/%s", shadow, name)) != 0)
+            symlink(arena_printf(arena, "%s/%s", directory, name),
+                    arena_printf(arena, "%s/%s", shadow, name)) != 0)
             ok = error_from_errno(err, "%s/%s", shadow, name);
     }
     if (listing)

@@ -49,7 +49,8 @@ static bool redirect_library(Training *training, const char *copy, Error *err)
     AuditConfig config = {AUDIT_MARKER, original.st_dev, original.st_ino, ""};
     snprintf(config.copy, sizeof config.copy, "%s", copy);
     uint8_t *image = arena_copy(&training->arena, hone_audit_module, hone_audit_module_size, 1);
-    memcpy(memmem(image, hone_audit_module_size, config.marker, sizeof config.marker), &config, sizeof config);
+    memcpy(memmem(image, hone_audit_module_size, config.marker, sizeof config.marker), &config,
+           sizeof config);
 
     const char *path = arena_printf(&training->arena, "%s/audit.so", training->folder);
     const char *others = getenv("LD_AUDIT");
@@ -109,7 +110,8 @@ static bool run_command(Training *training, const char *program, Error *err)
         say("%s was ended by signal %d (%s); going on with what it did", training->command[0],
             WTERMSIG(status), strsignal(WTERMSIG(status)));
     else if (WEXITSTATUS(status))
-        say("%s exited with status %d; going on with what it did", training->command[0], WEXITSTATUS(status));
+        say("%s exited with status %d; going on with what it did", training->command[0],
+            WEXITSTATUS(status));
     return true;
 }
 
@@ -117,7 +119,8 @@ static bool interrupted(void)
 {
     sigset_t pending;
     sigpending(&pending);
-    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) || sigismember(&pending, SIGHUP);
+    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
+           sigismember(&pending, SIGHUP);
 }
 
 static bool train_in_folder(Training *training, Profile *profile, Error *err)
@@ -144,9 +147,11 @@ static bool check_program(const Training *training, Error *err)
     if (access(training->program, X_OK) != 0)
         return error_from_errno(err, "cannot start %s", training->program);
     /* Some libraries can also be started; those have a name for the loader. */
-    if (module->is_library || module_dynamic_tag(module, DT_SONAME) || is_same_file(training->program, module->path))
+    if (module->is_library || module_dynamic_tag(module, DT_SONAME) ||
+        is_same_file(training->program, module->path))
         return true;
-    return error_set(err, "the command must start %s itself, but it starts %s", module->path, training->program);
+    return error_set(err, "the command must start %s itself, but it starts %s", module->path,
+                     training->program);
 }
 
 bool train(const Module *module, char **command, Profile *profile, Error *err)

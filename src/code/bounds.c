@@ -38,9 +38,9 @@ static bool same_place(Value a, Value b)
     const Shape *x = a.memory->shape, *y = b.memory->shape;
     return x->base == y->base && x->index == y->index && x->scale == y->scale &&
            x->segment == y->segment &&
-           (x->base == RIP ? a.memory->target == b.memory->target
-                           : shape_displacement(x, a.memory->bytes) ==
-                                 shape_displacement(y, b.memory->bytes));
+           (x->base == RIP
+                ? a.memory->target == b.memory->target
+                : shape_displacement(x, a.memory->bytes) == shape_displacement(y, b.memory->bytes));
 }
 
 static bool changes(const Instruction *instruction, Value value)
@@ -61,7 +61,8 @@ static bool copies_into(const Instruction *instruction, Value value)
     return (shape->operation == OP_MOVE || shape->operation == OP_ZERO_EXTEND) &&
            same_place(value_of(instruction, 0), value) &&
            shape->operands[0].size >= MIN(value.size, HALF_WORD) &&
-           (shape->operands[1].kind == OPERAND_REGISTER || shape->operands[1].kind == OPERAND_MEMORY);
+           (shape->operands[1].kind == OPERAND_REGISTER ||
+            shape->operands[1].kind == OPERAND_MEMORY);
 }
 
 static Value source_of_copy(const Instruction *instruction, Value value)
@@ -129,7 +130,8 @@ static bool step(Path *path, const Instruction *instruction, Bound *answer)
         note_comparison(path, instruction);
 
     *answer = (Bound){path->limit, true};
-    return path->limit && path->limit <= LARGEST_USEFUL && same_place(path->compared, path->index) &&
+    return path->limit && path->limit <= LARGEST_USEFUL &&
+           same_place(path->compared, path->index) &&
            path->compared.size >= MIN(path->index.size, HALF_WORD);
 }
 
@@ -158,7 +160,8 @@ static Bound walk_back(Walk *walk, Point point, Path path)
 
     bound = UNBOUNDED;
     EACH_PREDECESSOR (predecessor, &walk->search->predecessors, point.block) {
-        Point end = {predecessor->from, function_block(function, predecessor->from)->instruction_count};
+        Point end = {predecessor->from,
+                     function_block(function, predecessor->from)->instruction_count};
         Bound other = walk_back(walk, end, cross_edge(function, path, predecessor));
         if (!other.count || (path.by_width.count && other.count > path.by_width.count))
             return path.by_width;

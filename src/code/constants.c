@@ -98,7 +98,8 @@ static bool step_over_call(Trace *trace, const Instruction *call, RegisterSet wa
     return !(wanted & CALLER_SAVED) || (callee && !callee->is_stub);
 }
 
-static bool step_for_register(Trace *trace, Point point, const Instruction *instruction, Register reg)
+static bool step_for_register(Trace *trace, Point point, const Instruction *instruction,
+                              Register reg)
 {
     const Shape *shape = instruction->shape;
     if (shape_is_call(shape))
@@ -106,7 +107,8 @@ static bool step_for_register(Trace *trace, Point point, const Instruction *inst
     if (!(shape->writes & REGISTER_BIT(reg)))
         return true;
 
-    bool sets_all = operand_is_register(shape->operands[0], HALF_WORD) && shape->operands[0].reg == reg;
+    bool sets_all =
+        operand_is_register(shape->operands[0], HALF_WORD) && shape->operands[0].reg == reg;
     if (sets_all && shape->operation == OP_CLEAR)
         found_value(trace, 0);
     else if (sets_all && shape->operation == OP_LOAD_ADDRESS && shape->base == RIP)

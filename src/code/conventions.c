@@ -5,7 +5,8 @@ enum { MAX_STEPS = 32, WORD = 8 };
 bool reads_flags_from(const Program *program, Decoder *decoder, uint64_t address, RegisterSet flags)
 {
     Bytes code = module_bytes_at(program->module, address);
-    for (int step = 0; step < MAX_STEPS && flags && range_contains(program->span, address); step++) {
+    for (int step = 0; step < MAX_STEPS && flags && range_contains(program->span, address);
+         step++) {
         const Shape *shape = decode(decoder, code.data, code.size);
         if (!shape)
             return false;
@@ -60,9 +61,10 @@ static bool follow_return_address(ReturnAddress *where, const Shape *shape, cons
 {
     Operand to = shape->operands[0], from = shape->operands[1];
     bool moves = shape->operation == OP_MOVE && operand_is_register(to, WORD);
-    bool copies = (shape->operation == OP_POP && to.kind == OPERAND_REGISTER && !where->above_rsp) ||
-                  (moves && names_return_slot(where, shape, bytes)) ||
-                  (moves && from.kind == OPERAND_REGISTER && where->copies & REGISTER_BIT(from.reg));
+    bool copies =
+        (shape->operation == OP_POP && to.kind == OPERAND_REGISTER && !where->above_rsp) ||
+        (moves && names_return_slot(where, shape, bytes)) ||
+        (moves && from.kind == OPERAND_REGISTER && where->copies & REGISTER_BIT(from.reg));
     where->copies = (where->copies & ~shape->writes) | (copies ? REGISTER_BIT(to.reg) : 0);
 
     if (shape->writes & REGISTER_BIT(RBP)) {
@@ -149,7 +151,8 @@ static void collect_incoming(Propagation *state, uint32_t number)
 }
 
 /* A region that ends with a call runs into the next one if that call returns. */
-static bool returns_past_last_call(const Program *program, const Region *caller, const Region *callee)
+static bool returns_past_last_call(const Program *program, const Region *caller,
+                                   const Region *callee)
 {
     if (caller->last_callee != callee->start || !callee->may_return || callee->is_stub)
         return false;
@@ -166,8 +169,8 @@ static void tell_sources(Propagation *state, uint32_t number)
         Region *source = &regions[incoming.source];
         bool changed = establish(&source->may_leave, target->may_leave);
         if (incoming.is_call) {
-            changed |=
-                establish(&source->may_return, returns_past_last_call(state->program, source, target));
+            changed |= establish(&source->may_return,
+                                 returns_past_last_call(state->program, source, target));
         } else {
             changed |= establish(&source->may_return, target->may_return);
             changed |= establish(&source->calls_outside, target->calls_outside);

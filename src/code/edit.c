@@ -1,6 +1,7 @@
 #include "code/edit.h"
 
-void snippet_add_reference(Snippet *snippet, Encoding encoding, Reference reference, uint64_t target)
+void snippet_add_reference(Snippet *snippet, Encoding encoding, Reference reference,
+                           uint64_t target)
 {
     Function *function = snippet->function;
     const uint8_t *bytes = arena_copy(function->arena, encoding.bytes, encoding.length, 1);

@@ -17,7 +17,8 @@ static inline Snippet snippet_at(Function *function, FrameState frame)
 }
 
 void snippet_add(Snippet *snippet, Encoding encoding);
-void snippet_add_reference(Snippet *snippet, Encoding encoding, Reference reference, uint64_t target);
+void snippet_add_reference(Snippet *snippet, Encoding encoding, Reference reference,
+                           uint64_t target);
 
 /* Step over the red zone and back, leaving the flags alone. */
 void snippet_skip_red_zone(Snippet *snippet);
@@ -43,7 +44,8 @@ FrameState block_frame_at(const Block *block, uint32_t position);
 void block_splice(Block *block, uint32_t position, uint32_t removed, const Snippet *snippet);
 
 /* A new, empty block with `edge_count` edges for the caller to aim. It is not yet in the order. */
-BlockId function_add_block(Function *function, const Block *like, BlockEnd end, uint32_t edge_count);
+BlockId function_add_block(Function *function, const Block *like, BlockEnd end,
+                           uint32_t edge_count);
 
 /* Puts a new, empty block on an edge. It is not yet in the order. */
 BlockId function_split_edge(Function *function, uint32_t edge);

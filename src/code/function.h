@@ -79,7 +79,7 @@ typedef struct {
     uint8_t alignment; /* in bytes, or 0 */
     bool is_landing_pad;
     bool is_transfer_point; /* the original code at `address` is to jump here */
-    bool may_leave; /* its last instruction may not come back, or come back twice */
+    bool may_leave;         /* its last instruction may not come back, or come back twice */
 } Block;
 
 typedef struct {

@@ -136,7 +136,8 @@ static void add_fall_through(GraphBuilder *builder, BlockId id, uint64_t next)
     add_edge(builder, id, block_for(builder, next, frame));
 }
 
-static bool only_padding_follows(const GraphBuilder *builder, const Region *region, uint64_t address)
+static bool only_padding_follows(const GraphBuilder *builder, const Region *region,
+                                 uint64_t address)
 {
     Bytes code = module_bytes_at(builder->function->program->module, address);
     size_t size = MIN(code.size, region->end - address), offset = 0;
@@ -162,7 +163,8 @@ static void end_with_call(GraphBuilder *builder, BlockId id, const Region *regio
     if (call->shape->flow == FLOW_CALL) {
         const Region *callee = program_region_at(program, call->target);
         const Region *entry = program_entry_at(program, call->target);
-        if (entry ? call->target == next && !entry->unwind : callee && callee->family == region->family)
+        if (entry ? call->target == next && !entry->unwind
+                  : callee && callee->family == region->family)
             fail(builder, REASON_CALLS_OWN_LABEL);
         if (entry && entry->uses_return_address)
             fail(builder, REASON_RETURN_ADDRESS_USED);
@@ -199,7 +201,8 @@ bool jumps_share_dispatch(const JumpTargets *a, const JumpTargets *b)
            same_addresses(&a->targets, &b->targets);
 }
 
-static BlockId dispatch_for(GraphBuilder *builder, const JumpTargets *jump, Instruction *instruction)
+static BlockId dispatch_for(GraphBuilder *builder, const JumpTargets *jump,
+                            Instruction *instruction)
 {
     Function *function = builder->function;
     /* A lookup holds the jump itself, so it is shared only by jumps through one register. */
@@ -269,8 +272,8 @@ static void end_block(GraphBuilder *builder, BlockId id, const Region *region, u
         break;
     default:
         block->may_leave = last->shape->flow != FLOW_NEXT;
-        if (last->shape->flow == FLOW_TRAP ||
-            (last->shape->operation == OP_BREAKPOINT && only_padding_follows(builder, region, next))) {
+        if (last->shape->flow == FLOW_TRAP || (last->shape->operation == OP_BREAKPOINT &&
+                                               only_padding_follows(builder, region, next))) {
             block->end = END_TRAP;
             block->resume = next;
         } else {
@@ -381,7 +384,8 @@ static void fill_dispatch(GraphBuilder *builder, BlockId id)
         return;
     }
     Block miss = {.address = block.address,
-                  .instructions = arena_copy(function->arena, block.instructions, 1, sizeof(Instruction)),
+                  .instructions =
+                      arena_copy(function->arena, block.instructions, 1, sizeof(Instruction)),
                   .instruction_count = 1,
                   .frame = block.frame,
                   .end = END_INDIRECT_TAIL};

@@ -124,7 +124,8 @@ static AddressVec lookup_targets(const GraphBuilder *builder, const Block *block
 static const JumpTargets *find_jump(const JumpTargetsVec *jumps, uint64_t address)
 {
     uint32_t index = vec_count_below(jumps, address);
-    return index < jumps->count && jumps->items[index].jump == address ? &jumps->items[index] : NULL;
+    return index < jumps->count && jumps->items[index].jump == address ? &jumps->items[index]
+                                                                       : NULL;
 }
 
 typedef VEC(Site) SiteVec;
@@ -161,7 +162,8 @@ static JumpTargetsVec find_tables(const GraphBuilder *builder, const SiteVec *si
     Search search = search_begin(function);
     JumpTargetsVec jumps = {0};
     for (uint32_t i = 0; i < sites->count; i++) {
-        const Instruction *instruction = block_last(function_block(function, sites->items[i].block));
+        const Instruction *instruction =
+            block_last(function_block(function, sites->items[i].block));
         JumpTargets jump = blank_jump(instruction);
         if (!may_have_table(sites, i, previous) ||
             !find_jump_table(builder, &search, sites->items[i].block, &jumps, &jump)) {
@@ -206,7 +208,8 @@ JumpTargetsVec resolve_indirect_jumps(const GraphBuilder *builder, const JumpTar
         has_labels = true;
         const Block *block = function_block(function, sites.items[i].block);
         add_targets(function->arena, &jumps.items[i], lookup_targets(builder, block, &labels));
-        if (jump_target_is_computed(block) && !labels.has_switch_table && !jumps.items[i].lost_table)
+        if (jump_target_is_computed(block) && !labels.has_switch_table &&
+            !jumps.items[i].lost_table)
             *reason = REASON_COMPUTED_JUMP;
     }
     return jumps;

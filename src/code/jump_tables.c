@@ -28,9 +28,9 @@ static bool is_isolated_fragment(const Program *program, const Region *region)
 static bool is_own_region(const GraphBuilder *builder, const Region *region)
 {
     const Function *function = builder->function;
-    return region && (region->family == function->entry->family ||
-                      builder_has_region(builder, region) ||
-                      is_isolated_fragment(function->program, region));
+    return region &&
+           (region->family == function->entry->family || builder_has_region(builder, region) ||
+            is_isolated_fragment(function->program, region));
 }
 
 bool is_own_label(const GraphBuilder *builder, uint64_t address)
@@ -179,7 +179,8 @@ static bool locate_table(Finder *finder, uint32_t position, Constant *base)
     Point point = {finder->id, position};
     if (!is_plain_address(shape) || (shape->scale != table->entry_size && shape->scale != 1))
         return false;
-    *base = (Constant){.is_known = !finder->builder->function->program->module->position_independent};
+    *base =
+        (Constant){.is_known = !finder->builder->function->program->module->position_independent};
     if (shape->base != NO_REGISTER)
         *base = search_constant(finder->search, point, shape->base);
     if (shape->scale != 1)

@@ -43,7 +43,8 @@ typedef struct {
 static int compare_blocks(const void *a, const void *b)
 {
     int by_key = compare_leading_address(a, b);
-    return by_key ? by_key : compare_numbers(((const SortedBlock *)a)->id, ((const SortedBlock *)b)->id);
+    return by_key ? by_key
+                  : compare_numbers(((const SortedBlock *)a)->id, ((const SortedBlock *)b)->id);
 }
 
 static const uint64_t OUT_OF_LINE = (uint64_t)1 << 63;
@@ -111,22 +112,26 @@ static RangeVec reached_ranges(const Function *function)
         const Block *block = function_block(function, *id);
         if (!block->instruction_count || !block_last(block)->origin)
             continue;
-        if (ranges.count && range_contains((AddressRange){vec_last(&ranges).start, vec_last(&ranges).end + 1},
-                                           block->address))
+        if (ranges.count &&
+            range_contains((AddressRange){vec_last(&ranges).start, vec_last(&ranges).end + 1},
+                           block->address))
             vec_last(&ranges).end = MAX(vec_last(&ranges).end, block_end_address(block));
         else
-            vec_push(function->arena, &ranges, (AddressRange){block->address, block_end_address(block)});
+            vec_push(function->arena, &ranges,
+                     (AddressRange){block->address, block_end_address(block)});
     }
     vec_sort(&ranges, compare_leading_address);
     return ranges;
 }
 
 /* In a fragment that functions share, each reaches only its own part. */
-static void add_hole(const Function *function, const Region *region, AddressRange hole, AddressVec *holes)
+static void add_hole(const Function *function, const Region *region, AddressRange hole,
+                     AddressVec *holes)
 {
     uint64_t code = hole.start < hole.end ? skip_filler(function, hole) : hole.end;
-    if (code < hole.end && (region->is_entry || !(program_marks(function->program, code) & MARK_TARGET) ||
-                            !family_has_other_entry(function->program, function->entry)))
+    if (code < hole.end &&
+        (region->is_entry || !(program_marks(function->program, code) & MARK_TARGET) ||
+         !family_has_other_entry(function->program, function->entry)))
         vec_push(function->arena, holes, hole.start);
 }
 
@@ -171,7 +176,8 @@ static bool is_dispatch_anchor(const Function *function, uint64_t address)
 
 /* An address inside the function that none of its jumps accounts for is there for someone else:
  * a second entry, a restartable sequence, a table of return addresses. */
-static bool has_foreign_label(const GraphBuilder *builder, const RangeVec *reached, const Region *region)
+static bool has_foreign_label(const GraphBuilder *builder, const RangeVec *reached,
+                              const Region *region)
 {
     const Function *function = builder->function;
     const Program *program = function->program;
@@ -182,7 +188,8 @@ static bool has_foreign_label(const GraphBuilder *builder, const RangeVec *reach
         uint64_t address = region->start + offset;
         uint32_t begun = vec_count_below(reached, address + 1);
         if (begun && address < reached->items[begun - 1].end &&
-            map_get(&builder->leaders, address) == NO_INDEX && !is_dispatch_anchor(function, address))
+            map_get(&builder->leaders, address) == NO_INDEX &&
+            !is_dispatch_anchor(function, address))
             return true;
     }
     return false;

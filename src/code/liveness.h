@@ -22,4 +22,5 @@ Liveness liveness_compute(const Function *function, LivenessKind kind);
 RegisterSet live_at_end(const Liveness *liveness, const Block *block);
 
 /* What is live before an instruction, given what is live after it. */
-RegisterSet live_before(const Liveness *liveness, const Instruction *instruction, RegisterSet after);
+RegisterSet live_before(const Liveness *liveness, const Instruction *instruction,
+                        RegisterSet after);

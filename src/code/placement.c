@@ -15,7 +15,8 @@ static void insert_after(Ring *ring, uint32_t before, uint32_t node)
     ring->next[node] = after;
     ring->previous[node] = before;
     ring->next[before] = ring->previous[after] = node;
-    ring->is_cold[node] = before == ring->hot_end || (before != ring->cold_end && ring->is_cold[before]);
+    ring->is_cold[node] =
+        before == ring->hot_end || (before != ring->cold_end && ring->is_cold[before]);
 }
 
 static Ring ring_from_order(Function *function)
@@ -54,12 +55,15 @@ static const Edge *fall_through_of(const Ring *ring, uint32_t from)
 static bool fits_behind_source(const Ring *ring, BlockId id, const Predecessor *source)
 {
     const Function *function = ring->function;
-    if (ring->next[source->from] == NO_INDEX || !can_fall_through(function_block(function, source->from)))
+    if (ring->next[source->from] == NO_INDEX ||
+        !can_fall_through(function_block(function, source->from)))
         return false;
     const Edge *displaced = fall_through_of(ring, source->from);
     const Block *block = function_block(function, id);
-    bool leads_to_follower = block->edge_count && block_edge(function, block, 0)->to == ring->next[source->from];
-    return !displaced || leads_to_follower || function->edges.items[source->edge].count > displaced->count;
+    bool leads_to_follower =
+        block->edge_count && block_edge(function, block, 0)->to == ring->next[source->from];
+    return !displaced || leads_to_follower ||
+           function->edges.items[source->edge].count > displaced->count;
 }
 
 static bool fits_before_target(const Ring *ring, const Block *block)

@@ -17,9 +17,9 @@ enum {
     MARK_AFTER_STOP = 1 << 1,  /* the first real instruction after a jump, return, trap or call */
     MARK_TARGET = 1 << 2,      /* control arrives by a jump, a return or an exception */
     MARK_CALLED = 1 << 3,
-    MARK_TAKEN = 1 << 4,     /* some code or data holds this address */
+    MARK_TAKEN = 1 << 4,       /* some code or data holds this address */
     MARK_LOOKS_TAKEN = 1 << 5, /* a number that is probably no address equals it */
-    MARK_READ = 1 << 6,      /* read as data, or named by a probe */
+    MARK_READ = 1 << 6,        /* read as data, or named by a probe */
     MARKS_THAT_PIN = MARK_TARGET | MARK_CALLED | MARK_TAKEN | MARK_LOOKS_TAKEN | MARK_READ,
 };
 
@@ -54,7 +54,7 @@ typedef struct {
     uint8_t reason;          /* why no function that takes in this region can move */
 
     bool is_entry, is_padding, is_stub;
-    bool is_jumped_to;  /* so the stack below the stack pointer may be in use at its start */
+    bool is_jumped_to; /* so the stack below the stack pointer may be in use at its start */
     bool has_indirect_jump, uses_gs;
     bool may_return;
     bool may_leave;     /* may also not return, or return twice */
@@ -66,8 +66,8 @@ typedef struct {
 typedef struct {
     const Module *module;
     UnwindTable unwind;
-    AddressRange span; /* all code */
-    uint8_t *marks;    /* one for each byte of the span */
+    AddressRange span;   /* all code */
+    uint8_t *marks;      /* one for each byte of the span */
     VEC(Region) regions; /* sorted, and disjoint */
     uint32_t *region_index;
     IndexVec functions;         /* the entry regions, without PLT stubs */

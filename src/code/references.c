@@ -57,7 +57,9 @@ static void scan_words(Program *program, uint64_t address, uint64_t size)
         uint64_t word;
         memcpy(&word, data.data + offset, sizeof word);
         if (range_contains(program->span, word))
-            mark(program, word, offset && ends_text(data.data + offset) ? MARK_LOOKS_TAKEN : mark_for_number(program, word));
+            mark(program, word,
+                 offset && ends_text(data.data + offset) ? MARK_LOOKS_TAKEN
+                                                         : mark_for_number(program, word));
     }
 }
 

@@ -208,8 +208,9 @@ static void decide_entry(void *context, uint32_t worker, uint32_t number)
     recognize_stub(program, region, &program->decoders[worker]);
     uint8_t marks = program_marks(program, region->start);
     bool is_referenced = marks & (MARK_TAKEN | MARK_LOOKS_TAKEN);
-    region->is_entry = region->is_stub || (marks & MARK_CALLED) ||
-                       ((region->is_entry || is_referenced) && starts_with_empty_frame(program, region));
+    region->is_entry =
+        region->is_stub || (marks & MARK_CALLED) ||
+        ((region->is_entry || is_referenced) && starts_with_empty_frame(program, region));
     region->is_jumped_to |= !region->unwind;
     if (marks & MARK_CALLED)
         region->uses_return_address =
@@ -308,8 +309,9 @@ static void join_linked_regions(Program *program, uint32_t number)
             continue;
         const Region *target = program_region_at(program, link->target);
         if (target && target->is_padding) /* which runs into whatever follows */
-            target = program_entry_at(program, target->end) ? NULL
-                                                            : program_region_at(program, target->end);
+            target = program_entry_at(program, target->end)
+                         ? NULL
+                         : program_region_at(program, target->end);
         /* What only looks like a jump in data seldom hits an instruction. */
         if (!target || target->is_stub ||
             (regions[number].reason == REASON_NOT_PROVED_CODE &&

@@ -107,7 +107,8 @@ static void note_flag_use(Sweep *sweep, const Shape *shape, uint64_t target)
 {
     bool jumps = shape->flow == FLOW_JUMP;
     if ((shape->reads & sweep->inherited_flags) ||
-        (jumps && reads_flags_from(sweep->program, sweep->decoder, target, sweep->inherited_flags))) {
+        (jumps &&
+         reads_flags_from(sweep->program, sweep->decoder, target, sweep->inherited_flags))) {
         if (!sweep->seen_call)
             sweep->region->takes_flags = true;
         else if (sweep->last_call != NO_INDEX)

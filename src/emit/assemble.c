@@ -66,17 +66,20 @@ static inline void set_frame(Writer *writer, FrameState frame)
     writer->frame = frame;
 }
 
-static void add_fixup(Writer *writer, uint32_t offset, FixupKind kind, PartKind part, uint64_t value)
+static void add_fixup(Writer *writer, uint32_t offset, FixupKind kind, PartKind part,
+                      uint64_t value)
 {
     Fixup fixup = {offset, (uint8_t)kind, (uint8_t)part};
-    memcpy(writer->out->bytes.data + offset, &value, kind == FIXUP_PART_64 ? WORD_BYTES : FIELD_BYTES);
+    memcpy(writer->out->bytes.data + offset, &value,
+           kind == FIXUP_PART_64 ? WORD_BYTES : FIELD_BYTES);
     write_bytes(&writer->out->fixups, &fixup, sizeof fixup);
 }
 
 static void check_reach(Writer *writer, uint64_t address)
 {
     AddressRange image = writer->function->program->module->image;
-    if (address - image.start + ADDRESS_SLACK > image.end - image.start + 2 * (uint64_t)ADDRESS_SLACK)
+    if (address - image.start + ADDRESS_SLACK >
+        image.end - image.start + 2 * (uint64_t)ADDRESS_SLACK)
         writer->reason = REASON_UNSUPPORTED_INSTRUCTION;
 }
 
@@ -102,12 +105,14 @@ static void note_reference(Writer *writer, const Instruction *instruction)
         branch_to_module(writer, target);
         break;
     case REFERENCE_TABLE:
-        add_fixup(writer, field, FIXUP_PART_DISTANCE, PART_TABLES, writer->table_offsets[target] - end);
+        add_fixup(writer, field, FIXUP_PART_DISTANCE, PART_TABLES,
+                  writer->table_offsets[target] - end);
         break;
     case REFERENCE_TABLE_SHIFT:
         add_fixup(writer, field, FIXUP_PART, PART_TABLES,
                   (uint64_t)shape_displacement(shape, instruction->bytes) +
-                      writer->table_offsets[target] - writer->function->tables.items[target].original);
+                      writer->table_offsets[target] -
+                      writer->function->tables.items[target].original);
         break;
     case REFERENCE_COUNTER:
         add_fixup(writer, field, FIXUP_COUNTER, 0, FIRST_COUNTER_OFFSET + WORD_BYTES * target);
@@ -148,7 +153,8 @@ static void write_jump(Writer *writer, const Block *block, const Jump *jump)
     int32_t distance = (int32_t)(target.offset - position(writer) - jump_size(block, jump));
     set_frame(writer, jump->frame);
     if (jump->kind == JUMP_COUNTED) {
-        write_counted_branch(writer, block_last(block), jump->is_short ? distance : SHORT_JUMP_BYTES);
+        write_counted_branch(writer, block_last(block),
+                             jump->is_short ? distance : SHORT_JUMP_BYTES);
         if (jump->is_short)
             return;
         write_encoding(writer, encode_jump(true, JUMP_BYTES));
@@ -247,8 +253,9 @@ static void note_labels(Writer *writer)
     const Function *function = writer->function;
     VEC_EACH (id, &function->order)
         if (function_block(function, *id)->is_transfer_point)
-            vec_push(writer->arena, &writer->copy->labels,
-                     (Twin){function_block(function, *id)->address, writer->plan.blocks[*id].place});
+            vec_push(
+                writer->arena, &writer->copy->labels,
+                (Twin){function_block(function, *id)->address, writer->plan.blocks[*id].place});
 }
 
 #define keep_vec(arena, vec)                                                                       \
@@ -275,7 +282,8 @@ Reason assemble_function(Assembler *assembler, const Function *function, Arena *
     *copy = (Copy){
         .entry = function->entry,
         .direct_entry = writer.plan.blocks[BLOCK_ENTRY].place,
-        .handlers = function->has_exception_table ? keep_handlers(&function->handlers, arena) : NULL,
+        .handlers =
+            function->has_exception_table ? keep_handlers(&function->handlers, arena) : NULL,
         .personality = function->personality,
         .has_unwind = function->has_unwind,
         .taken_branches = writer.plan.taken_branches,

@@ -2,7 +2,8 @@
 
 #include "x86/encode.h"
 
-/* Each round can push a few more jumps out of reach, so a contrived function could need thousands. */
+/* Each round can push a few more jumps out of reach, so a contrived function could need thousands.
+ */
 enum { MAX_ROUNDS = 32 };
 
 typedef struct {
@@ -14,7 +15,8 @@ typedef struct {
 uint32_t jump_size(const Block *block, const Jump *jump)
 {
     if (jump->kind == JUMP_COUNTED)
-        return block_last(block)->shape->length + (jump->is_short ? 0 : SHORT_JUMP_BYTES + JUMP_BYTES);
+        return block_last(block)->shape->length +
+               (jump->is_short ? 0 : SHORT_JUMP_BYTES + JUMP_BYTES);
     if (jump->is_short)
         return SHORT_JUMP_BYTES;
     return jump->kind == JUMP_IF ? BRANCH_BYTES : JUMP_BYTES;
@@ -135,14 +137,16 @@ static bool lengthen_jumps(Planner *planner, const IndexVec *part, bool all)
 
 BranchPlan plan_branches(const Function *function)
 {
-    Planner planner = {function,
-                       {.blocks = arena_array(function->arena, PlacedBlock, function->blocks.count)},
-                       arena_array(function->arena, bool, function->blocks.count)};
+    Planner planner = {
+        function,
+        {.blocks = arena_array(function->arena, PlacedBlock, function->blocks.count)},
+        arena_array(function->arena, bool, function->blocks.count)};
     measure_blocks(&planner);
     choose_written_blocks(&planner);
     for (IndexVec *part = planner.plan.parts; part < planner.plan.parts + CODE_PART_COUNT; part++) {
         for (uint32_t i = 0; i < part->count; i++)
-            plan_jumps(&planner, part->items[i], i + 1 < part->count ? part->items[i + 1] : NO_INDEX);
+            plan_jumps(&planner, part->items[i],
+                       i + 1 < part->count ? part->items[i + 1] : NO_INDEX);
         int round = 0;
         do
             assign_offsets(&planner, part);

@@ -22,7 +22,7 @@ typedef struct {
 } PlacedBlock;
 
 typedef struct {
-    PlacedBlock *blocks;            /* by BlockId */
+    PlacedBlock *blocks;             /* by BlockId */
     IndexVec parts[CODE_PART_COUNT]; /* the blocks that are written */
     uint64_t taken_branches;
 } BranchPlan;

@@ -4,7 +4,13 @@
 
 #include "code/function.h"
 
-typedef enum { PART_HOT, PART_COLD, PART_TABLES, PART_COUNT, CODE_PART_COUNT = PART_TABLES } PartKind;
+typedef enum {
+    PART_HOT,
+    PART_COLD,
+    PART_TABLES,
+    PART_COUNT,
+    CODE_PART_COUNT = PART_TABLES
+} PartKind;
 
 typedef struct {
     uint32_t offset;
@@ -19,8 +25,8 @@ typedef enum {
     FIXUP_PART_64,        /* likewise */
     FIXUP_COUNTER,        /* adds the offset of the copy's counters */
     FIXUP_COUNTER_NUMBER, /* adds the number of its first counter */
-    FIXUP_FUNCTION,       /* turns an offset into the image into a branch to that code or its copy */
-    FIXUP_RUNTIME,        /* turns a RuntimeRoutine into a branch to it */
+    FIXUP_FUNCTION, /* turns an offset into the image into a branch to that code or its copy */
+    FIXUP_RUNTIME,  /* turns a RuntimeRoutine into a branch to it */
 } FixupKind;
 
 typedef struct {

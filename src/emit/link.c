@@ -87,9 +87,11 @@ static uint64_t resolve(Linker *linker, const Copy *copy, const Fragment *fragme
     case FIXUP_COUNTER_NUMBER:
         return value + copy->first_counter;
     case FIXUP_FUNCTION:
-        return destination_of(linker, linker->program->module->image.start + value) - field - FIELD_BYTES;
+        return destination_of(linker, linker->program->module->image.start + value) - field -
+               FIELD_BYTES;
     case FIXUP_RUNTIME:
-        return linker->overlay->text.address + linker->runtime.routines[value] - field - FIELD_BYTES;
+        return linker->overlay->text.address + linker->runtime.routines[value] - field -
+               FIELD_BYTES;
     default:
         return value + copy->parts[fixup.part].address;
     }
@@ -98,10 +100,12 @@ static uint64_t resolve(Linker *linker, const Copy *copy, const Fragment *fragme
 static void write_fragment(Linker *linker, const Copy *copy, const Fragment *fragment, uint8_t *out)
 {
     memcpy(out, fragment->bytes, fragment->size);
-    for (const Fixup *fixup = fragment->fixups; fixup < fragment->fixups + fragment->fixup_count; fixup++) {
+    for (const Fixup *fixup = fragment->fixups; fixup < fragment->fixups + fragment->fixup_count;
+         fixup++) {
         uint8_t *field = out + fixup->offset;
         uint8_t width = fixup->kind == FIXUP_PART_64 ? WORD_BYTES : FIELD_BYTES;
-        uint64_t value = resolve(linker, copy, fragment, *fixup, (uint64_t)signed_field(field, width));
+        uint64_t value =
+            resolve(linker, copy, fragment, *fixup, (uint64_t)signed_field(field, width));
         memcpy(field, &value, width);
     }
 }
@@ -130,7 +134,8 @@ static void add_code(Linker *linker, const Copy *copy, PartKind part)
     const Fragment *fragment = &copy->parts[part];
     if (!fragment->size)
         return;
-    write_fragment(linker, copy, fragment, linker->text + (fragment->address - overlay->text.address));
+    write_fragment(linker, copy, fragment,
+                   linker->text + (fragment->address - overlay->text.address));
     const Symbol *symbol = module_function_at(linker->program->module, copy->entry->start);
     vec_push(&overlay->arena, &overlay->symbols,
              (OverlaySymbol){fragment->address, fragment->size, copy->entry->start,
@@ -150,7 +155,8 @@ static void add_runtime(Linker *linker)
     }
     VEC_EACH (frame, &linker->runtime.frames) {
         vec_push(&linker->scratch, &linker->frames, *frame);
-        vec_last(&linker->frames).range = (AddressRange){base + frame->range.start, base + frame->range.end};
+        vec_last(&linker->frames).range =
+            (AddressRange){base + frame->range.start, base + frame->range.end};
     }
 }
 
@@ -194,7 +200,8 @@ static void configure_runtime(Linker *linker, const Counting *counting)
     config.counter_site_count = linker->counter_site_count;
     config.text_bytes = linker->overlay->text.bytes.size;
     if (counting->fixed_path)
-        config.fixed_path = add_data(linker, counting->fixed_path, strlen(counting->fixed_path) + 1);
+        config.fixed_path =
+            add_data(linker, counting->fixed_path, strlen(counting->fixed_path) + 1);
     config.program_uses_gs = linker->program->uses_gs;
     memcpy(linker->text + linker->runtime.config, &config, sizeof config);
 }
@@ -202,7 +209,8 @@ static void configure_runtime(Linker *linker, const Counting *counting)
 static void add_patch(Overlay *overlay, uint64_t address, bool is_short, uint64_t target)
 {
     Patch patch = {address, is_short ? SHORT_JUMP_BYTES : JUMP_BYTES, {0}};
-    memcpy(patch.bytes, encode_jump(is_short, (int32_t)(target - address - patch.size)).bytes, patch.size);
+    memcpy(patch.bytes, encode_jump(is_short, (int32_t)(target - address - patch.size)).bytes,
+           patch.size);
     vec_push(&overlay->arena, &overlay->patches, patch);
 }
 
@@ -222,7 +230,8 @@ static bool check_span(const Module *module, uint64_t end, Error *err)
 {
     uint64_t start = module->image.start < MAX_SPAN ? 0 : module->image.start;
     return end - start <= MAX_SPAN ||
-           error_set(err, "%s: its code, its data and the new code do not fit in 2 GB", module->path);
+           error_set(err, "%s: its code, its data and the new code do not fit in 2 GB",
+                     module->path);
 }
 
 static bool link_copies(Linker *linker, Error *err)
@@ -239,7 +248,8 @@ static bool link_copies(Linker *linker, Error *err)
     linker->copy_of = arena_array(&linker->scratch, const Copy *, program->regions.count);
     for (uint32_t i = 0; i < input->copy_count; i++)
         linker->copy_of[region_number(program, input->copies[i]->entry)] = input->copies[i];
-    overlay->text.bytes.data = linker->text = arena_reserve(&overlay->arena, overlay->text.bytes.size, 1);
+    overlay->text.bytes.data = linker->text =
+        arena_reserve(&overlay->arena, overlay->text.bytes.size, 1);
     memset(linker->text, BREAKPOINT_BYTE, overlay->text.bytes.size);
     if (input->counting)
         add_runtime(linker);
@@ -249,9 +259,9 @@ static bool link_copies(Linker *linker, Error *err)
     add_patches(overlay, &input->redirects);
     overlay->data.bytes = buffer_finish(&linker->data, &overlay->arena);
     return overlay->text.bytes.size == 0 ||
-           frames_build(program->module, &program->unwind, linker->frames.items, linker->frames.count,
-                        overlay->data.address + overlay->data.bytes.size, &overlay->arena,
-                        &overlay->frames, err);
+           frames_build(program->module, &program->unwind, linker->frames.items,
+                        linker->frames.count, overlay->data.address + overlay->data.bytes.size,
+                        &overlay->arena, &overlay->frames, err);
 }
 
 bool link_overlay(const LinkInput *input, Overlay *overlay, Error *err)

@@ -30,11 +30,11 @@ typedef enum { OVERLAY_OPTIMIZED = 1, OVERLAY_INSTRUMENTED = 2 } OverlayPurpose;
 
 typedef struct {
     OverlayPurpose purpose;
-    AddressRange state; /* writable and zero at load; may be empty */
-    PlacedBytes text;   /* executable; may be empty */
-    PlacedBytes data;   /* read-only; may be empty */
-    FrameTables frames; /* read-only; all empty if the text is */
-    VEC(Patch) patches; /* sorted */
+    AddressRange state;         /* writable and zero at load; may be empty */
+    PlacedBytes text;           /* executable; may be empty */
+    PlacedBytes data;           /* read-only; may be empty */
+    FrameTables frames;         /* read-only; all empty if the text is */
+    VEC(Patch) patches;         /* sorted */
     VEC(OverlaySymbol) symbols; /* sorted */
     VEC(ProbeCopy) probes;      /* sorted by origin */
     Arena arena;

@@ -49,7 +49,8 @@ static AddressRange room_at(const Planner *planner, uint64_t origin)
     const Region *region = program_region_at(planner->program, origin);
     const Region *next = program_region_at(planner->program, region->end);
     uint64_t limit = MIN(next && next->is_padding ? next->end : region->end, origin + MAX_ROOM);
-    AddressRange room = {origin, end_of_straight_code(planner, origin, next_pin(planner, origin + 1, limit))};
+    AddressRange room = {
+        origin, end_of_straight_code(planner, origin, next_pin(planner, origin + 1, limit))};
 
     Bytes code = module_bytes_at(planner->program->module, origin);
     const Shape *first = decode(planner->decoder, code.data, code.size);
@@ -73,8 +74,11 @@ static void find_spare_bytes(Planner *planner)
     uint64_t claimed = 0;
     VEC_EACH (region, &planner->program->regions) {
         if (region->is_padding)
-            add_spare(planner, MAX(region->start, claimed), next_pin(planner, region->start, region->end));
-        for (; next < planner->redirects.count && planner->redirects.items[next].origin < region->end; next++) {
+            add_spare(planner, MAX(region->start, claimed),
+                      next_pin(planner, region->start, region->end));
+        for (;
+             next < planner->redirects.count && planner->redirects.items[next].origin < region->end;
+             next++) {
             claimed = planner->rooms[next].end;
             if (planner->redirects.items[next].jump)
                 add_spare(planner, planner->rooms[next].start + JUMP_BYTES, claimed);
@@ -122,13 +126,15 @@ RedirectVec plan_redirects(const Program *program, Copy *const *copies, uint32_t
         uint64_t origin = redirects.items[i].origin;
         bool is_contested = (i > 0 && redirects.items[i - 1].origin == origin) ||
                             (i + 1 < redirects.count && redirects.items[i + 1].origin == origin);
-        AddressRange room = is_contested ? (AddressRange){origin, origin} : room_at(&planner, origin);
+        AddressRange room =
+            is_contested ? (AddressRange){origin, origin} : room_at(&planner, origin);
         planner.rooms[i] = room;
         redirects.items[i].jump = room.start + JUMP_BYTES <= room.end ? room.start : 0;
     }
     find_spare_bytes(&planner);
     for (uint32_t i = 0; i < redirects.count; i++)
-        if (!redirects.items[i].jump && planner.rooms[i].start + SHORT_JUMP_BYTES <= planner.rooms[i].end)
+        if (!redirects.items[i].jump &&
+            planner.rooms[i].start + SHORT_JUMP_BYTES <= planner.rooms[i].end)
             find_island(&planner, &redirects.items[i], planner.rooms[i].start);
     return redirects;
 }

@@ -1,23 +1,27 @@
+/* align_loops.c - starts a cache line at each place that the program's hot loops keep jumping to:
+ * their heads, an interpreter's handlers, and the entries of the functions that they call. The
+ * processor then fetches the most after each taken branch. */
 #include "passes/passes.h"
 
-/* Code that falls into a loop runs through its padding, so the loop must turn a few times. */
-enum { LOOP_ALIGNMENT = 32, MIN_TURNS = 4 };
+/* Code that falls into a block runs through its padding, so most arrivals must be by a jump. */
+enum { CACHE_LINE_BYTES = 64, JUMPS_PER_FALL = 4 };
+
+static uint64_t falls_into(const Function *function, uint32_t position)
+{
+    const Block *before = function_block(function, function->order.items[position - 1]);
+    uint64_t count = 0;
+    EACH_SUCCESSOR (edge, function, before)
+        count += edge->to == function->order.items[position] ? edge->count : 0;
+    return count;
+}
 
 void align_loops(Function *function, uint64_t min_count)
 {
-    uint32_t *position = arena_indexes(function->arena, function->blocks.count);
-    uint64_t *turns = arena_array(function->arena, uint64_t, function->blocks.count);
     for (uint32_t i = 0; i < function->cold_start; i++) {
-        position[function->order.items[i]] = i;
-        EACH_SUCCESSOR (edge, function, function_block(function, function->order.items[i]))
-            if (position[edge->to] <= i)
-                turns[edge->to] += edge->count;
-    }
-    for (uint32_t i = 0; i < function->cold_start; i++) {
-        BlockId id = function->order.items[i];
-        Block *block = function_block(function, id);
-        uint64_t entries = block->count - MIN(block->count, turns[id]);
-        if (turns[id] > min_count && turns[id] / MIN_TURNS >= entries)
-            block->alignment = LOOP_ALIGNMENT;
+        Block *block = function_block(function, function->order.items[i]);
+        uint64_t falls = i ? MIN(falls_into(function, i), block->count) : 0;
+        uint64_t jumps = block->count - falls;
+        if (jumps > min_count && jumps / JUMPS_PER_FALL >= falls)
+            block->alignment = CACHE_LINE_BYTES;
     }
 }

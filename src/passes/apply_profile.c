@@ -24,13 +24,15 @@ static void index_profile(Matcher *matcher)
     for (uint32_t id = 0, edge = 0; id < profile->blocks.count; id++) {
         const ProfileBlock *block = &profile->blocks.items[id];
         uint64_t address = block->address;
-        for (uint32_t i = 0; i < block->instruction_count && block->count; address += block->lengths[i++])
+        for (uint32_t i = 0; i < block->instruction_count && block->count;
+             address += block->lengths[i++])
             if (i == 0 || map_get(&matcher->block_at, address) == NO_INDEX)
                 map_put(arena, &matcher->block_at, address, id);
         for (; edge < profile->edges.count && profile->edges.items[edge].from == id; edge++)
             if (block->end == PROFILE_END_DISPATCH && profile->edges.items[edge].count)
                 map_put(arena, &matcher->dispatched,
-                        dispatch_key(matcher, id, profile->blocks.items[profile->edges.items[edge].to].address),
+                        dispatch_key(matcher, id,
+                                     profile->blocks.items[profile->edges.items[edge].to].address),
                         edge);
         matcher->first_edge[id + 1] = edge;
     }
@@ -72,7 +74,8 @@ static void count_block(Matcher *matcher, Block *block)
     bool same_end = end_of(&profile->blocks.items[id]) == last->origin + last->shape->length &&
                     matcher->first_edge[id + 1] - matcher->first_edge[id] == block->edge_count;
     for (uint32_t i = 0; i < block->edge_count; i++)
-        block_edge(function, block, i)->count = same_end ? edges[i].count : block->count / block->edge_count;
+        block_edge(function, block, i)->count =
+            same_end ? edges[i].count : block->count / block->edge_count;
     if (same_end && block->end == END_INDIRECT_JUMP) {
         Block *dispatch = function_block(function, block_edge(function, block, 0)->to);
         if (dispatch->count == 0)

@@ -1,5 +1,5 @@
-/* check_threads.c - a new thread or process can first reach a copy through its entry's patch, out of
- * a call to code that does not count, or out of a system call. */
+/* check_threads.c - a new thread or process can first reach a copy through its entry's patch, out
+ * of a call to code that does not count, or out of a system call. */
 #include <sys/syscall.h>
 
 #include "code/constants.h"
@@ -33,16 +33,20 @@ static void check_at_entry(Function *function)
     BlockId id = function_add_block(function, function_block(function, BLOCK_ENTRY), END_FALL, 1);
     block_edge(function, function_block(function, id), 0)->to = BLOCK_ENTRY;
     add_check(function, id,
-              (Check){RUNTIME_CHECK_THREAD, entry->is_jumped_to, entry->takes_flags || entry->returns_flags});
+              (Check){RUNTIME_CHECK_THREAD, entry->is_jumped_to,
+                      entry->takes_flags || entry->returns_flags});
     vec_push(function->arena, &function->order, id);
-    memmove(function->order.items + 1, function->order.items, (function->order.count - 1) * sizeof id);
+    memmove(function->order.items + 1, function->order.items,
+            (function->order.count - 1) * sizeof id);
     function->order.items[0] = id;
     function->cold_start++;
 }
 
-static bool may_come_back_changed(const Function *function, const Block *block, const uint8_t *reasons)
+static bool may_come_back_changed(const Function *function, const Block *block,
+                                  const uint8_t *reasons)
 {
-    const Region *callee = block->callee ? program_region_at(function->program, block->callee) : NULL;
+    const Region *callee =
+        block->callee ? program_region_at(function->program, block->callee) : NULL;
     return !callee || callee->calls_outside || reasons[region_number(function->program, callee)];
 }
 
@@ -79,14 +83,17 @@ void check_threads(Function *function, const uint8_t *reasons)
         if (block_last(block)->shape->operation == OP_SYSCALL) {
             search = search.function ? search : search_begin(function);
             if (may_start_thread(&search, id))
-                vec_push(function->arena, &sites, (Site){block->first_edge, {RUNTIME_CHECK_CLONE, true, true}});
-        } else if (shape_is_call(block_last(block)->shape) && may_come_back_changed(function, block, reasons) &&
+                vec_push(function->arena, &sites,
+                         (Site){block->first_edge, {RUNTIME_CHECK_CLONE, true, true}});
+        } else if (shape_is_call(block_last(block)->shape) &&
+                   may_come_back_changed(function, block, reasons) &&
                    !returns_to_end_branch(function, block)) {
             /* Only code in the module can have an agreement with its caller beyond the ABI. */
             const Region *callee = program_region_at(function->program, block->callee);
             bool is_own = callee && !callee->is_stub;
             vec_push(function->arena, &sites,
-                     (Site){block->first_edge, {RUNTIME_CHECK_THREAD, is_own, is_own && callee->returns_flags}});
+                     (Site){block->first_edge,
+                            {RUNTIME_CHECK_THREAD, is_own, is_own && callee->returns_flags}});
         }
     }
     VEC_EACH (site, &sites)

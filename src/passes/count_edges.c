@@ -23,7 +23,8 @@ static Spot find_spot(const Liveness *liveness, const Block *block)
     uint32_t first = count && block->instructions[0].shape->operation == OP_END_BRANCH;
     RegisterSet live = live_at_end(liveness, block);
     Spot spot = {first, true};
-    if (!(live & FLAGS_THAT_INCREMENT_SETS) && (!count || block_last(block)->shape->flow == FLOW_NEXT))
+    if (!(live & FLAGS_THAT_INCREMENT_SETS) &&
+        (!count || block_last(block)->shape->flow == FLOW_NEXT))
         spot = (Spot){count, false};
     for (uint32_t i = count; i-- > first;) {
         live = live_before(liveness, &block->instructions[i], live);
@@ -43,7 +44,8 @@ static float cost_at(Spot spot, uint64_t count, float extra)
     return (float)(count + 1) * ((spot.saves_flags ? SAVED_FLAGS_COST : 1) + extra);
 }
 
-static float edge_cost(const Liveness *liveness, const ProfileFunction *description, uint32_t number)
+static float edge_cost(const Liveness *liveness, const ProfileFunction *description,
+                       uint32_t number)
 {
     const ProfileEdge *described = &description->edges.items[number];
     const Function *function = liveness->function;
@@ -51,10 +53,12 @@ static float edge_cost(const Liveness *liveness, const ProfileFunction *descript
     uint8_t end = description->blocks.items[described->from].end;
     if (end == PROFILE_END_INDIRECT_JUMP)
         return INFINITY;
-    bool needs_jump = end == PROFILE_END_DISPATCH ||
-                      (end == PROFILE_END_BRANCH &&
-                       number == function_block(function, described->from)->first_edge + EDGE_TAKEN);
-    return cost_at(spot_on_edge(liveness, edge), edge->count, needs_jump ? JUMP_COST : NEW_BLOCK_COST);
+    bool needs_jump =
+        end == PROFILE_END_DISPATCH ||
+        (end == PROFILE_END_BRANCH &&
+         number == function_block(function, described->from)->first_edge + EDGE_TAKEN);
+    return cost_at(spot_on_edge(liveness, edge), edge->count,
+                   needs_jump ? JUMP_COST : NEW_BLOCK_COST);
 }
 
 static void add_counter(Function *function, BlockId id, Spot spot, uint32_t counter)
@@ -62,9 +66,10 @@ static void add_counter(Function *function, BlockId id, Spot spot, uint32_t coun
     Block *block = function_block(function, id);
     MemoryOperand memory = memory_at(NO_REGISTER, 0);
     memory.segment = SEGMENT_GS;
-    Snippet snippet = snippet_at(function, spot.position && spot.position == block->instruction_count
-                                               ? function_block(function, block_edge(function, block, 0)->to)->frame
-                                               : block_frame_at(block, spot.position));
+    Snippet snippet = snippet_at(
+        function, spot.position && spot.position == block->instruction_count
+                      ? function_block(function, block_edge(function, block, 0)->to)->frame
+                      : block_frame_at(block, spot.position));
     if (spot.saves_flags) {
         snippet_skip_red_zone(&snippet);
         snippet_save_flags(&snippet);
@@ -89,9 +94,10 @@ void count_edges(Function *function, ProfileFunction *description)
     for (BlockId id = 0; id < block_count; id++) {
         const Block *block = function_block(function, id);
         spots[id] = find_spot(&liveness, block);
-        block_costs[id] = block->end == END_DISPATCH
-                              ? INFINITY
-                              : cost_at(spots[id], block->count, block->instruction_count ? 0 : JUMP_COST);
+        block_costs[id] =
+            block->end == END_DISPATCH
+                ? INFINITY
+                : cost_at(spots[id], block->count, block->instruction_count ? 0 : JUMP_COST);
     }
     for (uint32_t i = 0; i < edge_count; i++)
         edge_costs[i] = edge_cost(&liveness, description, i);
@@ -103,6 +109,7 @@ void count_edges(Function *function, ProfileFunction *description)
     for (uint32_t i = 0; i < edge_count; i++)
         if (description->edges.items[i].counter != NO_INDEX) {
             Spot spot = spot_on_edge(&liveness, &function->edges.items[i]);
-            add_counter(function, function_split_edge(function, i), spot, description->edges.items[i].counter);
+            add_counter(function, function_split_edge(function, i), spot,
+                        description->edges.items[i].counter);
         }
 }

@@ -26,7 +26,8 @@ static ProfileBlockEnd stored_end(const Function *function, const Block *block)
 static ProfileBlock describe_block(const Function *function, BlockId id)
 {
     const Block *block = function_block(function, id);
-    uint32_t count = block->instruction_count && block_last(block)->origin ? block->instruction_count : 0;
+    uint32_t count =
+        block->instruction_count && block_last(block)->origin ? block->instruction_count : 0;
     uint8_t *lengths = arena_reserve(function->arena, count, 1);
     for (uint32_t i = 0; i < count; i++)
         lengths[i] = block->instructions[i].shape->length;
@@ -44,12 +45,15 @@ static ProfileBlock describe_block(const Function *function, BlockId id)
 void describe_function(const Function *function, ProfileFunction *description)
 {
     Graph graph = function_graph(function);
-    description->blocks.items = arena_reserve(function->arena, graph.node_count, sizeof(ProfileBlock));
+    description->blocks.items =
+        arena_reserve(function->arena, graph.node_count, sizeof(ProfileBlock));
     description->blocks.count = description->blocks.capacity = graph.node_count;
-    description->edges.items = arena_reserve(function->arena, graph.edge_count, sizeof(ProfileEdge));
+    description->edges.items =
+        arena_reserve(function->arena, graph.edge_count, sizeof(ProfileEdge));
     description->edges.count = description->edges.capacity = graph.edge_count;
     for (BlockId id = 0; id < graph.node_count; id++)
         description->blocks.items[id] = describe_block(function, id);
     for (uint32_t i = 0; i < graph.edge_count; i++)
-        description->edges.items[i] = (ProfileEdge){graph.edges[i].from, graph.edges[i].to, NO_INDEX, 0};
+        description->edges.items[i] =
+            (ProfileEdge){graph.edges[i].from, graph.edges[i].to, NO_INDEX, 0};
 }

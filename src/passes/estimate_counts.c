@@ -14,7 +14,8 @@ void estimate_counts(Function *function)
         BlockId id = function->order.items[i];
         unlikely[id] = i >= function->cold_start || function_block(function, id)->resume;
     }
-    Frequencies frequencies = estimate_frequencies(function_graph(function), unlikely, function->arena);
+    Frequencies frequencies =
+        estimate_frequencies(function_graph(function), unlikely, function->arena);
     for (BlockId id = 0; id < function->blocks.count; id++)
         function_block(function, id)->count = count_for(frequencies.nodes[id]);
     for (uint32_t i = 0; i < function->edges.count; i++)

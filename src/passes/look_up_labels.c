@@ -42,19 +42,22 @@ static void rewrite_jump(Lookup *lookup, Block *block)
         snippet_add_with_operand(&snippet, MEMORY_LOAD, RAX, jump);
     else
         snippet_add(&snippet, encode_move(RAX, target.reg));
-    snippet_add_reference(&snippet, load_address, REFERENCE_ORIGINAL, lookup->function->entry->start);
+    snippet_add_reference(&snippet, load_address, REFERENCE_ORIGINAL,
+                          lookup->function->entry->start);
     snippet_add(&snippet, encode_subtract(RAX, RDX));
     snippet_add(&snippet, encode_multiply_32(RCX, RAX, HASH_FACTOR));
     snippet_add(&snippet, encode_shift_right_32(RCX, HASH_BITS - lookup->bucket_bits));
     snippet_add_reference(&snippet, load_address, REFERENCE_TABLE, lookup->table);
-    snippet_add(&snippet, encode_memory(MEMORY_LOAD_SIGNED_32, RCX, memory_indexed(RDX, RCX, sizeof(int32_t))));
+    snippet_add(&snippet, encode_memory(MEMORY_LOAD_SIGNED_32, RCX,
+                                        memory_indexed(RDX, RCX, sizeof(int32_t))));
     snippet_add(&snippet, encode_memory(MEMORY_LOAD_ADDRESS, RCX, memory_indexed(RDX, RCX, 1)));
     snippet_add(&snippet, encode_jump_to_register(RCX));
     block_splice(block, block->instruction_count - 1, 1, &snippet);
     lookup->frame = snippet.frame;
 }
 
-static BlockId add_block(const Lookup *lookup, const Snippet *snippet, BlockEnd end, uint32_t edge_count)
+static BlockId add_block(const Lookup *lookup, const Snippet *snippet, BlockEnd end,
+                         uint32_t edge_count)
 {
     Block like = {.address = lookup->hub.address, .frame = lookup->frame};
     BlockId id = function_add_block(lookup->function, &like, end, edge_count);
@@ -99,8 +102,9 @@ static void add_buckets(const Lookup *lookup, BlockId hub)
     for (uint32_t i = 0; i < count; i++)
         buckets[i] = miss;
     for (uint32_t edge = lookup->hub.first_edge; edge < miss_edge; edge++) {
-        uint32_t offset = (uint32_t)(function_block(function, function->edges.items[edge].to)->address -
-                                     function->entry->start);
+        uint32_t offset =
+            (uint32_t)(function_block(function, function->edges.items[edge].to)->address -
+                       function->entry->start);
         BlockId *bucket = &buckets[offset * HASH_FACTOR >> (HASH_BITS - lookup->bucket_bits)];
         *bucket = add_check(lookup, (int32_t)offset, edge, *bucket);
     }

@@ -16,7 +16,8 @@ typedef struct {
 /* A bare tail call becomes a part of the jumps that lead to it, and a dispatch has no code. */
 static bool takes_space(const Function *function, const Block *block)
 {
-    return block->end != END_DISPATCH && (block->end != END_TAIL_CALL || block_copied_size(function, block));
+    return block->end != END_DISPATCH &&
+           (block->end != END_TAIL_CALL || block_copied_size(function, block));
 }
 
 static void find_hot_blocks(Runs *runs)
@@ -39,7 +40,8 @@ static bool *link_runs(Runs *runs)
     VEC_EACH (id, &function->order) {
         const Block *block = function_block(function, *id);
         const Edge *edge = block->edge_count == 1 ? block_edge(function, block, 0) : NULL;
-        if (runs->is_hot[*id] && edge && edge->count && runs->is_hot[edge->to] && arrivals[edge->to] == 1) {
+        if (runs->is_hot[*id] && edge && edge->count && runs->is_hot[edge->to] &&
+            arrivals[edge->to] == 1) {
             runs->follower[*id] = edge->to;
             follows[edge->to] = true;
         }
@@ -54,7 +56,8 @@ static void add_run(Runs *runs, BlockId head)
     for (BlockId id = head; id != NO_INDEX; id = runs->follower[id]) {
         const Block *block = function_block(function, id);
         runs->node_of[id] = runs->heads.count;
-        size += block_copied_size(function, block) + (block->end == END_BRANCH ? BRANCH_BYTES / 2 : 0);
+        size +=
+            block_copied_size(function, block) + (block->end == END_BRANCH ? BRANCH_BYTES / 2 : 0);
     }
     vec_push(function->arena, &runs->heads, head);
     vec_push(function->arena, &runs->sizes, size);
@@ -71,11 +74,15 @@ static WeightedGraph graph_of_runs(const Runs *runs)
             continue;
         EACH_SUCCESSOR (edge, function, function_block(function, *id))
             if (edge->count && runs->node_of[edge->to] != NO_INDEX) {
-                vec_push(function->arena, &edges, (GraphEdge){runs->node_of[*id], runs->node_of[edge->to]});
+                vec_push(function->arena, &edges,
+                         (GraphEdge){runs->node_of[*id], runs->node_of[edge->to]});
                 vec_push(function->arena, &counts, edge->count);
             }
     }
-    return (WeightedGraph){{runs->heads.count, edges.count, edges.items}, runs->sizes.items, runs->counts.items, counts.items};
+    return (WeightedGraph){{runs->heads.count, edges.count, edges.items},
+                           runs->sizes.items,
+                           runs->counts.items,
+                           counts.items};
 }
 
 void order_hot_blocks(Function *function)

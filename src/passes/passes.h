@@ -7,7 +7,8 @@
 /* The function as a profile holds it, with the same block and edge numbers, and no counts. */
 void describe_function(const Function *function, ProfileFunction *description);
 
-/* Sets the counts of blocks and edges: from the graph's shape, or from a profile of the same code. */
+/* Sets the counts of blocks and edges: from the graph's shape, or from a profile of the same code.
+ */
 void estimate_counts(Function *function);
 void apply_profile(Function *function, const ProfileFunction *profile);
 
@@ -31,5 +32,5 @@ void check_threads(Function *function, const uint8_t *reasons);
 void skip_jumps(Function *function);
 void order_hot_blocks(Function *function);
 
-/* Aligns the loops whose head ran at least `min_count` times. */
+/* Aligns only blocks that were jumped to more than `min_count` times. */
 void align_loops(Function *function, uint64_t min_count);

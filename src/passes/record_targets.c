@@ -30,5 +30,6 @@ void record_targets(Function *function, const ProfileFunction *description)
 {
     for (BlockId id = 0; id < description->blocks.count; id++)
         if (description->blocks.items[id].target_slot != NO_INDEX)
-            record_target(function, function_block(function, id), description->blocks.items[id].target_slot);
+            record_target(function, function_block(function, id),
+                          description->blocks.items[id].target_slot);
 }

@@ -51,9 +51,11 @@ static bool rewrite_load(const Rewrite *rewrite, Function *function, Block *bloc
         add_load(&snippet, rewrite, MEMORY_ADD_TO_REGISTER, reg, load);
     } else {
         add_load(&snippet, rewrite,
-                 rewrite->table->entry_size == WORD_BYTES ? MEMORY_LOAD : MEMORY_LOAD_SIGNED_32, reg, load);
+                 rewrite->table->entry_size == WORD_BYTES ? MEMORY_LOAD : MEMORY_LOAD_SIGNED_32,
+                 reg, load);
         if (base != NO_REGISTER)
-            snippet_add(&snippet, encode_memory(MEMORY_LOAD_ADDRESS, reg, memory_indexed(base, reg, 1)));
+            snippet_add(&snippet,
+                        encode_memory(MEMORY_LOAD_ADDRESS, reg, memory_indexed(base, reg, 1)));
     }
     block_splice(block, position, block->table_load > 0, &snippet);
     return true;
@@ -103,7 +105,8 @@ static Register choose_register(const Dispatch *dispatch, const Liveness *livene
 {
     if (dispatch->target_register != NO_REGISTER || dispatch->base_register == NO_REGISTER)
         return dispatch->target_register;
-    RegisterSet dead = GENERAL_REGISTERS & ~liveness->at_start[dispatch->block] & ~REGISTER_BIT(RSP);
+    RegisterSet dead =
+        GENERAL_REGISTERS & ~liveness->at_start[dispatch->block] & ~REGISTER_BIT(RSP);
     return dead ? (Register)__builtin_ctz(dead) : dispatch->base_register;
 }
 
@@ -137,7 +140,8 @@ Reason redirect_tables(Function *function)
     Redirector redirector = {.function = function, .predecessors = function_predecessors(function)};
     VEC_EACH (dispatch, &function->dispatches)
         if (!redirector.liveness[liveness_for(dispatch)].at_start)
-            redirector.liveness[liveness_for(dispatch)] = liveness_compute(function, liveness_for(dispatch));
+            redirector.liveness[liveness_for(dispatch)] =
+                liveness_compute(function, liveness_for(dispatch));
     VEC_EACH (dispatch, &function->dispatches)
         if (dispatch->table != NO_INDEX && !redirect(&redirector, dispatch))
             return REASON_COMPUTED_JUMP;

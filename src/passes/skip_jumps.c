@@ -7,7 +7,8 @@ enum { MAX_SKIPPED = 8 };
 static bool is_empty(const Function *function, BlockId id)
 {
     const Block *block = function_block(function, id);
-    return (block->end == END_FALL || block->end == END_JUMP) && block_copied_size(function, block) == 0;
+    return (block->end == END_FALL || block->end == END_JUMP) &&
+           block_copied_size(function, block) == 0;
 }
 
 static void skip_from(Function *function, Edge *edge, const bool *empty)
@@ -37,7 +38,8 @@ void skip_jumps(Function *function)
     for (uint32_t i = 0; i < function->order.count; i++) {
         BlockId id = function->order.items[i];
         const Block *block = function_block(function, id);
-        if (!empty[id] || is_target[id] || id == BLOCK_ENTRY || block->is_landing_pad || block->is_transfer_point)
+        if (!empty[id] || is_target[id] || id == BLOCK_ENTRY || block->is_landing_pad ||
+            block->is_transfer_point)
             function->order.items[kept++] = id;
         else if (i < cold_start)
             function->cold_start--;

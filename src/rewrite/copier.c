@@ -38,7 +38,8 @@ static void note_table_targets(CopyWorker *worker, const Function *function)
 {
     VEC_EACH (dispatch, &function->dispatches)
         EACH_SUCCESSOR (edge, function, function_block(function, dispatch->block))
-            vec_push(&worker->kept, &worker->table_targets, function_block(function, edge->to)->address);
+            vec_push(&worker->kept, &worker->table_targets,
+                     function_block(function, edge->to)->address);
 }
 
 static void copy_function(void *context, uint32_t worker_number, uint32_t index)
@@ -63,7 +64,8 @@ static void copy_function(void *context, uint32_t worker_number, uint32_t index)
 
 void copier_copy(Copier *copier, const IndexVec *functions, Transform *transform, void *context)
 {
-    Job job = {copier, functions, transform, context, arena_array(&copier->arena, uint8_t, functions->count)};
+    Job job = {copier, functions, transform, context,
+               arena_array(&copier->arena, uint8_t, functions->count)};
     parallel_for(functions->count, copy_function, &job);
     for (uint32_t i = 0; i < functions->count && transform; i++)
         if (job.reasons[i])

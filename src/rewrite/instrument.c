@@ -37,10 +37,12 @@ static FunctionPlan plan_for(const ProfileFunction *description, Arena *arena)
 static Reason add_counters(void *context, Function *function, Arena *kept)
 {
     Instrumenter *instrumenter = context;
-    ProfileFunction description = name_function(function->program, function->entry, function->decoder);
+    ProfileFunction description =
+        name_function(function->program, function->entry, function->decoder);
     Reason reason = instrument_function(function, instrumenter->copier.reasons, &description);
     if (!reason)
-        instrumenter->plans[region_number(function->program, function->entry)] = plan_for(&description, kept);
+        instrumenter->plans[region_number(function->program, function->entry)] =
+            plan_for(&description, kept);
     return reason;
 }
 
@@ -70,7 +72,8 @@ static AddressVec targets_of_unmoved_code(Copier *copier, const bool *family_mov
     return targets;
 }
 
-static bool only_copies_call(const Program *program, const AddressVec *unmoved_targets, uint64_t entry)
+static bool only_copies_call(const Program *program, const AddressVec *unmoved_targets,
+                             uint64_t entry)
 {
     uint8_t marks = program_marks(program, entry);
     return (marks & (MARK_CALLED | MARK_TARGET)) && !(marks & (MARK_TAKEN | MARK_LOOKS_TAKEN)) &&
@@ -99,7 +102,8 @@ static LinkInput settle(Copier *copier)
 static bool calls_unexpectedly_unmoved_code(const Copier *copier, const Region *region)
 {
     for (const Link *link = region->links; link < region->links + region->link_count; link++) {
-        const Region *callee = link->kind == LINK_CALL ? program_entry_at(&copier->program, link->target) : NULL;
+        const Region *callee =
+            link->kind == LINK_CALL ? program_entry_at(&copier->program, link->target) : NULL;
         if (callee && callee->may_leave && !callee->reason &&
             copier->reasons[region_number(&copier->program, callee)])
             return true;
@@ -129,13 +133,17 @@ static Bytes encode_plan(Instrumenter *instrumenter, const char *path, RuntimeCo
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(program->module, identity);
     Bytes *encodings = arena_array(&copier->arena, Bytes, program->functions.count);
-    PlanInput input = {.path = path, .identity = identity, .build_id = program->module->build_id, .functions = encodings};
+    PlanInput input = {.path = path,
+                       .identity = identity,
+                       .build_id = program->module->build_id,
+                       .functions = encodings};
     VEC_EACH (number, &program->functions) {
         FunctionPlan plan = instrumenter->plans[*number];
         if (copier->copies[*number]) {
             copier->copies[*number]->first_counter = (uint32_t)input.counter_count;
         } else {
-            ProfileFunction description = name_function(program, &program->regions.items[*number], &program->decoders[0]);
+            ProfileFunction description =
+                name_function(program, &program->regions.items[*number], &program->decoders[0]);
             description.reason = reason_name(copier->reasons[*number]);
             plan = plan_for(&description, &copier->arena);
         }
@@ -146,8 +154,9 @@ static Bytes encode_plan(Instrumenter *instrumenter, const char *path, RuntimeCo
     return plan_encode(&input, &copier->arena, config);
 }
 
-bool instrument_module(const Module *module, const char *original_path, const char *fixed_profile_path,
-                       Overlay *overlay, RewriteSummary *summary, Error *err)
+bool instrument_module(const Module *module, const char *original_path,
+                       const char *fixed_profile_path, Overlay *overlay, RewriteSummary *summary,
+                       Error *err)
 {
     Instrumenter instrumenter;
     Copier *copier = &instrumenter.copier;
@@ -163,7 +172,8 @@ bool instrument_module(const Module *module, const char *original_path, const ch
     Counting counting = {.fixed_path = fixed_profile_path};
     counting.plan = encode_plan(&instrumenter, original_path, &counting.config);
     input.counting = &counting;
-    *summary = (RewriteSummary){.function_count = program->functions.count, .moved_count = input.copy_count};
+    *summary = (RewriteSummary){.function_count = program->functions.count,
+                                .moved_count = input.copy_count};
     VEC_EACH (number, &program->functions)
         summary->left_alone[copier->reasons[*number]] += !copier->copies[*number];
     bool ok = link_overlay(&input, overlay, err);

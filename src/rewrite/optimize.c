@@ -20,7 +20,8 @@ static Reason optimize(void *context, Function *function, Arena *kept)
 {
     (void)kept;
     const Optimizer *optimizer = context;
-    const ProfileFunction *profile = optimizer->profiles[region_number(function->program, function->entry)];
+    const ProfileFunction *profile =
+        optimizer->profiles[region_number(function->program, function->entry)];
     if (region_hash(function->program, function->entry, function->decoder) != profile->hash)
         return REASON_PROFILE_MISMATCH;
     return optimize_function(function, optimizer->module, profile);
@@ -43,7 +44,8 @@ static IndexVec match_functions(Optimizer *optimizer, RewriteSummary *summary)
     }
     if (optimizer->module->functions.count == 0)
         VEC_EACH (number, &copier->program.functions)
-            summary->left_alone[copier->reasons[*number]] += copier->reasons[*number] != REASON_NONE;
+            summary->left_alone[copier->reasons[*number]] +=
+                copier->reasons[*number] != REASON_NONE;
     return ran;
 }
 
@@ -90,7 +92,10 @@ static IndexVec order_by_calls(Optimizer *optimizer)
         VEC_EACH (target, &profile->targets)
             add_call(optimizer, node, target->target, target->count);
     }
-    WeightedGraph graph = {{count, optimizer->calls.count, optimizer->calls.items}, sizes, heat, optimizer->call_counts.items};
+    WeightedGraph graph = {{count, optimizer->calls.count, optimizer->calls.items},
+                           sizes,
+                           heat,
+                           optimizer->call_counts.items};
     uint32_t *order = order_functions(graph, optimizer->call_offsets.items, &copier->arena);
     for (uint32_t i = 0; i < count; i++)
         order[i] = optimizer->moved.items[order[i]];
@@ -104,10 +109,13 @@ static uint64_t taken_branches(const ProfileFunction *profile)
         const ProfileEdge *edge = &profile->edges.items[i];
         uint8_t end = profile->blocks.items[edge->from].end;
         bool is_first = i == 0 || edge[-1].from != edge->from;
-        taken += is_first && (end == PROFILE_END_BRANCH || end == PROFILE_END_JUMP) ? edge->count : 0;
+        taken +=
+            is_first && (end == PROFILE_END_BRANCH || end == PROFILE_END_JUMP) ? edge->count : 0;
     }
     VEC_EACH (block, &profile->blocks)
-        taken += block->end == PROFILE_END_TAIL_CALL && block->callee && block->instruction_count ? block->count : 0;
+        taken += block->end == PROFILE_END_TAIL_CALL && block->callee && block->instruction_count
+                     ? block->count
+                     : 0;
     return taken;
 }
 
@@ -138,7 +146,8 @@ bool optimize_module(const Module *module, const ProfileModule *profile, Overlay
     Copier *copier = &optimizer.copier;
     if (!copier_open(copier, module, err))
         return false;
-    optimizer.profiles = arena_array(&copier->arena, const ProfileFunction *, copier->program.regions.count);
+    optimizer.profiles =
+        arena_array(&copier->arena, const ProfileFunction *, copier->program.regions.count);
     optimizer.node_of = arena_indexes(&copier->arena, copier->program.regions.count);
     *summary = (RewriteSummary){.function_count = copier->program.functions.count,
                                 .instructions_measured = profile->instructions_run};

@@ -18,8 +18,9 @@ typedef struct {
 
 /* `original_path` goes into profiles. With `fixed_profile_path`, which is absolute or NULL, the
  * program ignores $HONE_PROFILE. The caller frees the overlay's arena. */
-bool instrument_module(const Module *module, const char *original_path, const char *fixed_profile_path,
-                       Overlay *overlay, RewriteSummary *summary, Error *err);
+bool instrument_module(const Module *module, const char *original_path,
+                       const char *fixed_profile_path, Overlay *overlay, RewriteSummary *summary,
+                       Error *err);
 
 bool optimize_module(const Module *module, const ProfileModule *profile, Overlay *overlay,
                      RewriteSummary *summary, Error *err);

@@ -23,6 +23,7 @@ char *la_objsearch(const char *name, uintptr_t *cookie, unsigned int flag)
     struct stat file = {0};
     long result = SYS_stat;
     __asm__ volatile("syscall" : "+a"(result) : "D"(name), "S"(&file) : "rcx", "r11", "memory");
-    return result == 0 && file.st_dev == config.device && file.st_ino == config.inode ? (char *)config.copy
-                                                                                      : (char *)name;
+    return result == 0 && file.st_dev == config.device && file.st_ino == config.inode
+               ? (char *)config.copy
+               : (char *)name;
 }

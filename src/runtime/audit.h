@@ -1,5 +1,5 @@
-/* audit.h - a module for the dynamic loader's audit interface that makes it load a copy in the place
- * of one library. hone carries its image, and fills in the AuditConfig there. */
+/* audit.h - a module for the dynamic loader's audit interface that makes it load a copy in the
+ * place of one library. hone carries its image, and fills in the AuditConfig there. */
 #pragma once
 
 #include <linux/limits.h>

@@ -224,7 +224,8 @@ static Shape summarize(const ZydisDecodedInstruction *in, const ZydisDecodedOper
         .base = NO_REGISTER,
         .index = NO_REGISTER,
         .narrow_address = in->address_width != 64,
-        .uses_gs = in->mnemonic == ZYDIS_MNEMONIC_WRGSBASE || in->mnemonic == ZYDIS_MNEMONIC_RDGSBASE,
+        .uses_gs =
+            in->mnemonic == ZYDIS_MNEMONIC_WRGSBASE || in->mnemonic == ZYDIS_MNEMONIC_RDGSBASE,
     };
     if (shape.displacement_size)
         shape.head_length = shape.displacement_offset;
@@ -249,7 +250,8 @@ static uint32_t add_node(Decoder *decoder)
 {
     if (decoder->node_count == decoder->node_capacity) {
         decoder->node_capacity = MAX(2 * decoder->node_capacity, 64);
-        decoder->nodes = heap_resize(decoder->nodes, decoder->node_capacity, sizeof *decoder->nodes);
+        decoder->nodes =
+            heap_resize(decoder->nodes, decoder->node_capacity, sizeof *decoder->nodes);
     }
     memset(decoder->nodes[decoder->node_count], 0, sizeof *decoder->nodes);
     return decoder->node_count++;

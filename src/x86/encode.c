@@ -33,7 +33,8 @@ static uint32_t high_bit(uint32_t reg)
 
 static void put_rex(Encoding *encoding, bool wide, uint32_t reg, uint32_t index, uint32_t base)
 {
-    uint32_t bits = (wide ? REX_WIDE : 0) | high_bit(reg) << 2 | high_bit(index) << 1 | high_bit(base);
+    uint32_t bits =
+        (wide ? REX_WIDE : 0) | high_bit(reg) << 2 | high_bit(index) << 1 | high_bit(base);
     if (bits)
         put(encoding, REX | bits);
 }

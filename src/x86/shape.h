@@ -8,7 +8,22 @@
 
 /* In the order of their encodings. */
 typedef enum {
-    RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15,
+    RAX,
+    RCX,
+    RDX,
+    RBX,
+    RSP,
+    RBP,
+    RSI,
+    RDI,
+    R8,
+    R9,
+    R10,
+    R11,
+    R12,
+    R13,
+    R14,
+    R15,
     REGISTER_COUNT,
     RIP = REGISTER_COUNT,
     NO_REGISTER,
