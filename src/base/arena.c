@@ -95,9 +95,12 @@ void arena_reset(Arena *arena)
         return;
     for (ArenaChunk *chunk = largest->older, *older; chunk; chunk = older) {
         older = chunk->older;
-        ArenaChunk *smaller = chunk->size > largest->size ? largest : chunk;
-        largest = smaller == chunk ? largest : chunk;
-        free(smaller);
+        if (chunk->size > largest->size) {
+            free(largest);
+            largest = chunk;
+        } else {
+            free(chunk);
+        }
     }
     largest->older = NULL;
     *arena = (Arena){largest, largest->bytes, largest->bytes + largest->size};

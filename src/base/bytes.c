@@ -34,7 +34,7 @@ uint64_t read_unsigned(Reader *reader, size_t width)
 
 int64_t read_signed(Reader *reader, size_t width)
 {
-    size_t unused = 64 - 8 * width;
+    size_t unused = (64 - 8 * width) % 64;
     return (int64_t)(read_unsigned(reader, width) << unused) >> unused;
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+PRINTF_LIKE(3, 0)
 static void set_with_cause(Error *err, const char *cause, const char *format, va_list arguments)
 {
     /* The cause matters most, so a long context gives way to it. */

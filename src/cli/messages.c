@@ -14,7 +14,7 @@ void set_quiet(bool quiet)
     is_quiet = quiet;
 }
 
-static void say_list(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
+PRINTF_LIKE(1, 0)
 static void say_list(const char *format, va_list arguments)
 {
     Error line;

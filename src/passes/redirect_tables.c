@@ -8,7 +8,7 @@
 typedef struct {
     Function *function;
     Predecessors predecessors;
-    Liveness liveness[2]; /* by LivenessKind; computed before the first change, if needed */
+    Liveness liveness[2]; /* by LivenessKind; from before the first change */
 } Redirector;
 
 /* How one dispatch's jumps are rewritten. */
@@ -138,10 +138,8 @@ Reason redirect_tables(Function *function)
     if (function->tables.count == 0)
         return REASON_NONE;
     Redirector redirector = {.function = function, .predecessors = function_predecessors(function)};
-    VEC_EACH (dispatch, &function->dispatches)
-        if (!redirector.liveness[liveness_for(dispatch)].at_start)
-            redirector.liveness[liveness_for(dispatch)] =
-                liveness_compute(function, liveness_for(dispatch));
+    redirector.liveness[LIVENESS_SAFE] = liveness_compute(function, LIVENESS_SAFE);
+    redirector.liveness[LIVENESS_OWN_READS] = liveness_compute(function, LIVENESS_OWN_READS);
     VEC_EACH (dispatch, &function->dispatches)
         if (dispatch->table != NO_INDEX && !redirect(&redirector, dispatch))
             return REASON_COMPUTED_JUMP;
