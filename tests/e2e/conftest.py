@@ -1,0 +1,71 @@
+"""Options and fixtures that all the end-to-end tests share."""
+import os
+from pathlib import Path
+
+import corpus
+import pytest
+
+pytest.register_assert_rewrite("hard_cases", "harness", "oracles")
+
+import harness  # noqa: E402 (its assertions are rewritten only if it is imported afterwards)
+import oracles  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build-directory", default="build", type=lambda text: Path(text).resolve(),
+                     help="holds hone; the tests build and work there too")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    build = Path(config.getoption("--build-directory"))
+    if not (build / "hone").is_file():
+        raise pytest.UsageError(f"{build} holds no hone; run make, or give --build-directory")
+    config.option.basetemp = config.option.basetemp or build / "e2e"
+    os.environ.pop("HONE_PROFILE", None)
+    os.environ.pop("DEBUGINFOD_URLS", None)
+    os.environ["LC_ALL"] = "C.UTF-8"
+
+
+@pytest.fixture(autouse=True)
+def work_in_own_folder(request, monkeypatch):
+    """Tests name their files by relative paths."""
+    monkeypatch.chdir(request.getfixturevalue("tmp_path"))
+
+
+@pytest.fixture(scope="session")
+def hone(pytestconfig):
+    return harness.Hone(pytestconfig.getoption("--build-directory") / "hone")
+
+
+@pytest.fixture(scope="session")
+def hard_case(pytestconfig):
+    """Gives the program of the hard case with a name like switch-basic.gcc-pie-stripped."""
+    root = pytestconfig.getoption("--build-directory") / "hard-cases"
+
+    def build(name):
+        variant = harness.VARIANTS[name]
+        if missing := variant.missing_tools():
+            pytest.fail(f"not installed: {', '.join(missing)}")
+        if error := corpus.build_variant(variant, root):
+            pytest.fail(error)
+        return root / name / variant.source.stem
+    return build
+
+
+@pytest.fixture(scope="session")
+def perf(tmp_path_factory):
+    """Skips the test where the kernel refuses timer samples."""
+    if refusal := oracles.why_perf_fails(tmp_path_factory.mktemp("perf")):
+        pytest.skip(f"perf cannot sample here: {refusal}")
+
+
+@pytest.fixture(scope="session")
+def scenarios(tmp_path_factory):
+    return harness.compile_program(tmp_path_factory.mktemp("scenarios") / "scenarios",
+                                   "scenarios.c", "-pthread")
+
+
+@pytest.fixture(scope="session")
+def counting_scenarios(hone, scenarios):
+    return hone.instrument(scenarios, scenarios.with_suffix(".counting"))

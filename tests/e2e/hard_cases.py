@@ -1,0 +1,91 @@
+"""A hard case as the tests rewrite it, and the list of functions that may stay in place."""
+import re
+from collections import Counter, namedtuple
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+import oracles
+from harness import TESTS, run
+
+Excuse = namedtuple("Excuse", "binaries function reason")
+EXCUSES = [Excuse(*line.split())
+           for line in (TESTS / "hard-cases" / "left-in-place.txt").read_text().splitlines()
+           if line and not line.startswith(("#", " "))]
+
+# What rightly runs outside the copies: the jumps at the old entries, and those of the PLT.
+FORWARDING_JUMP = re.compile(rb"(\xf3\x0f\x1e\xfa)?(\xe9|\xeb|\xf2?\xff\x25)")
+
+
+class Case:
+    """One binary and its libraries. Each rewritten set of them is made when first wanted."""
+
+    def __init__(self, hone, program, folder):
+        self.hone, self.home, self.folder = hone, program.parent, folder
+        self.name = self.home.name
+        self.variant = self.name.removesuffix("-stripped")
+        self.files = [Path(program.name), *(path.relative_to(self.home)
+                                            for path in sorted(self.home.glob("lib/*.so")))]
+        self.status = int((self.home / "status").read_text())
+        self.excuses = [each for each in EXCUSES if fnmatchcase(self.variant, each.binaries)]
+        self.is_go = self.name.startswith("go-runtime.")
+        self.profile = folder / "profile"
+
+    def derive(self, name, source, rewrite):
+        (self.folder / name / "lib").mkdir(parents=True, exist_ok=True)
+        for file in self.files:
+            rewrite(source / file, self.folder / name / file)
+        return self.folder / name
+
+    def output_of(self, home, profile="other.prof"):
+        result = run(home / self.files[0], status=self.status, timeout=60,
+                     env={"HONE_PROFILE": profile})
+        assert "hone:" not in result.stderr
+        return result.stdout
+
+    @cached_property
+    def expected(self):
+        output = self.output_of(self.home)
+        assert output
+        return output
+
+    @cached_property
+    def instrumented(self):
+        return self.derive("instrumented", self.home, self.hone.instrument)
+
+    @cached_property
+    def training_output(self):
+        return self.output_of(self.instrumented, self.profile)
+
+    @cached_property
+    def report(self):
+        assert self.training_output
+        return self.hone.modules(self.profile)
+
+    @cached_property
+    def optimized(self):
+        if self.is_go:  # None of its code counts, so it writes no profile.
+            return self.derive("optimized", self.home, lambda file, to: self.hone.train(to, file))
+        assert self.training_output
+        return self.derive("optimized", self.home,
+                           lambda file, to: self.hone.optimize(file, self.profile, to))
+
+    @cached_property
+    def symbols(self):
+        """By file. A stripped binary has the addresses of its twin."""
+        twin = self.home.with_name(self.variant)
+        return {file: oracles.Symbols(twin / file) for file in self.files}
+
+    def is_excused(self, function):
+        return any(fnmatchcase(function, each.function) for each in self.excuses)
+
+    def unexcused(self, file, counts):
+        """Those counts by address of an optimized file that should be in new code, by function."""
+        optimized, by_function = self.optimized / file, Counter()
+        new_code = oracles.new_code(optimized)
+        for address, count in counts.items():
+            function = self.symbols[file].function_at(address)
+            if address not in new_code and not self.is_excused(function) \
+                    and not FORWARDING_JUMP.match(oracles.bytes_at(optimized, address, 7)):
+                by_function[function] += count
+        return by_function

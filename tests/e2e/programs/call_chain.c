@@ -1,0 +1,40 @@
+/* call_chain ROUNDS [trap] - spends its time in main > outer > middle > inner. With a second
+ * argument, inner() ends in a trap, on a path that a training run never takes. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#define SEPARATE __attribute__((noinline, used))
+
+static volatile unsigned sink, traps;
+
+static SEPARATE void inner(unsigned rounds)
+{
+    for (unsigned i = 0; i < rounds; i++)
+        sink = sink * 3 + i;
+    if (traps) {
+        fflush(stdout);
+        __asm__ volatile("ud2");
+    }
+    sink++;
+}
+
+static SEPARATE void middle(unsigned rounds)
+{
+    volatile unsigned frame[40] = {rounds};
+    inner(frame[0]);
+    sink += frame[1];
+}
+
+static SEPARATE void outer(unsigned rounds)
+{
+    for (unsigned i = 0; i < rounds; i++)
+        middle(rounds);
+}
+
+int main(int argc, char **argv)
+{
+    traps = argc > 2;
+    outer(argc > 1 ? strtoul(argv[1], NULL, 10) : 0);
+    printf("%u\n", sink);
+    return 0;
+}

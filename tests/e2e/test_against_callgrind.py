@@ -1,0 +1,93 @@
+"""hone's counts are callgrind's, instruction by instruction."""
+import itertools
+from collections import Counter
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import pytest
+
+import oracles
+from hard_cases import Case
+from harness import VARIANTS, run, stripped
+from interpreters import build_sqlite, shop_script
+
+NOT_COMPARABLE = {
+    "backtrace.*": "runs code in a signal handler",
+    "go-runtime.*": "is not measured",
+    "lock-prefix.*": "has threads",
+    "process-spawn.*": "has several processes, and callgrind loses its counts at exec",
+    "signal-redzone.*": "has a timer",
+    "signal-resume.*": "faults",
+    "strict-fault-address.*": "faults",
+    "thread-cancel.*": "has threads",
+    "threads.*": "has threads",
+    "tls-models.*": "has threads",
+    "vector-state.*": "depends on processor features, which valgrind hides",
+    "*.gcc-static*": "holds glibc, which picks its routines by processor features",
+    "*.clang-static*": "holds glibc, which picks its routines by processor features",
+    "*-no-sections": "has no section headers, without which callgrind cannot tell modules apart",
+}
+COMPARABLE = [name for name in VARIANTS
+              if not any(fnmatchcase(name, pattern) for pattern in NOT_COMPARABLE)]
+
+
+def one_of_each_case(names):
+    """Takes the variants in turn, so that compilers, link modes and stripped twins all get some."""
+    cases = itertools.groupby(names, lambda name: name.partition(".")[0])
+    for number, (_, group) in enumerate(cases):
+        variants = list(group)
+        yield variants[3 * number % len(variants)]
+
+
+QUICK = set(one_of_each_case(COMPARABLE))
+
+
+def assert_equal_counts(reference, exported, module, file, symbols):
+    want, got = (oracles.read_counts(path, file.name) for path in (reference, exported))
+    left = {symbols.function_at(int(function["address"], 16))
+            for function in module["functions"] if function["reason"]}
+    addresses = oracles.comparable_addresses(file) & (want.keys() | got.keys())
+    differing = {f"{symbols.function_at(address)} {address:#x}": (got[address], want[address])
+                 for address in sorted(addresses) if got[address] != want[address]
+                 and (address in got or symbols.function_at(address) not in left)}
+    assert not differing, "(hone's count, callgrind's)"
+    assert any(got[address] for address in addresses)
+
+
+@pytest.mark.parametrize("name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.long)
+                                  for name in COMPARABLE])
+def test_hard_case(hone, hard_case, name):
+    case = Case(hone, hard_case(name), Path.cwd())
+    reference = oracles.callgrind("reference", case.home / case.files[0], status=case.status)
+    modules, exported = case.report, hone.export(case.profile, "exported")
+    for file in case.files:
+        assert_equal_counts(reference, exported, modules[file.name], case.home / file,
+                            case.symbols[file])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", sorted(QUICK))
+def test_optimized_hard_case_leaves_its_old_code(hone, hard_case, name):
+    case = Case(hone, hard_case(name), Path.cwd())
+    trace = oracles.callgrind("trace", case.optimized / case.files[0], status=case.status)
+    stayed = sum((case.unexcused(file, oracles.read_counts(trace, file.name))
+                  for file in case.files), Counter())
+    measured = sum(module["instructions_run"] for module in case.report.values())
+    assert stayed.total() <= measured / 1000, stayed
+
+
+@pytest.mark.parametrize("scenario", ["once", "longjmp", "deep-exit", "_exit", "indirect"])
+def test_scenario(hone, scenarios, counting_scenarios, scenario):
+    reference = oracles.callgrind("reference", scenarios, scenario)
+    run(counting_scenarios, scenario)
+    assert_equal_counts(reference, hone.export("hone.prof", "exported"),
+                        hone.modules()["scenarios"], scenarios, oracles.Symbols(scenarios))
+
+
+@pytest.mark.parametrize("scale", [50, pytest.param(1, marks=pytest.mark.long)])
+def test_sqlite(hone, scale):
+    sqlite = stripped(build_sqlite("with-symbols"), "sqlite")
+    arguments = [shop_script("shop.sql", scale), "11"]
+    reference = oracles.callgrind("reference", sqlite, *arguments, timeout=3000)
+    run(hone.instrument(sqlite, "counting"), *arguments)
+    run(oracles.COMPARE_COUNTS, reference, hone.export("hone.prof", "exported"), sqlite, "99.9")

@@ -1,0 +1,74 @@
+"""Every hard case behaves the same once it is rewritten, and its hot code really moves."""
+import shutil
+from collections import Counter
+from fnmatch import fnmatchcase
+
+import pytest
+
+import oracles
+from hard_cases import EXCUSES, Case
+from harness import VARIANTS, stripped
+
+HOT_SHARE = 0.02
+STRAY_SAMPLES = 5  # Start-up code can catch a few, however short the run.
+
+
+@pytest.fixture(scope="module", params=[
+    pytest.param(name, marks=pytest.mark.xdist_group(variant.name))
+    for name, variant in VARIANTS.items()])
+def case(request, hone, hard_case, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param, numbered=False)
+    failures = request.session.testsfailed
+    yield Case(hone, hard_case(request.param), folder)
+    if request.session.testsfailed == failures:
+        shutil.rmtree(folder)
+
+
+def test_instrumented_behaves_the_same(case):
+    assert case.training_output == case.expected
+    assert case.output_of(case.derive("stripped", case.instrumented, stripped)) == case.expected
+
+
+def test_optimized_behaves_the_same(case):
+    assert case.output_of(case.optimized) == case.expected
+    assert case.output_of(case.derive("stripped", case.optimized, stripped)) == case.expected
+
+
+def test_timer_samples_land_in_new_code(case, perf):
+    modules = [case.optimized / file for file in case.files]
+    _, samples = oracles.sample(modules, modules[0], frequency=10000, status=case.status)
+    total = sum(counts.total() for counts in samples.values())
+    stayed = sum((case.unexcused(file, samples[module])
+                  for file, module in zip(case.files, modules)), Counter())
+    assert total > 0
+    assert stayed.total() <= max(STRAY_SAMPLES, HOT_SHARE * total), f"{stayed} of {total} samples"
+
+
+def test_hot_functions_have_copies_and_the_list_is_current(case):
+    if case.is_go:
+        assert "Go code" in case.hone("instrument", case.home / case.files[0], "-o", "go").stderr
+        return
+    left = set()
+    for file in case.files:
+        new_code = oracles.new_code(case.optimized / file)
+        copies = oracles.Symbols(case.optimized / file).names_within(new_code)
+        for function in case.report[file.name]["functions"]:
+            address = int(function["address"], 16)
+            name = case.symbols[file].function_at(address)
+            if function["reason"]:
+                left.add((name, function["reason"]))
+            elif function["share"] > HOT_SHARE and not case.is_excused(name):
+                assert (function["symbol"] or f"fn_{address:x}") in copies
+    stale = [each for each in case.excuses if (each.function, each.reason) not in left]
+    assert not stale
+
+
+@pytest.mark.parametrize("excuse", EXCUSES, ids=" ".join)
+def test_the_list_names_real_binaries(excuse):
+    assert any(fnmatchcase(name, excuse.binaries) for name in VARIANTS)
+
+
+@pytest.mark.parametrize("name", ["go-runtime.go-pie", "go-runtime.go-nopie-stripped"])
+def test_optimize_says_that_go_code_stays(hone, hard_case, name):
+    summary = hone("optimize", "-o", "fast", "--", hard_case(name)).stderr
+    assert "Go code" in summary and "in 0 of" in summary
