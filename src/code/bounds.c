@@ -43,6 +43,19 @@ static bool same_place(Value a, Value b)
                 : shape_displacement(x, a.memory->bytes) == shape_displacement(y, b.memory->bytes));
 }
 
+/* The stack and the rest of memory are taken to be apart; any other two pointers may meet. */
+static bool may_overwrite(const Instruction *store, Value value)
+{
+    const Shape *x = store->shape, *y = value.memory->shape;
+    if (x->base != y->base || x->index != y->index || x->scale != y->scale ||
+        x->segment != y->segment)
+        return (x->base == RSP) == (y->base == RSP);
+    int64_t distance = x->base == RIP ? (int64_t)(store->target - value.memory->target)
+                                      : shape_displacement(x, store->bytes) -
+                                            shape_displacement(y, value.memory->bytes);
+    return distance < value.size && -distance < shape_memory_size(x);
+}
+
 static bool changes(const Instruction *instruction, Value value)
 {
     const Shape *shape = instruction->shape;
@@ -52,7 +65,7 @@ static bool changes(const Instruction *instruction, Value value)
     const Shape *address = value.memory->shape;
     RegisterSet parts = REGISTER_BIT(address->base) | REGISTER_BIT(address->index);
     return shape_is_call(shape) || (writes & parts & GENERAL_REGISTERS) ||
-           (shape->writes_memory && same_place(value, (Value){instruction, NO_REGISTER, 0}));
+           (shape->writes_memory && may_overwrite(instruction, value));
 }
 
 static bool copies_into(const Instruction *instruction, Value value)

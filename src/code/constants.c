@@ -21,7 +21,7 @@ typedef struct {
     VEC(Lead) leads;
     IndexMap visited_slots;
     Constant result;
-    bool found, failed;
+    bool found, failed, met_sum;
 } Trace;
 
 Search search_begin(const Function *function)
@@ -98,6 +98,12 @@ static bool step_over_call(Trace *trace, const Instruction *call, RegisterSet wa
     return !(wanted & CALLER_SAVED) || (callee && !callee->is_stub);
 }
 
+static bool is_sum(const Shape *shape)
+{
+    return shape->operation == OP_ADD || shape->operation == OP_SUBTRACT ||
+           (shape->operation == OP_LOAD_ADDRESS && shape->base != RIP);
+}
+
 static bool step_for_register(Trace *trace, Point point, const Instruction *instruction,
                               Register reg)
 {
@@ -107,6 +113,7 @@ static bool step_for_register(Trace *trace, Point point, const Instruction *inst
     if (!(shape->writes & REGISTER_BIT(reg)))
         return true;
 
+    trace->met_sum |= is_sum(shape);
     bool sets_all =
         operand_is_register(shape->operands[0], HALF_WORD) && shape->operands[0].reg == reg;
     if (sets_all && shape->operation == OP_CLEAR)
@@ -149,7 +156,7 @@ static bool step_for_slot(Trace *trace, Point point, const Instruction *instruct
         return true;
 
     int64_t start = shape_displacement(shape, instruction->bytes);
-    uint8_t size = shape->operands[shape->operands[0].kind == OPERAND_MEMORY ? 0 : 1].size;
+    uint8_t size = shape_memory_size(shape);
     if (start >= slot->offset + WORD || start + size <= slot->offset)
         return true;
     if (shape->operation == OP_MOVE && start == slot->offset && size == WORD)
@@ -199,8 +206,8 @@ static void follow_lead(Trace *trace, Lead lead)
     Point point = lead.point;
     if (!location.is_slot && !(search->block_writes[point.block] & REGISTER_BIT(location.reg)))
         point.position = 0;
-    trace->failed |= search->budget <= point.position / WORD;
-    search->budget -= trace->failed ? 0 : point.position / WORD + 1;
+    search->budget -= MIN(search->budget, point.position / WORD + 1);
+    trace->failed |= search->budget == 0;
 
     while (point.position > 0 && !trace->failed) {
         const Instruction *instruction = &block->instructions[--point.position];
@@ -208,10 +215,11 @@ static void follow_lead(Trace *trace, Lead lead)
                                : step_for_register(trace, point, instruction, location.reg)))
             return;
     }
-    follow_predecessors(trace, point.block, location);
+    if (!trace->failed)
+        follow_predecessors(trace, point.block, location);
 }
 
-Constant search_constant(Search *search, Point point, Register reg)
+static Trace trace_begin(Search *search, Point point, Register reg)
 {
     const Function *function = search->function;
     if (!search->visited)
@@ -220,7 +228,24 @@ Constant search_constant(Search *search, Point point, Register reg)
     search->number++;
 
     Trace trace = {.search = search, .failed = reg >= REGISTER_COUNT || reg == RSP};
-    add_lead(&trace, point, (Location){(uint8_t)reg, false, 0});
+    if (!trace.failed)
+        add_lead(&trace, point, (Location){(uint8_t)reg, false, 0});
+    return trace;
+}
+
+bool search_finds_sum(Search *search, Point point, Register reg)
+{
+    Trace trace = trace_begin(search, point, reg);
+    while (trace.leads.count && !trace.met_sum && search->budget) {
+        trace.failed = false; /* One path that is lost says nothing of the others. */
+        follow_lead(&trace, vec_pop(&trace.leads));
+    }
+    return trace.met_sum || (!search->budget && reg < REGISTER_COUNT);
+}
+
+Constant search_constant(Search *search, Point point, Register reg)
+{
+    Trace trace = trace_begin(search, point, reg);
     while (trace.leads.count && !trace.failed)
         follow_lead(&trace, vec_pop(&trace.leads));
     trace.result.is_known = trace.found && !trace.failed;

@@ -35,5 +35,8 @@ Search search_begin(const Function *function);
 
 Constant search_constant(Search *search, Point point, Register reg);
 
+/* Whether on some path the register may hold a sum, as no pointer to a function does. */
+bool search_finds_sum(Search *search, Point point, Register reg);
+
 /* An upper bound for the register as an unsigned index. */
 Bound search_bound(Search *search, Point point, Register reg);

@@ -150,6 +150,20 @@ static bool only_padding_follows(const GraphBuilder *builder, const Region *regi
     return true;
 }
 
+/* A split-stack prologue passes sizes in r10 and r11 to a routine that runs the function's body
+ * from behind the `ret` that follows the call. */
+static bool asks_for_more_stack(const Module *module, const Block *block, uint64_t next)
+{
+    enum { RETURN_OPCODE = 0xc3, SIZES = REGISTER_BIT(R10) | REGISTER_BIT(R11) };
+    Bytes code = module_bytes_at(module, next);
+    if (code.size == 0 || code.data[0] != RETURN_OPCODE)
+        return false;
+    RegisterSet written = 0;
+    for (uint32_t i = 0; i < block->instruction_count; i++)
+        written |= block->instructions[i].shape->writes;
+    return (written & SIZES) == SIZES;
+}
+
 static void end_with_call(GraphBuilder *builder, BlockId id, const Region *region, uint64_t next)
 {
     const Program *program = builder->function->program;
@@ -159,6 +173,8 @@ static void end_with_call(GraphBuilder *builder, BlockId id, const Region *regio
     bool may_return = true;
     block->end = END_CALL;
     block->may_leave = true;
+    if (asks_for_more_stack(program->module, block, next))
+        fail(builder, REASON_RETURN_ADDRESS_USED);
 
     if (call->shape->flow == FLOW_CALL) {
         const Region *callee = program_region_at(program, call->target);
@@ -172,6 +188,8 @@ static void end_with_call(GraphBuilder *builder, BlockId id, const Region *regio
         block->may_leave = !entry || entry->may_leave;
         may_return = !entry || entry->may_return;
     } else if (call->target && import_slot(program->module, call->target, &import)) {
+        if (import_uses_return_address(import))
+            fail(builder, REASON_RETURN_ADDRESS_USED);
         block->may_leave = !import_always_returns(import);
         may_return = !import_never_returns(import);
     } else {
@@ -201,15 +219,25 @@ bool jumps_share_dispatch(const JumpTargets *a, const JumpTargets *b)
            same_addresses(&a->targets, &b->targets);
 }
 
+static bool same_operand(const Instruction *a, const Instruction *b)
+{
+    const Shape *shape = a->shape;
+    return shape->length == b->shape->length && a->target == b->target &&
+           !memcmp(a->bytes, b->bytes, shape->base == RIP ? shape->head_length : shape->length);
+}
+
 static BlockId dispatch_for(GraphBuilder *builder, const JumpTargets *jump,
                             Instruction *instruction)
 {
     Function *function = builder->function;
-    /* A lookup holds the jump itself, so it is shared only by jumps through one register. */
-    bool may_share = jump->table.original || jump->dispatch.target_register != NO_REGISTER;
-    for (uint32_t i = 0; i < function->dispatches.count && may_share; i++)
-        if (jumps_share_dispatch(builder->dispatched.items[i], jump))
-            return function->dispatches.items[i].block;
+    /* A lookup holds the jump itself, so it is shared only by jumps through one operand. */
+    bool any_operand = jump->table.original || jump->dispatch.target_register != NO_REGISTER;
+    for (uint32_t i = 0; i < function->dispatches.count; i++) {
+        BlockId id = function->dispatches.items[i].block;
+        if (jumps_share_dispatch(builder->dispatched.items[i], jump) &&
+            (any_operand || same_operand(function_block(function, id)->instructions, instruction)))
+            return id;
+    }
 
     Dispatch dispatch = jump->dispatch;
     dispatch.table = NO_INDEX;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Both lists are sorted for bsearch. */
+/* The lists are sorted for bsearch. */
 static const char *const never_returning[] = {
     "_Exit",
     "_Unwind_Resume",
@@ -72,6 +72,9 @@ static const char *const always_returning[] = {
     "strstr",
 };
 
+/* gprof's hooks drop every call that comes from outside the original code. */
+static const char *const using_return_address[] = {"__fentry__", "_mcount", "mcount"};
+
 static int compare_names(const void *name, const void *listed)
 {
     return strcmp(name, *(const char *const *)listed);
@@ -100,6 +103,11 @@ bool import_never_returns(const char *name)
 bool import_always_returns(const char *name)
 {
     return is_listed(name, always_returning, COUNT(always_returning));
+}
+
+bool import_uses_return_address(const char *name)
+{
+    return is_listed(name, using_return_address, COUNT(using_return_address));
 }
 
 bool import_slot(const Module *module, uint64_t address, const char **name)

@@ -12,3 +12,6 @@ bool import_never_returns(const char *name);
 
 /* Whether it always comes back exactly once, in the same process, and calls nothing of ours. */
 bool import_always_returns(const char *name);
+
+/* Whether it needs its caller to be where the linker put it. */
+bool import_uses_return_address(const char *name);

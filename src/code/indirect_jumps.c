@@ -7,7 +7,7 @@
 typedef struct {
     AddressVec all;
     AddressVec unclaimed; /* without those that a proved switch accounts for */
-    bool has_switch_table;
+    bool explains_sums;   /* a switch's table is there, and no label that could be added to */
 } Labels;
 
 typedef struct {
@@ -73,7 +73,10 @@ static Labels find_labels(const GraphBuilder *builder, const JumpTargetsVec *jum
     AddressVec named = named_data(function), claimed = claimed_labels(function, jumps);
     VEC_EACH (address, &named)
         read_switch_table(builder, *address, &labels.all);
-    labels.has_switch_table = labels.all.count > 0;
+    labels.explains_sums = labels.all.count > 0;
+    VEC_EACH (address, &named)
+        labels.explains_sums &=
+            !is_own_label(builder, *address) || program_entry_at(function->program, *address);
 
     add_taken_labels(builder, function->entry, &labels.all);
     for (uint32_t i = function->entry->family; i != NO_INDEX; i = regions[i].next_in_family)
@@ -107,12 +110,11 @@ static bool frame_allows(const GraphBuilder *builder, const FrameRow *row, uint6
 }
 
 static AddressVec lookup_targets(const GraphBuilder *builder, const Block *block,
-                                 const Labels *labels)
+                                 const Labels *labels, bool is_sum)
 {
     const Function *function = builder->function;
     const FrameRow *row = &function->rows.items[block_last(block)->frame.row];
-    if (jump_target_is_computed(block) ||
-        (function->has_unwind && !same_frame_size(row, &FRAME_AT_ENTRY)))
+    if (is_sum || (function->has_unwind && !same_frame_size(row, &FRAME_AT_ENTRY)))
         return labels->all;
     AddressVec targets = {0};
     VEC_EACH (label, jump_target_is_indexed(block) ? &labels->all : &labels->unclaimed)
@@ -190,27 +192,38 @@ static void add_targets(Arena *arena, JumpTargets *jump, AddressVec more)
     addresses_sort_unique(&jump->targets);
 }
 
+/* Gives targets to the jumps that have no table. */
+static Reason add_lookups(const GraphBuilder *builder, const SiteVec *sites, JumpTargetsVec *jumps)
+{
+    const Function *function = builder->function;
+    Labels labels = find_labels(builder, jumps);
+    Search search = search_begin(function);
+    Reason reason = REASON_NONE;
+    for (uint32_t i = 0; i < sites->count; i++) {
+        JumpTargets *jump = &jumps->items[i];
+        if (jump->table.original)
+            continue;
+        const Block *block = function_block(function, sites->items[i].block);
+        Point point = {sites->items[i].block, block->instruction_count - 1};
+        bool is_sum = search_finds_sum(&search, point, jump->dispatch.target_register);
+        add_targets(function->arena, jump, lookup_targets(builder, block, &labels, is_sum));
+        if (is_sum && !labels.explains_sums && !jump->lost_table)
+            reason = REASON_COMPUTED_JUMP;
+    }
+    return reason;
+}
+
 JumpTargetsVec resolve_indirect_jumps(const GraphBuilder *builder, const JumpTargetsVec *previous,
                                       Reason *reason)
 {
-    const Function *function = builder->function;
-    SiteVec sites = find_sites(function);
+    SiteVec sites = find_sites(builder->function);
     if (sites.count == 0)
         return (JumpTargetsVec){0};
     JumpTargetsVec jumps = find_tables(builder, &sites, previous);
-    Labels labels = {0};
-    bool has_labels = false;
-    for (uint32_t i = 0; i < sites.count; i++) {
-        if (jumps.items[i].table.original)
-            continue;
-        if (!has_labels)
-            labels = find_labels(builder, &jumps);
-        has_labels = true;
-        const Block *block = function_block(function, sites.items[i].block);
-        add_targets(function->arena, &jumps.items[i], lookup_targets(builder, block, &labels));
-        if (jump_target_is_computed(block) && !labels.has_switch_table &&
-            !jumps.items[i].lost_table)
-            *reason = REASON_COMPUTED_JUMP;
-    }
+    bool all_have_tables = true;
+    VEC_EACH (jump, &jumps)
+        all_have_tables &= jump->table.original != 0;
+    if (!all_have_tables)
+        *reason = add_lookups(builder, &sites, &jumps);
     return jumps;
 }

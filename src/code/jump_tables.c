@@ -73,7 +73,9 @@ static uint32_t measure_switch_table(const GraphBuilder *builder, uint64_t table
     uint64_t next_named = next < named->count ? named->items[next] : UINT64_MAX, target;
     for (uint64_t at = table; count < limit && read_distance(program->module, at, table, &target);
          at += DISTANCE_BYTES, count++) {
-        bool may_be_foreign = at < next_named && is_instruction(program, target);
+        /* A case that cannot happen may lead to padding, or to the end of a section. */
+        bool may_be_foreign =
+            at < next_named && target >= program->span.start && target <= program->span.end;
         if (!may_be_foreign && !is_own_label(builder, target) && !is_own_end(builder, target) &&
             !program_entry_at(program, target))
             break;
@@ -85,14 +87,17 @@ void read_switch_table(const GraphBuilder *builder, uint64_t table, AddressVec *
 {
     const Function *function = builder->function;
     uint64_t target;
-    if (!read_distance(function->program->module, table, table, &target) ||
-        !(is_own_label(builder, target) || is_own_end(builder, target)))
-        return;
-    uint32_t count = measure_switch_table(builder, table, MAX_ENTRIES);
-    for (uint64_t i = 0; i < count; i++)
-        if (read_distance(function->program->module, table + i * DISTANCE_BYTES, table, &target) &&
-            is_instruction(function->program, target))
-            vec_push(function->arena, targets, target);
+    uint32_t count = measure_switch_table(builder, table, MAX_ENTRIES), known = targets->count;
+    for (uint64_t i = 0; i < count; i++) {
+        if (!read_distance(function->program->module, table + i * DISTANCE_BYTES, table, &target) ||
+            !is_instruction(function->program, target))
+            continue;
+        /* The first case that leads to code tells a switch from other data. */
+        if (targets->count == known && !is_own_label(builder, target) &&
+            !is_own_end(builder, target))
+            return;
+        vec_push(function->arena, targets, target);
+    }
 }
 
 /* False where only the loader knows the value. */
@@ -332,13 +337,6 @@ static const Shape *target_definition(const Block *block)
         return jump;
     uint32_t position = definition_of(block, block->instruction_count - 1, jump->operands[0].reg);
     return position == NO_INDEX ? NULL : block->instructions[position].shape;
-}
-
-bool jump_target_is_computed(const Block *block)
-{
-    const Shape *shape = target_definition(block);
-    return shape && (shape->operation == OP_ADD || shape->operation == OP_SUBTRACT ||
-                     (shape->operation == OP_LOAD_ADDRESS && shape->base != RIP));
 }
 
 bool jump_target_is_indexed(const Block *block)

@@ -9,9 +9,6 @@
 bool find_jump_table(const GraphBuilder *builder, Search *search, BlockId block,
                      const JumpTargetsVec *known, JumpTargets *jump);
 
-/* Whether the jump's target is a sum, as no pointer to a function is. */
-bool jump_target_is_computed(const Block *block);
-
 /* Whether the jump's target is read from an array. */
 bool jump_target_is_indexed(const Block *block);
 

@@ -54,7 +54,7 @@ typedef struct {
     uint8_t reason;          /* why no function that takes in this region can move */
 
     bool is_entry, is_padding, is_stub;
-    bool is_jumped_to; /* so the stack below the stack pointer may be in use at its start */
+    bool is_jumped_to; /* or may be, so the stack below the stack pointer may be in use */
     bool has_indirect_jump, uses_gs;
     bool may_return;
     bool may_leave;     /* may also not return, or return twice */

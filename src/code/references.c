@@ -94,6 +94,18 @@ static void note_relocation(Program *program, const Relocation *relocation)
     }
 }
 
+/* Assembly code exports labels and data with no function's symbol. */
+static void mark_other_exports(Program *program)
+{
+    const SymbolTable *table = &program->module->dynamic_symbols;
+    for (const Elf64_Sym *symbol = table->items; symbol < table->items + table->count; symbol++) {
+        uint8_t type = ELF64_ST_TYPE(symbol->st_info);
+        if ((type == STT_NOTYPE || type == STT_OBJECT) && symbol->st_shndx != SHN_UNDEF &&
+            symbol->st_shndx != SHN_ABS)
+            mark(program, symbol->st_value, type == STT_OBJECT ? MARK_READ : MARK_TAKEN);
+    }
+}
+
 void mark_references_from_data(Program *program)
 {
     const Module *module = program->module;
@@ -102,6 +114,7 @@ void mark_references_from_data(Program *program)
     VEC_EACH (symbol, &module->functions)
         if (symbol->exported)
             mark(program, symbol->address, MARK_TAKEN | MARK_CALLED);
+    mark_other_exports(program);
     VEC_EACH (initializer, &module->initializers)
         mark(program, *initializer, MARK_TAKEN | MARK_CALLED);
     VEC_EACH (probe, &module->probes)

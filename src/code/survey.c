@@ -211,9 +211,11 @@ static void decide_entry(void *context, uint32_t worker, uint32_t number)
     region->is_entry =
         region->is_stub || (marks & MARK_CALLED) ||
         ((region->is_entry || is_referenced) && starts_with_empty_frame(program, region));
-    region->is_jumped_to |= !region->unwind;
+    /* What nothing calls may be a leaf's cold part, which only a table leads to. */
+    region->is_jumped_to |= !region->unwind || !(marks & MARK_CALLED);
     if (marks & MARK_CALLED)
         region->uses_return_address =
+            import_uses_return_address(region->import) ||
             uses_return_address(program, &program->decoders[worker], region);
 }
 
@@ -363,12 +365,14 @@ static void gather_workers(Survey *survey)
 bool program_survey(Program *program, const Module *module, Error *err)
 {
     *program = (Program){.module = module};
+    if (module->code.count)
+        program->span = (AddressRange){module->code.items[0].start, vec_last(&module->code).end};
+    if (program->span.end - program->span.start > INT32_MAX)
+        return error_set(err, "%s: its code is spread over more than 2 GB", module->path);
     if (!unwind_read(module, &program->arena, &program->unwind, err)) {
         program_free(program);
         return false;
     }
-    if (module->code.count)
-        program->span = (AddressRange){module->code.items[0].start, vec_last(&module->code).end};
     program->marks = arena_array(&program->arena, uint8_t, program->span.end - program->span.start);
     VEC_EACH (code, &module->code)
         cut_by_unwind_entries(program, *code);

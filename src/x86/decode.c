@@ -171,11 +171,13 @@ static void add_register_operand(Shape *shape, const ZydisDecodedOperand *operan
         shape->kills |= set;
 }
 
-/* Instructions that can leave what they write as it was: a count of zero, or nothing found. */
+/* Instructions that can leave what they write as it was: a count of zero, nothing found, or no
+ * shadow stack. */
 static RegisterSet sometimes_kept(const ZydisDecodedInstruction *in)
 {
     if (in->mnemonic == ZYDIS_MNEMONIC_BSF || in->mnemonic == ZYDIS_MNEMONIC_BSR ||
-        in->mnemonic == ZYDIS_MNEMONIC_TZCNT || in->mnemonic == ZYDIS_MNEMONIC_LZCNT)
+        in->mnemonic == ZYDIS_MNEMONIC_TZCNT || in->mnemonic == ZYDIS_MNEMONIC_LZCNT ||
+        in->mnemonic == ZYDIS_MNEMONIC_RDSSPD || in->mnemonic == ZYDIS_MNEMONIC_RDSSPQ)
         return GENERAL_REGISTERS;
     if (in->meta.category == ZYDIS_CATEGORY_SHIFT || in->meta.category == ZYDIS_CATEGORY_ROTATE ||
         in->meta.category == ZYDIS_CATEGORY_STRINGOP)

@@ -159,6 +159,12 @@ static inline uint64_t shape_unsigned_immediate(const Shape *shape, const uint8_
     return size && size < sizeof value ? value & (((uint64_t)1 << 8 * size) - 1) : value;
 }
 
+/* Of an instruction that writes memory, which is always one of its first two operands. */
+static inline uint8_t shape_memory_size(const Shape *shape)
+{
+    return shape->operands[shape->operands[0].kind == OPERAND_MEMORY ? 0 : 1].size;
+}
+
 static inline bool shape_is_direct_transfer(const Shape *shape)
 {
     return shape->flow >= FLOW_JUMP && shape->flow <= FLOW_CALL;
