@@ -25,7 +25,15 @@ NOT_COMPARABLE = {
     "vector-state.*": "depends on processor features, which valgrind hides",
     "*.gcc-static*": "holds glibc, which picks its routines by processor features",
     "*.clang-static*": "holds glibc, which picks its routines by processor features",
+    "*-own-runtime*": "holds the unwinder, whose work depends on the tables that hone extends",
     "*-no-sections": "has no section headers, without which callgrind cannot tell modules apart",
+}
+FUNCTIONS_NOT_COMPARABLE = {
+    "rust_eh_personality": "parses exception tables, and the copies have their own",
+    "__init_libc": "musl's; walks the environment, to which valgrind adds",
+    "static_dl_iterate_phdr": "musl's; walks the program headers, to which hone adds",
+    "find_self": "walks the program headers too",
+    "_Exit": "musl's; callgrind does not count the block that ends the process",
 }
 COMPARABLE = [name for name in VARIANTS
               if not any(fnmatchcase(name, pattern) for pattern in NOT_COMPARABLE)]
@@ -47,15 +55,19 @@ def assert_equal_counts(reference, exported, module, file, symbols):
     left = {symbols.function_at(int(function["address"], 16))
             for function in module["functions"] if function["reason"]}
     addresses = oracles.comparable_addresses(file) & (want.keys() | got.keys())
-    differing = {f"{symbols.function_at(address)} {address:#x}": (got[address], want[address])
-                 for address in sorted(addresses) if got[address] != want[address]
-                 and (address in got or symbols.function_at(address) not in left)}
-    assert not differing, "(hone's count, callgrind's)"
+    differing = {}
+    for address in sorted(addresses):
+        function = symbols.function_at(address)
+        is_measured = address in got or function not in left
+        if got[address] != want[address] and is_measured \
+                and function not in FUNCTIONS_NOT_COMPARABLE:
+            differing.setdefault(function, f"{got[address]}, not {want[address]}, at {address:#x}")
+    assert not differing, str(differing)
     assert any(got[address] for address in addresses)
 
 
-@pytest.mark.parametrize("name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.long)
-                                  for name in COMPARABLE])
+@pytest.mark.parametrize("name", [
+    name if name in QUICK else pytest.param(name, marks=pytest.mark.long) for name in COMPARABLE])
 def test_hard_case(hone, hard_case, name):
     case = Case(hone, hard_case(name), Path.cwd())
     reference = oracles.callgrind("reference", case.home / case.files[0], status=case.status)

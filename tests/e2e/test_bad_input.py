@@ -78,7 +78,6 @@ BAD_FILES = {
     "symbols": (overwritten(48, "<I", 1 << 30, section=".symtab"), "corrupt symbol table"),
     "dynamic-symbols": (overwritten(24, "<I", 1 << 30, section=".dynsym"), "corrupt dynamic"),
     "relocations": (overwritten(0, "<Q", 1 << 40, section=".rela.dyn"), "corrupt relocations"),
-    "unwind-records": (overwritten(0, "<I", 1 << 30, section=".eh_frame"), "corrupt unwind"),
     "instrumented": (lambda hone, program: hone.instrument(program, "bad"), "by hone"),
     "optimized": (lambda hone, program: hone.train("bad", program, "once"), "by hone"),
     "optimized-and-stripped":
@@ -96,6 +95,13 @@ def test_bad_file(hone, scenarios, counting_scenarios, refuses, kind):
     refuses(["bad", cause], "instrument", "bad", "-o", "output")
     refuses(["bad", cause], "optimize", "bad", "-p", "hone.prof", "-o", "earlier")
     refuses(["bad", cause], "optimize", "-o", "output", "--", "./bad")
+
+
+def test_corrupt_unwind_tables(hone, scenarios, refuses):
+    overwritten(0, "<I", 1 << 30, section=".eh_frame")(hone, scenarios)
+    os.chmod("bad", 0o700)
+    refuses(["bad", "corrupt unwind"], "instrument", "bad", "-o", "output")
+    refuses(["bad", "corrupt unwind"], "optimize", "-o", "output", "--", "./bad")
 
 
 def flip_a_plan_byte(profile):

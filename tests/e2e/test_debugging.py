@@ -32,7 +32,7 @@ def gdb(commands, *program):
 def test_gdb_backtrace(hone, how, flag):
     output = hone.rewrite(how, "output", compile_program("chain", "call_chain.c", flag), "300")
     where = ["info symbol $pc", "up"] * len(CHAIN)
-    text = gdb(["run", "backtrace", "echo end of backtrace\\n", *where], output, "3", "trap")
+    text = gdb(["run", "backtrace", "echo end of backtrace\\n", *where], output, "3", "fault")
     frames = re.findall(r"^#\d+ .* in (\w+)", text.partition("end of backtrace")[0], re.M)
     assert frames[:len(CHAIN)] == CHAIN, text
     assert re.findall(r"^(\w+)\S*(?: \+ \d+)? in section \.hone\.text", text, re.M) == CHAIN, text
@@ -41,7 +41,7 @@ def test_gdb_backtrace(hone, how, flag):
 def test_gdb_backtrace_without_symbols(hone, how):
     program = compile_program("chain", "call_chain.c")
     output = hone.rewrite(how, "output", stripped(program, "stripped"), "300")
-    text = gdb(["run", "backtrace"], output, "3", "trap")
+    text = gdb(["run", "backtrace"], output, "3", "fault")
     ranges = oracles.Symbols(program).ranges
     assert re.findall(r"^#\d+ .* in (\w+)", text, re.M)[:len(CHAIN)] == \
         [f"fn_{ranges[name].start:x}" for name in CHAIN], text
@@ -106,5 +106,5 @@ def test_unwinding_is_right_at_every_instruction(hone, how):
     steps = {(int(address, 16), unwinds == "1") for address, unwinds in map(str.split, lines)}
     new_code, symbols = oracles.new_code(output), oracles.Symbols(output)
     assert sum(address in new_code for address, _ in steps) > 5000
-    assert not [f"{symbols.function_at(address)} {address:#x}"
-                for address, unwinds in sorted(steps) if not unwinds and address < new_code.stop]
+    wrong = {address for address, unwinds in steps if not unwinds and address < new_code.stop}
+    assert not wrong, {symbols.function_at(address): hex(address) for address in sorted(wrong)}

@@ -8,6 +8,7 @@ import pytest
 from elftools.elf.constants import P_FLAGS
 
 import oracles
+from bench.samples import sections
 from harness import compile_program, copied, files_under, finish, run, started, stripped
 
 CAPABILITY = "security.capability"
@@ -90,7 +91,8 @@ def test_output_replaces_a_running_program(hone, scenarios, how):
 
 
 def marks(path):
-    kept = [(each.p_type, each.p_flags, each.p_vaddr, each.p_memsz) for each in oracles.segments(path)
+    kept = [(each.p_type, each.p_flags, each.p_vaddr, each.p_memsz)
+            for each in oracles.segments(path)
             if each.p_type in ("PT_GNU_STACK", "PT_GNU_RELRO", "PT_TLS")]
     return kept, re.findall(r"x86 feature: .*", run("readelf", "--notes", path).stdout)
 
@@ -109,9 +111,9 @@ def test_well_formed_with_its_marks_and_no_padding(hone, how, flags):
                     and each.p_flags & P_FLAGS.PF_W and each.p_flags & P_FLAGS.PF_X]
     assert run("strip", output, "-o", "stripped").stderr == ""
     if how == "optimize":
-        tables = sum(len(oracles.section_range(output, name))
-                     for name in (".hone.text", ".eh_frame", ".eh_frame_hdr"))
-        assert output.stat().st_size - program.stat().st_size < tables + 32 * 1024
+        start = oracles.new_code(output).start
+        added = sum(each.size for each in sections(output).values() if each.address >= start)
+        assert output.stat().st_size - program.stat().st_size < added + 32 * 1024
 
 
 def test_entries_keep_endbr64(hone, how):
@@ -134,12 +136,13 @@ def test_copies_call_each_other_directly_and_use_short_branches(hone, scenarios)
     copies = disassembly(fast)
     calls = [int(text.split()[1], 16) for _, _, text in copies["work"] if text.startswith("call")]
     assert calls and set(calls) == {copies["tick"][0][0]}
-    branches = [length for _, length, text in copies["work"] if re.match(r"j.*<work\+", text)]
-    assert branches and set(branches) == {2}
+    near = [length for address, length, text in copies["work"]
+            if text.startswith("j") and abs(int(text.split()[1], 16) - address) < 120]
+    assert near and set(near) == {2}
 
 
 def test_code_that_never_ran_is_split_off(hone):
     copies = disassembly(hone.train("fast", compile_program("chain", "call_chain.c"), "300"))
-    assert any(text == "ud2" for _, _, text in copies["inner.cold"])
-    assert not any(text == "ud2" for _, _, text in copies["inner"])
+    assert any("fflush" in text for _, _, text in copies["inner.cold"])
+    assert not any("fflush" in text for _, _, text in copies["inner"])
     assert all(copies[name][0] < copies["inner.cold"][0] for name in ("inner", "middle", "outer"))

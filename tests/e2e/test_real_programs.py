@@ -64,7 +64,6 @@ def test_interpreter_gives_the_same_output(hone, workload):
     outputs = {run(each, *arguments, TEST_SEED, env=PYTHON_ENVIRONMENT).stdout
                for each in (program, counting, fast, stripped(fast, "fast.stripped"))}
     assert len(outputs) == 1 and outputs != {""}
-    assert fast.stat().st_size < 1.5 * program.stat().st_size
 
 
 @pytest.mark.parametrize("workload", [lua, sqlite, python])

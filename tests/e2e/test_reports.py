@@ -29,7 +29,8 @@ def test_text_lists_the_hottest_functions_first(hone, counting_scenarios):
 def test_json_agrees_with_callgrind_and_the_file(hone, scenarios, counting_scenarios):
     counts = oracles.read_counts(oracles.callgrind("reference", scenarios, "once"), "scenarios")
     run(counting_scenarios, "once", env={"HONE_PROFILE": "named"})
-    (module,) = json.loads(hone("report", "--json", env={"HONE_PROFILE": "named"}).stdout)["modules"]
+    report = json.loads(hone("report", "--json", env={"HONE_PROFILE": "named"}).stdout)
+    (module,) = report["modules"]
     assert (module["path"], module["build_id"], module["runs"]) == \
         (str(scenarios), oracles.build_id(scenarios), 1)
     ranges = oracles.Symbols(scenarios).ranges
@@ -66,7 +67,8 @@ def test_function_left_in_place_is_not_measured_and_never_zero(hone, partly_meas
 
 def test_export_names_the_original_and_callgrind_annotate_reads_it(hone, partly_measured):
     exported = hone.export("hone.prof", "exported")
-    assert re.findall(r"^ob=\(\d+\) (.*)", Path(exported).read_text(), re.M) == [str(partly_measured)]
+    objects = re.findall(r"^ob=\(\d+\) (.*)", Path(exported).read_text(), re.M)
+    assert objects == [str(partly_measured)]
     result = run("callgrind_annotate", exported)
     total = hone.modules()[partly_measured.name]["instructions_run"]
     assert result.stderr == ""

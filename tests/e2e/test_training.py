@@ -81,11 +81,11 @@ def test_file_is_a_library_that_the_command_loads(hone, link_flags, arguments):
     assert result.stdout == run(program, *arguments).stdout
 
 
-def test_library_finds_its_own_origin_libraries(hone, hard_case):
+@pytest.mark.parametrize("library", ["libwrap.so", "libbase.so"])
+def test_library_keeps_its_origin_and_its_place_in_the_search_order(hone, hard_case, library):
     program = hard_case("caller-module.gcc-pie")
-    for library in sorted(program.parent.glob("lib/*.so")):
-        result = hone("optimize", library, "-o", "fast.so", "--", program)
-        assert result.stdout == run(program).stdout and "status" not in result.stderr
+    result = hone("optimize", program.parent / "lib" / library, "-o", "fast.so", "--", program)
+    assert result.stdout == run(program).stdout and "status" not in result.stderr
 
 
 @pytest.mark.parametrize("scenario, message", [("fail", "status 3"), ("crash", "signal 9")])

@@ -1,19 +1,19 @@
-/* call_chain ROUNDS [trap] - spends its time in main > outer > middle > inner. With a second
- * argument, inner() ends in a trap, on a path that a training run never takes. */
+/* call_chain ROUNDS [fault] - spends its time in main > outer > middle > inner. With a second
+ * argument, inner() faults, on a path that a training run never takes. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #define SEPARATE __attribute__((noinline, used))
 
-static volatile unsigned sink, traps;
+static volatile unsigned sink, faults, *volatile nowhere;
 
 static SEPARATE void inner(unsigned rounds)
 {
     for (unsigned i = 0; i < rounds; i++)
         sink = sink * 3 + i;
-    if (traps) {
+    if (faults) {
         fflush(stdout);
-        __asm__ volatile("ud2");
+        *nowhere = 1;
     }
     sink++;
 }
@@ -33,7 +33,7 @@ static SEPARATE void outer(unsigned rounds)
 
 int main(int argc, char **argv)
 {
-    traps = argc > 2;
+    faults = argc > 2;
     outer(argc > 1 ? strtoul(argv[1], NULL, 10) : 0);
     printf("%u\n", sink);
     return 0;
