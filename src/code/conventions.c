@@ -75,27 +75,48 @@ static bool follow_return_address(ReturnAddress *where, const Shape *shape, cons
         where->above_rsp += shape->operation == OP_PUSH ? WORD : -WORD;
     else if (shape->operation == OP_SUBTRACT && to.reg == RSP && from.kind == OPERAND_IMMEDIATE)
         where->above_rsp += shape_immediate(shape, bytes);
+    else if (shape->operation == OP_ADD && to.reg == RSP && from.kind == OPERAND_IMMEDIATE)
+        where->above_rsp -= shape_immediate(shape, bytes);
+    else if (shape->operation == OP_LOAD_ADDRESS && to.reg == RSP && shape->base == RSP &&
+             shape->index == NO_REGISTER)
+        where->above_rsp -= shape_displacement(shape, bytes);
     else if (shape->writes & REGISTER_BIT(RSP))
         return false;
     return true;
 }
 
-bool uses_return_address(const Program *program, Decoder *decoder, const Region *entry)
+ReturnAddressUse return_address_use(const Program *program, Decoder *decoder, const Region *entry)
 {
     Bytes code = module_bytes_at(program->module, entry->start);
     size_t size = MIN(code.size, entry->end - entry->start);
     ReturnAddress where = {0};
+    bool replaced = false;
     for (size_t offset = 0, step = 0; step < MAX_STEPS; step++) {
-        const Shape *shape = decode(decoder, code.data + offset, size - offset);
+        const uint8_t *bytes = code.data + offset;
+        const Shape *shape = decode(decoder, bytes, size - offset);
+        replaced |= shape && shape->flow == FLOW_RETURN && where.above_rsp != 0;
         if (!shape || shape_is_call(shape) || shape_is_terminator(shape))
-            return false;
-        if (depends_on_return_address(&where, shape, code.data + offset))
-            return true;
-        if (!follow_return_address(&where, shape, code.data + offset))
-            return false;
+            break;
+        if (depends_on_return_address(&where, shape, bytes))
+            return RETURN_ADDRESS_FOLLOWED;
+        replaced |= shape->writes_memory && names_return_slot(&where, shape, bytes);
+        if (!follow_return_address(&where, shape, bytes))
+            break;
         offset += shape->length;
     }
-    return false;
+    return replaced ? RETURN_ADDRESS_REPLACED : RETURN_ADDRESS_PLAIN;
+}
+
+bool may_switch_stacks(const Shape *shape)
+{
+    Operand to = shape->operands[0], from = shape->operands[1];
+    if (shape->operation == OP_MOVE || shape->operation == OP_MOVE_IF)
+        return to.reg == RSP && from.reg != RBP;
+    if (shape->operation == OP_LOAD_ADDRESS)
+        return to.reg == RSP && shape->base != RSP && shape->base != RBP;
+    if (shape->operation == OP_POP)
+        return to.reg == RSP;
+    return shape->operation == OP_EXCHANGE && (shape->writes & REGISTER_BIT(RSP));
 }
 
 /* Who transfers control to each region, as lists threaded through one array. */

@@ -8,9 +8,17 @@
 bool reads_flags_from(const Program *program, Decoder *decoder, uint64_t address,
                       RegisterSet flags);
 
-/* Whether the function at `entry` starts by reading through its return address or changing it,
- * as code does that keeps data after a call. */
-bool uses_return_address(const Program *program, Decoder *decoder, const Region *entry);
+typedef enum {
+    RETURN_ADDRESS_PLAIN,
+    RETURN_ADDRESS_FOLLOWED, /* it reads what the address points at, or returns past it */
+    RETURN_ADDRESS_REPLACED, /* it returns to some other place altogether */
+} ReturnAddressUse;
+
+/* As far as the function's first instructions show. */
+ReturnAddressUse return_address_use(const Program *program, Decoder *decoder, const Region *entry);
+
+/* Whether the stack pointer may get another stack's value, as in a coroutine switch or longjmp. */
+bool may_switch_stacks(const Shape *shape);
 
 /* Spreads what the sweep found in each region to the regions that call it or jump to it. */
 void propagate_conventions(Program *program);

@@ -300,8 +300,9 @@ static void end_block(GraphBuilder *builder, BlockId id, const Region *region, u
         break;
     default:
         block->may_leave = last->shape->flow != FLOW_NEXT;
-        if (last->shape->flow == FLOW_TRAP || (last->shape->operation == OP_BREAKPOINT &&
-                                               only_padding_follows(builder, region, next))) {
+        if ((last->shape->flow == FLOW_TRAP && map_get(&builder->returns, next) == NO_INDEX) ||
+            (last->shape->operation == OP_BREAKPOINT &&
+             only_padding_follows(builder, region, next))) {
             block->end = END_TRAP;
             block->resume = next;
         } else {

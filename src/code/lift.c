@@ -151,14 +151,17 @@ static void find_holes(const Function *function, const RangeVec *reached, const 
         add_hole(function, region, (AddressRange){covered, region->end}, holes);
 }
 
-/* A compiler that did not know that a call never returns left code behind it. */
+/* A compiler that did not know that a call, or a hlt in inline assembly, never returns left code
+ * behind it. */
 static bool expect_returns(GraphBuilder *builder, AddressVec *holes)
 {
     const Function *function = builder->function;
     bool changed = false;
     addresses_sort_unique(holes);
     VEC_EACH (block, &function->blocks)
-        if (block->end == END_CALL && addresses_contain(holes, block->resume) &&
+        if ((block->end == END_CALL ||
+             (block->end == END_TRAP && block_last(block)->shape->operation == OP_HALT)) &&
+            addresses_contain(holes, block->resume) &&
             map_get(&builder->returns, block->resume) == NO_INDEX) {
             map_put(function->arena, &builder->returns, block->resume, 0);
             changed = true;

@@ -70,22 +70,27 @@ static void sweep_new_regions(Survey *survey)
 }
 
 /* Functions inside an unwind entry show only by being called from elsewhere. */
-static bool starts_function(const Region *region, const Region *source, const Link *link,
-                            uint8_t marks)
+static bool starts_function(const Program *program, const Region *region, const Region *source,
+                            const Link *link)
 {
+    uint8_t marks = program_marks(program, link->target);
     if (!(marks & MARK_INSTRUCTION))
         return false;
     if (link->kind == LINK_CALL)
         return source != region || (!region->unwind && (marks & MARK_AFTER_STOP));
-    return !region->unwind && (marks & MARK_AFTER_STOP) &&
-           (link->kind == LINK_ADDRESS || (link->kind == LINK_JUMP && source->unwind));
+    if (region->unwind || !(marks & MARK_AFTER_STOP))
+        return false;
+    if (link->kind != LINK_ADDRESS)
+        return link->kind == LINK_JUMP && source->unwind;
+    const Symbol *symbol = module_function_at(program->module, region->start);
+    return source != region || !symbol || !symbol->size;
 }
 
 static void add_cut(Survey *survey, AddressVec *cuts, const Region *source, const Link *link)
 {
     const Region *region = program_region_at(survey->program, link->target);
     if (region && link->target != region->start &&
-        starts_function(region, source, link, program_marks(survey->program, link->target)))
+        starts_function(survey->program, region, source, link))
         vec_push(&survey->scratch, cuts, link->target);
 }
 
@@ -213,10 +218,12 @@ static void decide_entry(void *context, uint32_t worker, uint32_t number)
         ((region->is_entry || is_referenced) && starts_with_empty_frame(program, region));
     /* What nothing calls may be a leaf's cold part, which only a table leads to. */
     region->is_jumped_to |= !region->unwind || !(marks & MARK_CALLED);
-    if (marks & MARK_CALLED)
-        region->uses_return_address =
-            import_uses_return_address(region->import) ||
-            uses_return_address(program, &program->decoders[worker], region);
+    if (!(marks & MARK_CALLED))
+        return;
+    ReturnAddressUse use = return_address_use(program, &program->decoders[worker], region);
+    region->uses_return_address =
+        use == RETURN_ADDRESS_FOLLOWED || import_uses_return_address(region->import);
+    region->may_leave |= use == RETURN_ADDRESS_REPLACED;
 }
 
 /* Data is all but certain not to hold a call to the very start of another function. */
@@ -293,6 +300,40 @@ static void rule_out_foreign_code(Survey *survey)
     }
 }
 
+/* Only a computed address can have parted this gap from the one before it. */
+static bool may_continue_function(const Program *program, const Region *region)
+{
+    const Region *before = region - 1;
+    return !region->unwind && !before->unwind && !before->is_padding &&
+           before->end == region->start && !(program_marks(program, region->start) & MARK_CALLED) &&
+           !module_function_at(program->module, region->start);
+}
+
+static bool may_jump_to_later_piece(const Program *program, const Region *first, const Region *end)
+{
+    for (const Region *piece = first; piece < end; piece++)
+        for (uint32_t i = 0; i < piece->link_count && piece->has_indirect_jump; i++) {
+            const Region *target = program_entry_at(program, piece->links[i].target);
+            if (piece->links[i].kind == LINK_ADDRESS && target && target > first && target < end)
+                return true;
+        }
+    return false;
+}
+
+/* With no symbol or unwind entry, a computed goto's label looks like the start of a function. The
+ * pieces' copies would miss one another's labels, and so their counts. */
+static void rule_out_split_functions(Program *program)
+{
+    Region *last = program->regions.items + program->regions.count;
+    for (Region *first = program->regions.items, *end; first < last; first = end) {
+        for (end = first + 1; end < last && may_continue_function(program, end);)
+            end++;
+        if (end > first + 1 && may_jump_to_later_piece(program, first, end))
+            for (Region *piece = first; piece < end; piece++)
+                piece->reason = piece->reason ? piece->reason : REASON_COMPUTED_JUMP;
+    }
+}
+
 static uint32_t family_of(Region *regions, uint32_t number)
 {
     while (regions[number].family != number) {
@@ -365,14 +406,12 @@ static void gather_workers(Survey *survey)
 bool program_survey(Program *program, const Module *module, Error *err)
 {
     *program = (Program){.module = module};
-    if (module->code.count)
-        program->span = (AddressRange){module->code.items[0].start, vec_last(&module->code).end};
-    if (program->span.end - program->span.start > INT32_MAX)
-        return error_set(err, "%s: its code is spread over more than 2 GB", module->path);
     if (!unwind_read(module, &program->arena, &program->unwind, err)) {
         program_free(program);
         return false;
     }
+    if (module->code.count)
+        program->span = (AddressRange){module->code.items[0].start, vec_last(&module->code).end};
     program->marks = arena_array(&program->arena, uint8_t, program->span.end - program->span.start);
     VEC_EACH (code, &module->code)
         cut_by_unwind_entries(program, *code);
@@ -389,6 +428,7 @@ bool program_survey(Program *program, const Module *module, Error *err)
     note_jumps_between_regions(program);
     parallel_for(program->regions.count, decide_entry, program);
     rule_out_foreign_code(&survey);
+    rule_out_split_functions(program);
     find_families(program);
     propagate_conventions(program);
     list_functions(program);

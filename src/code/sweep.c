@@ -122,6 +122,8 @@ static void note_instruction(Sweep *sweep, const Shape *shape, const uint8_t *by
 {
     uint64_t target = shape_target(shape, bytes, address);
     sweep->region->uses_gs |= shape->uses_gs;
+    if (shape->writes & REGISTER_BIT(RSP))
+        sweep->region->may_leave |= may_switch_stacks(shape);
     if (sweep->inherited_flags)
         note_flag_use(sweep, shape, target);
     if (shape->base == RIP)

@@ -93,12 +93,16 @@ static Operation classify_operation(const ZydisDecodedInstruction *in,
         return is_plain_nop(in) ? OP_NOP : OP_OTHER;
     case ZYDIS_MNEMONIC_INT3:
         return OP_BREAKPOINT;
+    case ZYDIS_MNEMONIC_HLT:
+        return OP_HALT;
     case ZYDIS_MNEMONIC_ENDBR64:
         return OP_END_BRANCH;
     case ZYDIS_MNEMONIC_SYSCALL:
         return OP_SYSCALL;
     case ZYDIS_MNEMONIC_MOV:
         return OP_MOVE;
+    case ZYDIS_MNEMONIC_XCHG:
+        return OP_EXCHANGE;
     case ZYDIS_MNEMONIC_MOVZX:
         return OP_ZERO_EXTEND;
     case ZYDIS_MNEMONIC_MOVSX:
@@ -288,7 +292,8 @@ const Shape *decode_and_remember(Decoder *decoder, const uint8_t *bytes, size_t 
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&zydis, bytes, available, &in, operands)))
         return NULL;
     /* Zydis also accepts the Xeon Phi's encodings, which no other processor runs. */
-    if (in.encoding == ZYDIS_INSTRUCTION_ENCODING_MVEX || in.meta.isa_ext == ZYDIS_ISA_EXT_KNC)
+    if (in.encoding == ZYDIS_INSTRUCTION_ENCODING_MVEX || in.meta.isa_ext == ZYDIS_ISA_EXT_KNC ||
+        in.meta.isa_ext == ZYDIS_ISA_EXT_KNCE || in.meta.isa_ext == ZYDIS_ISA_EXT_KNCV)
         return NULL;
 
     Shape summary = summarize(&in, operands);

@@ -62,10 +62,12 @@ typedef enum {
     OP_OTHER,
     OP_NOP,
     OP_BREAKPOINT,
+    OP_HALT,
     OP_END_BRANCH, /* endbr64 */
     OP_SYSCALL,
     OP_MOVE,
     OP_MOVE_IF,
+    OP_EXCHANGE,
     OP_ZERO_EXTEND,
     OP_SIGN_EXTEND,
     OP_LOAD_ADDRESS,
