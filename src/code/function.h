@@ -130,6 +130,7 @@ typedef struct {
     Handlers handlers;
     TablePointer personality;
     bool has_unwind, has_exception_table;
+    bool counts; /* it has been instrumented */
 } Function;
 
 #define EACH_SUCCESSOR(edge, function, block)                                                      \

@@ -178,6 +178,9 @@ static void write_block(Writer *writer, BlockId id)
         set_frame(writer, block->frame);
         encode_nops(buffer_extend(&writer->out->bytes, padding), padding);
     }
+    if (!writer->function->counts)
+        vec_push(writer->function->arena, &writer->copy->blocks,
+                 (Twin){block->address, placed->place});
     for (uint32_t i = 0; i < block->instruction_count; i++)
         if (instruction_is_copied(writer->function, &block->instructions[i]))
             write_instruction(writer, &block->instructions[i]);
@@ -292,6 +295,7 @@ Reason assemble_function(Assembler *assembler, const Function *function, Arena *
     write_code(&writer, PART_HOT);
     write_code(&writer, PART_COLD);
     note_labels(&writer);
+    keep_vec(arena, &copy->blocks);
     return writer.reason;
 }
 

@@ -63,6 +63,7 @@ typedef struct {
     Place direct_entry;         /* where other copies call it */
     TwinVec probes;
     TwinVec labels;           /* that its own indirect jumps reach by way of the original code */
+    TwinVec blocks;           /* where each starts, hot ones first; none if the copy counts */
     const Handlers *handlers; /* NULL: no exception table */
     TablePointer personality;
     bool has_unwind;

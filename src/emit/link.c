@@ -128,6 +128,21 @@ static void describe_frame(Linker *linker, const Copy *copy, const Fragment *fra
                                 fragment->site_count});
 }
 
+/* The function's name goes where all its callers arrive, which is what a debugger breaks at. */
+static void add_symbols(Linker *linker, const Copy *copy, PartKind part)
+{
+    Overlay *overlay = linker->overlay;
+    const Fragment *fragment = &copy->parts[part];
+    const Symbol *symbol = module_function_at(linker->program->module, copy->entry->start);
+    uint32_t prelude = part == PART_HOT ? copy->direct_entry.offset : 0;
+    if (prelude)
+        vec_push(&overlay->arena, &overlay->symbols,
+                 (OverlaySymbol){fragment->address, prelude, 0, "hone_entry", false});
+    vec_push(&overlay->arena, &overlay->symbols,
+             (OverlaySymbol){fragment->address + prelude, fragment->size - prelude,
+                             copy->entry->start, symbol ? symbol->name : NULL, part == PART_COLD});
+}
+
 static void add_code(Linker *linker, const Copy *copy, PartKind part)
 {
     Overlay *overlay = linker->overlay;
@@ -136,10 +151,11 @@ static void add_code(Linker *linker, const Copy *copy, PartKind part)
         return;
     write_fragment(linker, copy, fragment,
                    linker->text + (fragment->address - overlay->text.address));
-    const Symbol *symbol = module_function_at(linker->program->module, copy->entry->start);
-    vec_push(&overlay->arena, &overlay->symbols,
-             (OverlaySymbol){fragment->address, fragment->size, copy->entry->start,
-                             symbol ? symbol->name : NULL, part == PART_COLD});
+    add_symbols(linker, copy, part);
+    VEC_EACH (block, &copy->blocks)
+        if (block->place.part == part)
+            vec_push(&overlay->arena, &overlay->origins,
+                     (Origin){address_of(copy, block->place), block->origin});
     if (copy->has_unwind)
         describe_frame(linker, copy, fragment);
 }

@@ -26,6 +26,12 @@ typedef struct {
     uint64_t origin, address;
 } ProbeCopy;
 
+/* From `address` up to the next Origin, the code is a copy of the block that starts at `origin`;
+ * or, if that is 0, code of hone's own. */
+typedef struct {
+    uint64_t address, origin;
+} Origin;
+
 typedef enum { OVERLAY_OPTIMIZED = 1, OVERLAY_INSTRUMENTED = 2 } OverlayPurpose;
 
 typedef struct {
@@ -37,5 +43,6 @@ typedef struct {
     VEC(Patch) patches;         /* sorted */
     VEC(OverlaySymbol) symbols; /* sorted */
     VEC(ProbeCopy) probes;      /* sorted by origin */
+    VEC(Origin) origins;        /* sorted; only for optimized code */
     Arena arena;
 } Overlay;

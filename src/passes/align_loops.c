@@ -17,11 +17,16 @@ static uint64_t falls_into(const Function *function, uint32_t position)
 
 void align_loops(Function *function, uint64_t min_count)
 {
+    uint32_t since_aligned = CACHE_LINE_BYTES;
     for (uint32_t i = 0; i < function->cold_start; i++) {
         Block *block = function_block(function, function->order.items[i]);
         uint64_t falls = i ? MIN(falls_into(function, i), block->count) : 0;
         uint64_t jumps = block->count - falls;
-        if (jumps > min_count && jumps / JUMPS_PER_FALL >= falls)
+        bool is_early_in_line = since_aligned < CACHE_LINE_BYTES / 4;
+        if (jumps > min_count && jumps / JUMPS_PER_FALL >= falls && !is_early_in_line) {
             block->alignment = CACHE_LINE_BYTES;
+            since_aligned = 0;
+        }
+        since_aligned += block_copied_size(function, block);
     }
 }

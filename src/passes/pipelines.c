@@ -6,8 +6,10 @@
 /* Padding costs cache space, so only a loop that turns once in this many instructions gets it. */
 enum { INSTRUCTIONS_PER_HOT_TURN = 20000 };
 
-Reason instrument_function(Function *function, const uint8_t *reasons, ProfileFunction *description)
+Reason instrument_function(Function *function, CountingOptions options, const uint8_t *reasons,
+                           ProfileFunction *description)
 {
+    function->counts = true;
     describe_function(function, description);
     estimate_counts(function);
     /* Before anything comes between a table's load and its jump. */
@@ -18,7 +20,8 @@ Reason instrument_function(Function *function, const uint8_t *reasons, ProfileFu
     count_edges(function, description);
     record_targets(function, description);
     /* Last, so that each check lands in front of the counters. */
-    check_threads(function, reasons);
+    if (options.checks_threads)
+        check_threads(function, reasons);
     function_place_new_blocks(function);
     return REASON_NONE;
 }

@@ -4,9 +4,15 @@
 #include "code/function.h"
 #include "profile/profile.h"
 
+typedef struct {
+    ProfileMode mode;    /* not PROFILE_SAMPLE */
+    bool paths;          /* only with PROFILE_EXACT, and not with `checks_threads` */
+    bool checks_threads; /* in a file; in a followed process, hone sets up each thread */
+} CountingOptions;
+
 /* Fills in the graph and counters of `description`. `reasons` has, for each region, why it stays in
  * place as far as that is known. */
-Reason instrument_function(Function *function, const uint8_t *reasons,
+Reason instrument_function(Function *function, CountingOptions options, const uint8_t *reasons,
                            ProfileFunction *description);
 
 Reason optimize_function(Function *function, const ProfileModule *module,

@@ -14,6 +14,7 @@ void plan_place_counters(ProfileFunction *function, const float *block_costs,
 void plan_encode_function(Buffer *out, const ProfileFunction *function);
 
 typedef struct {
+    ProfileMode mode;
     const char *path;
     const uint8_t *identity;
     Bytes build_id;

@@ -6,6 +6,13 @@
 
 /* These numbers are stored in profiles. */
 typedef enum {
+    PROFILE_EXACT = 1,
+    PROFILE_COVER = 2,  /* a count is 1 if the block or edge ran, else 0 */
+    PROFILE_BURST = 3,  /* counts of short spells; flow does not quite add up */
+    PROFILE_SAMPLE = 4, /* functions have samples, and no blocks */
+} ProfileMode;
+
+typedef enum {
     PROFILE_END_FALL = 0,          /* runs into the next block */
     PROFILE_END_JUMP = 1,          /* a direct jump within the function */
     PROFILE_END_BRANCH = 2,        /* two edges: taken first, then not taken */
@@ -48,6 +55,17 @@ typedef struct {
 } ProfileTarget;
 
 typedef struct {
+    uint64_t address, count;
+} ProfileSample;
+
+/* From the processor's branch records: a taken branch, or the straight run between two. */
+typedef struct {
+    uint64_t from, to, count;
+} ProfileSpan;
+
+typedef VEC(ProfileSpan) ProfileSpanVec;
+
+typedef struct {
     uint64_t address;   /* of the entry */
     uint64_t size;      /* bytes of original code */
     uint64_t hash;      /* of its instructions, without the addresses in them */
@@ -59,12 +77,18 @@ typedef struct {
     VEC(ProfileBlock) blocks;   /* block 0 is the entry; empty unless measured and run */
     VEC(ProfileEdge) edges;     /* sorted by `from` */
     VEC(ProfileTarget) targets; /* sorted by block, then target */
+
+    VEC(ProfileSample) samples;      /* sorted */
+    ProfileSpanVec branches, ranges; /* that start in the function; sorted; `to` 0: elsewhere */
+    uint64_t sample_count;
 } ProfileFunction;
 
 typedef struct {
     const char *path; /* absolute, of the original file */
     uint8_t identity[MODULE_IDENTITY_BYTES];
     Bytes build_id;
+    ProfileMode mode;
+    uint64_t sample_count;
     VEC(ProfileFunction) functions; /* sorted by address */
     uint64_t runs;                  /* processes that counted */
     uint64_t instructions_run;
@@ -74,7 +98,16 @@ typedef struct {
     bool targets_lost;    /* more indirect-call targets than room for them */
 } ProfileModule;
 
+/* A node in the tree of sampled call stacks. It comes after its caller. */
 typedef struct {
+    uint32_t caller;  /* NO_INDEX for an outermost frame */
+    uint32_t module;  /* NO_INDEX for code in no module */
+    uint64_t address; /* the sampled instruction, or one byte before a return address */
+    uint64_t count;   /* samples whose innermost frame this was */
+} ProfileFrame;
+
+typedef struct {
+    VEC(ProfileFrame) frames;
     VEC(ProfileModule) modules; /* one for each identity, sorted by path, then identity */
     Arena arena;
 } Profile;

@@ -39,7 +39,8 @@ static Reason add_counters(void *context, Function *function, Arena *kept)
     Instrumenter *instrumenter = context;
     ProfileFunction description =
         name_function(function->program, function->entry, function->decoder);
-    Reason reason = instrument_function(function, instrumenter->copier.reasons, &description);
+    Reason reason = instrument_function(function, (CountingOptions){PROFILE_EXACT, false, true},
+                                        instrumenter->copier.reasons, &description);
     if (!reason)
         instrumenter->plans[region_number(function->program, function->entry)] =
             plan_for(&description, kept);
@@ -133,7 +134,8 @@ static Bytes encode_plan(Instrumenter *instrumenter, const char *path, RuntimeCo
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(program->module, identity);
     Bytes *encodings = arena_array(&copier->arena, Bytes, program->functions.count);
-    PlanInput input = {.path = path,
+    PlanInput input = {.mode = PROFILE_EXACT,
+                       .path = path,
                        .identity = identity,
                        .build_id = program->module->build_id,
                        .functions = encodings};

@@ -7,6 +7,7 @@ SECTIONS
     .text : {
         hone_image = .;
         hone_state = . - 4096;
+        QUAD(0) /* Unwind entries for address 0 are taken to be for discarded code. */
         *(.text.entry) *(.text .text.*)
     } :image
     .rodata : { *(.rodata .rodata.*) }
