@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import oracles
-from harness import TESTS, run
+from harness import TESTS, VARIANTS, run
 
 Excuse = namedtuple("Excuse", "binaries function reason")
 EXCUSES = [Excuse(*line.split())
@@ -27,7 +27,8 @@ class Case:
         self.files = [Path(program.name), *(path.relative_to(self.home)
                                             for path in sorted(self.home.glob("lib/*.so")))]
         self.status = int((self.home / "status").read_text())
-        self.excuses = [each for each in EXCUSES if fnmatchcase(self.variant, each.binaries)]
+        self.excuses = [each for each in EXCUSES if fnmatchcase(self.variant, each.binaries)
+                        or fnmatchcase(self.name, each.binaries)]
         self.is_go = self.name.startswith("go-runtime.")
         self.profile = folder / "profile"
 
@@ -75,6 +76,12 @@ class Case:
         """By file. A stripped binary has the addresses of its twin."""
         twin = self.home.with_name(self.variant)
         return {file: oracles.Symbols(twin / file) for file in self.files}
+
+    def defines(self, file, function, address):
+        """Whether a function is surely the case's own. A static program also holds a C library."""
+        return self.symbols[file].ranges.get(function, range(0)).start == address \
+            and "static" not in VARIANTS[self.name].link \
+            and re.search(rf"\b{re.escape(function)}\b", VARIANTS[self.name].source.read_text())
 
     def is_excused(self, function):
         return any(fnmatchcase(function, each.function) for each in self.excuses)

@@ -33,6 +33,7 @@ FUNCTIONS_NOT_COMPARABLE = {
     "__init_libc": "musl's; walks the environment, to which valgrind adds",
     "static_dl_iterate_phdr": "musl's; walks the program headers, to which hone adds",
     "find_self": "walks the program headers too",
+    "_start": "callgrind has no counts for it when musl's loader jumps there",
     "_Exit": "musl's; callgrind does not count the block that ends the process",
 }
 COMPARABLE = [name for name in VARIANTS

@@ -48,7 +48,7 @@ def test_hot_functions_have_copies_and_the_list_is_current(case):
     if case.is_go:
         assert "Go code" in case.hone("instrument", case.home / case.files[0], "-o", "go").stderr
         return
-    left = set()
+    left, unlisted = set(), []
     for file in case.files:
         new_code = oracles.new_code(case.optimized / file)
         copies = oracles.Symbols(case.optimized / file).names_within(new_code)
@@ -57,10 +57,13 @@ def test_hot_functions_have_copies_and_the_list_is_current(case):
             name = case.symbols[file].function_at(address)
             if function["reason"]:
                 left.add((name, function["reason"]))
+                if case.defines(file, name, address) and not case.is_excused(name):
+                    unlisted.append((name, function["reason"]))
             elif function["share"] > HOT_SHARE and not case.is_excused(name):
                 assert (function["symbol"] or f"fn_{address:x}") in copies
     stale = [each for each in case.excuses if (each.function, each.reason) not in left]
     assert not stale
+    assert not unlisted, str(unlisted)
 
 
 @pytest.mark.parametrize("excuse", EXCUSES, ids=" ".join)
