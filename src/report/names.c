@@ -1,14 +1,9 @@
 #include "report/names.h"
 
-#include <libiberty/demangle.h>
-#include <setjmp.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/bytes.h"
-#include "elf/naming.h"
-
-enum { MAX_DEMANGLED_BYTES = 16384 };
+#include "base/naming.h"
 
 /* The length of the well-formed UTF-8 sequence at `text`, or 0 if there is none. */
 static size_t decode_utf8(const uint8_t *text, uint32_t *character)
@@ -63,41 +58,10 @@ char *display_text(Arena *arena, const char *text)
     return result;
 }
 
-typedef struct {
-    char text[MAX_DEMANGLED_BYTES];
-    size_t length;
-    jmp_buf too_long;
-} Demangled;
-
-/* Back-references let a short symbol expand to terabytes, and the demanglers offer no way to stop
- * but to jump out of them. */
-static void append_piece(const char *piece, size_t length, void *context)
-{
-    Demangled *result = context;
-    if (length >= sizeof result->text - result->length)
-        longjmp(result->too_long, 1);
-    memcpy(result->text + result->length, piece, length);
-    result->length += length;
-    result->text[result->length] = '\0';
-}
-
-static bool demangle(const char *symbol, Demangled *result)
-{
-    if (setjmp(result->too_long))
-        return false;
-    /* Rust goes first, because its older symbols are also valid C++ ones. */
-    result->length = 0;
-    if (rust_demangle_callback(symbol, DMGL_PARAMS, append_piece, result))
-        return result->length > 0;
-    result->length = 0;
-    return cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_ANSI, append_piece, result) &&
-           result->length > 0;
-}
-
 char *display_name(Arena *arena, const char *symbol, uint64_t address)
 {
     if (!symbol || !*symbol)
         return arena_printf(arena, UNNAMED_FUNCTION_FORMAT, (unsigned long long)address);
-    Demangled demangled;
-    return display_text(arena, demangle(symbol, &demangled) ? demangled.text : symbol);
+    char demangled[MAX_DEMANGLED_BYTES];
+    return display_text(arena, demangle(symbol, true, demangled) ? demangled : symbol);
 }

@@ -1,0 +1,12 @@
+/* naming.h - what functions are called, in patterns, rewritten files and reports. */
+#pragma once
+
+#include "base/common.h"
+
+/* For code that has no symbol: a printf format for the function's original address. */
+#define UNNAMED_FUNCTION_FORMAT "fn_%llx"
+
+enum { MAX_DEMANGLED_BYTES = 16384 };
+
+/* False if `symbol` is no C++ or Rust symbol, or too long when demangled. */
+bool demangle(const char *symbol, bool with_parameters, char text[MAX_DEMANGLED_BYTES]);
