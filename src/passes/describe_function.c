@@ -55,5 +55,5 @@ void describe_function(const Function *function, ProfileFunction *description)
         description->blocks.items[id] = describe_block(function, id);
     for (uint32_t i = 0; i < graph.edge_count; i++)
         description->edges.items[i] =
-            (ProfileEdge){graph.edges[i].from, graph.edges[i].to, NO_INDEX, 0};
+            (ProfileEdge){graph.edges[i].from, graph.edges[i].to, .counter = NO_INDEX};
 }

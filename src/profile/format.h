@@ -29,6 +29,8 @@ typedef struct {
 enum {
     RECORD_PLAN = 1,
     RECORD_COUNTERS = 2,
+    RECORD_SUMS = 3, /* the counters of any number of blocks, without the zeros */
+    RECORD_SAMPLES = 4,
     FIRST_OPTIONAL_RECORD = 0x100, /* a reader skips unknown kinds from here up */
 };
 
@@ -49,6 +51,9 @@ typedef struct {
 
 _Static_assert(sizeof(RecordHeader) == RECORD_HEADER_BYTES, "assembly code knows the size");
 _Static_assert(offsetof(RecordHeader, caveats) == RECORD_CAVEATS_OFFSET, "and this field");
+
+/* In a plan of PROFILE_COVER, blocks and edges name bytes, which fill the counters in turn. */
+enum { PROBES_PER_COUNTER = 8 };
 
 /* A slot or an entry of the target table is a key and a count. The key has its top bit set, unlike
  * any counter. Its low half is that of the target's address, or TARGET_OUTSIDE; in the table, the

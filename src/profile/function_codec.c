@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "profile/format.h"
 #include "profile/plan.h"
 
 enum {
@@ -38,7 +39,7 @@ static void write_counter(Buffer *out, uint32_t counter, uint32_t *expected, uin
         *expected = counter + width;
 }
 
-static uint32_t read_counter(Reader *reader, uint32_t *expected, uint32_t width, uint32_t count)
+static uint32_t read_counter(Reader *reader, uint32_t *expected, uint32_t width, uint64_t count)
 {
     uint64_t stored = read_uleb(reader);
     if (stored == 0)
@@ -76,7 +77,7 @@ static void read_lengths(Reader *reader, ProfileBlock *block)
     block->instruction_count = (uint32_t)lengths.size;
 }
 
-static ProfileBlock read_block(Reader *reader, Expected *expected, uint32_t counter_count)
+static ProfileBlock read_block(Reader *reader, Expected *expected, uint64_t counter_count)
 {
     uint8_t flags = read_byte(reader);
     ProfileBlock block = {.end = flags & BLOCK_END_MASK,
@@ -103,14 +104,36 @@ static void write_edge(Buffer *out, const ProfileEdge *edge, Expected *expected)
     expected->from = edge->from;
 }
 
-static ProfileEdge read_edge(Reader *reader, Expected *expected, const ProfileFunction *function)
+static ProfileEdge read_edge(Reader *reader, Expected *expected, uint32_t block_count,
+                             uint64_t counter_count)
 {
     uint64_t from = expected->from + read_uleb(reader);
     uint64_t to = from + (uint64_t)read_sleb(reader);
-    reader->failed |= from < expected->from || MAX(from, to) >= function->blocks.count;
+    reader->failed |= from < expected->from || MAX(from, to) >= block_count;
     expected->from = (uint32_t)from;
-    uint32_t counter = read_counter(reader, &expected->counter, 1, function->counter_count);
+    uint32_t counter = read_counter(reader, &expected->counter, 1, counter_count);
     return (ProfileEdge){.from = (uint32_t)from, .to = (uint32_t)to, .counter = counter};
+}
+
+static void write_path_ends(Buffer *out, const ProfileFunction *function)
+{
+    write_uleb(out, function->path_counter);
+    VEC_EACH (block, &function->blocks)
+        write_byte(out, block->ends_paths);
+    VEC_EACH (edge, &function->edges)
+        write_byte(out, edge->ends_paths);
+}
+
+static void read_path_ends(Reader *reader, ProfileFunction *function)
+{
+    uint64_t counter = read_uleb(reader);
+    reader->failed |= counter >= function->counter_count;
+    function->has_paths = true;
+    function->path_counter = (uint32_t)counter;
+    VEC_EACH (block, &function->blocks)
+        block->ends_paths = read_byte(reader);
+    VEC_EACH (edge, &function->edges)
+        edge->ends_paths = read_byte(reader);
 }
 
 static void write_graph(Buffer *out, const ProfileFunction *function)
@@ -122,6 +145,9 @@ static void write_graph(Buffer *out, const ProfileFunction *function)
     write_uleb(out, function->edges.count);
     VEC_EACH (edge, &function->edges)
         write_edge(out, edge, &expected);
+    write_byte(out, function->has_paths);
+    if (function->has_paths)
+        write_path_ends(out, function);
 }
 
 /* The number of items that follow, which the remaining bytes must be able to hold. */
@@ -145,32 +171,41 @@ static void keep_lengths(ProfileFunction *function, Arena *arena)
     }
 }
 
-bool decode_graph(Bytes graph, ProfileFunction *function, Arena *arena)
+bool decode_graph(Bytes graph, ProfileMode mode, ProfileFunction *function, Arena *arena)
 {
     Reader reader = reader_over(graph);
+    uint64_t limit =
+        (uint64_t)function->counter_count * (mode == PROFILE_COVER ? PROBES_PER_COUNTER : 1);
     Expected expected = {.address = function->address};
     function->blocks.count = function->blocks.capacity = read_count(&reader, MIN_BLOCK_BYTES);
     function->blocks.items = arena_reserve(arena, function->blocks.count, sizeof(ProfileBlock));
     VEC_EACH (block, &function->blocks)
-        *block = read_block(&reader, &expected, function->counter_count);
+        *block = read_block(&reader, &expected, limit);
 
     function->edges.count = function->edges.capacity = read_count(&reader, MIN_EDGE_BYTES);
     function->edges.items = arena_reserve(arena, function->edges.count, sizeof(ProfileEdge));
     VEC_EACH (edge, &function->edges)
-        *edge = read_edge(&reader, &expected, function);
+        *edge = read_edge(&reader, &expected, function->blocks.count, limit);
+    if (reader_remaining(&reader) && read_byte(&reader))
+        read_path_ends(&reader, function);
     if (reader.failed || function->blocks.count == 0)
         return false;
     keep_lengths(function, arena);
     return true;
 }
 
-void plan_encode_function(Buffer *out, const ProfileFunction *function)
+void encode_function_head(Buffer *out, const ProfileFunction *function)
 {
     write_uleb(out, function->address);
     write_uleb(out, function->size);
     write_unsigned(out, function->hash, sizeof function->hash);
     write_string(out, function->name ? function->name : "");
     write_string(out, function->reason ? function->reason : "");
+}
+
+void plan_encode_function(Buffer *out, const ProfileFunction *function)
+{
+    encode_function_head(out, function);
     write_uleb(out, function->counter_count);
 
     write_unsigned(out, 0, GRAPH_SIZE_BYTES);
@@ -187,13 +222,19 @@ static const char *read_optional_text(Reader *reader, Arena *arena)
     return text[0] ? arena_copy(arena, text, strlen(text) + 1, 1) : NULL;
 }
 
+ProfileFunction decode_function_head(Reader *reader, Arena *arena)
+{
+    ProfileFunction function = {.address = read_uleb(reader)};
+    function.size = read_uleb(reader);
+    function.hash = read_unsigned(reader, sizeof function.hash);
+    function.name = read_optional_text(reader, arena);
+    function.reason = read_optional_text(reader, arena);
+    return function;
+}
+
 Bytes decode_function(Reader *reader, ProfileFunction *function, Arena *arena)
 {
-    *function = (ProfileFunction){.address = read_uleb(reader)};
-    function->size = read_uleb(reader);
-    function->hash = read_unsigned(reader, sizeof function->hash);
-    function->name = read_optional_text(reader, arena);
-    function->reason = read_optional_text(reader, arena);
+    *function = decode_function_head(reader, arena);
     uint64_t counter_count = read_uleb(reader);
     reader->failed |= counter_count >= NO_INDEX;
     function->counter_count = (uint32_t)counter_count;

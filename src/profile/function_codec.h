@@ -3,8 +3,12 @@
 
 #include "profile/profile.h"
 
+/* What every mode says of a function: its address, size, hash, name and reason. */
+void encode_function_head(Buffer *out, const ProfileFunction *function);
+ProfileFunction decode_function_head(Reader *reader, Arena *arena);
+
 /* Reads all but the graph, whose bytes it returns. Failure shows in the reader. */
 Bytes decode_function(Reader *reader, ProfileFunction *function, Arena *arena);
 
 /* False unless there is a block 0, and every edge and counter lies within the function. */
-bool decode_graph(Bytes graph, ProfileFunction *function, Arena *arena);
+bool decode_graph(Bytes graph, ProfileMode mode, ProfileFunction *function, Arena *arena);

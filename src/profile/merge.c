@@ -1,5 +1,7 @@
 #include "profile/merge.h"
 
+#include "profile/paths.h"
+
 static int compare_targets(const void *left, const void *right)
 {
     const ProfileTarget *a = left, *b = right;
@@ -47,13 +49,33 @@ static void add_counts(ProfileFunction *sum, const ProfileFunction *other, Arena
     VEC_EACH (target, &other->targets)
         vec_push(arena, &sum->targets, *target);
     merge_equal_targets(sum);
+    VEC_EACH (path, &other->paths)
+        vec_push(arena, &sum->paths, *path);
+    paths_sort(sum);
+}
+
+static void add_coverage(ProfileFunction *sum, const ProfileFunction *other)
+{
+    sum->calls |= other->calls;
+    sum->instructions_run = 0;
+    for (uint32_t i = 0; i < sum->blocks.count; i++) {
+        ProfileBlock *block = &sum->blocks.items[i];
+        block->count |= other->blocks.items[i].count;
+        sum->instructions_run += block->count * block->instruction_count;
+    }
+    for (uint32_t i = 0; i < sum->edges.count; i++)
+        sum->edges.items[i].count |= other->edges.items[i].count;
 }
 
 /* Returns false if counts had to be dropped. */
-static bool merge_function(ProfileFunction *sum, const ProfileFunction *other, Arena *arena)
+static bool merge_function(ProfileFunction *sum, const ProfileFunction *other, ProfileMode mode,
+                           Arena *arena)
 {
     if (have_same_graph(sum, other)) {
-        add_counts(sum, other, arena);
+        if (mode == PROFILE_COVER)
+            add_coverage(sum, other);
+        else
+            add_counts(sum, other, arena);
         return true;
     }
     bool both_ran = sum->blocks.count > 0 && other->blocks.count > 0;
@@ -70,7 +92,7 @@ void merge_module(ProfileModule *module, const ProfileModule *other, Arena *aren
         if (index == known.functions.count ||
             known.functions.items[index].address != function->address)
             vec_push(arena, &module->functions, *function);
-        else if (!merge_function(&module->functions.items[index], function, arena))
+        else if (!merge_function(&module->functions.items[index], function, module->mode, arena))
             module->counts_lost = true;
         known.functions.items = module->functions.items;
     }

@@ -1,8 +1,10 @@
-/* placement.c - puts counters on the arcs that are off the costliest spanning tree. */
+/* placement.c - decides which blocks and edges get counters. */
 #include <math.h>
 
 #include "flow/spanning_tree.h"
 #include "profile/flow_model.h"
+#include "profile/format.h"
+#include "profile/graph_index.h"
 #include "profile/plan.h"
 
 /* Arcs to and from the outside have no code to count in. They come first and form no cycle, so
@@ -23,6 +25,16 @@ static bool records_targets(const ProfileBlock *block)
     return block->end == PROFILE_END_INDIRECT_CALL || block->end == PROFILE_END_INDIRECT_TAIL;
 }
 
+/* The slots follow the `count` counters. */
+static void place_target_slots(ProfileFunction *function, uint32_t count)
+{
+    VEC_EACH (block, &function->blocks) {
+        block->target_slot = records_targets(block) ? count : NO_INDEX;
+        count += records_targets(block) ? TARGET_SLOT_WORDS : 0;
+    }
+    function->counter_count = count;
+}
+
 void plan_place_counters(ProfileFunction *function, const float *block_costs,
                          const float *edge_costs, Arena *scratch)
 {
@@ -35,9 +47,24 @@ void plan_place_counters(ProfileFunction *function, const float *block_costs,
         block->counter = in_tree[arc++] ? NO_INDEX : count++;
     VEC_EACH (edge, &function->edges)
         edge->counter = in_tree[arc++] ? NO_INDEX : count++;
-    VEC_EACH (block, &function->blocks) {
-        block->target_slot = records_targets(block) ? count : NO_INDEX;
-        count += records_targets(block) ? TARGET_SLOT_WORDS : 0;
+    place_target_slots(function, count);
+}
+
+void plan_place_directly(ProfileFunction *function, ProfileMode mode, Arena *scratch)
+{
+    const uint32_t *ways_in = count_ways_in(function, scratch);
+    const uint32_t *first_edges = find_first_edges(function, scratch);
+    uint32_t count = 0;
+    for (uint32_t id = 0; id < function->blocks.count; id++) {
+        ProfileBlock *block = &function->blocks.items[id];
+        bool is_last =
+            first_edges[id] == first_edges[id + 1] || (mode == PROFILE_COVER && block->may_leave);
+        block->counter = is_last && block->end != PROFILE_END_DISPATCH ? count++ : NO_INDEX;
     }
-    function->counter_count = count;
+    VEC_EACH (edge, &function->edges)
+        edge->counter = ways_in[edge->to] > 1 ? count++ : NO_INDEX;
+    if (mode == PROFILE_COVER)
+        function->counter_count = (count + PROBES_PER_COUNTER - 1) / PROBES_PER_COUNTER;
+    else
+        place_target_slots(function, count);
 }

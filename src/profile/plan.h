@@ -10,6 +10,10 @@
 void plan_place_counters(ProfileFunction *function, const float *block_costs,
                          const float *edge_costs, Arena *scratch);
 
+/* The same for PROFILE_BURST and PROFILE_COVER, whose flow does not add up. Counts are derived
+ * backwards, and only by adding: see direct_model.h. */
+void plan_place_directly(ProfileFunction *function, ProfileMode mode, Arena *scratch);
+
 /* Appends the function without its counts. Encodings do not depend on one another. */
 void plan_encode_function(Buffer *out, const ProfileFunction *function);
 

@@ -9,7 +9,6 @@
 #include "profile/plan.h"
 
 enum {
-    MODE_EXACT = 1,
     CHUNK_BYTES = 256 << 10,
     MAX_CHUNK_BYTES = 256 << 20, /* a chunk is never smaller than its last function */
     COMPRESSION_LEVEL = 1,
@@ -46,7 +45,7 @@ static void write_sized(Buffer *out, Bytes bytes)
 static void write_summary(Buffer *out, const PlanInput *input, const Plan *plan)
 {
     Buffer summary = {0};
-    write_uleb(&summary, MODE_EXACT);
+    write_uleb(&summary, input->mode);
     write_bytes(&summary, input->identity, MODULE_IDENTITY_BYTES);
     write_sized(&summary, input->build_id);
     write_string(&summary, input->path);
@@ -104,12 +103,18 @@ bool plan_open(Plan *plan, Bytes contents, uint64_t hash, Error *err)
 {
     if (XXH3_64bits(contents.data, contents.size) != hash)
         return error_set(err, "is damaged: a plan does not match its checksum");
+    return plan_open_summary(plan, contents, err);
+}
+
+bool plan_open_summary(Plan *plan, Bytes contents, Error *err)
+{
     plan->chunks = reader_over(contents);
     Reader summary = reader_over(read_bytes(&plan->chunks, read_uleb(&plan->chunks)));
     uint64_t mode = read_uleb(&summary);
-    if (!summary.failed && mode != MODE_EXACT)
+    if (!summary.failed && (mode < PROFILE_EXACT || mode > PROFILE_BURST))
         return error_set(err, "was recorded in a mode that needs a newer hone");
 
+    plan->mode = (ProfileMode)mode;
     plan->identity = read_bytes(&summary, MODULE_IDENTITY_BYTES);
     plan->build_id = read_bytes(&summary, read_uleb(&summary));
     plan->path = read_string(&summary);

@@ -6,6 +6,7 @@
 
 /* Points into the record's contents. */
 typedef struct {
+    ProfileMode mode;
     const char *path;
     Bytes identity, build_id;
     uint64_t counter_count, table_entries;
@@ -14,6 +15,9 @@ typedef struct {
 
 /* `contents` follow the record's header, which holds `hash`. */
 bool plan_open(Plan *plan, Bytes contents, uint64_t hash, Error *err);
+
+/* The same without a look at the checksum, for a plan that is known to be whole. */
+bool plan_open_summary(Plan *plan, Bytes contents, Error *err);
 
 /* Replaces the contents of `functions` with the next chunk's encoded functions. */
 bool plan_next_chunk(Plan *plan, Buffer *functions, Error *err);

@@ -3,9 +3,12 @@
 
 #include <string.h>
 
+#include "profile/direct_model.h"
 #include "profile/flow_model.h"
 #include "profile/function_codec.h"
 #include "profile/merge.h"
+#include "profile/paths.h"
+#include "profile/sample_record.h"
 #include "profile/tally.h"
 
 typedef struct {
@@ -30,12 +33,12 @@ static bool read_plan(ModuleReader *reader, const RecordFile *file, const Stored
 {
     if (record->header.kind != RECORD_PLAN)
         return error_set(err, "is damaged: a block of counters has no plan");
-    size_t size = record->header.size - sizeof record->header;
-    if (!record_file_read(file, record, 0, buffer_extend(&reader->contents, size), size, err) ||
+    if (!record_file_load(file, record, &reader->contents, err) ||
         !plan_open(&reader->plan, buffer_bytes(&reader->contents), record->header.plan, err))
         return false;
 
     Bytes build_id = reader->plan.build_id;
+    reader->module.mode = reader->plan.mode;
     reader->module.path = arena_printf(reader->arena, "%s", reader->plan.path);
     reader->module.build_id =
         (Bytes){arena_copy(reader->arena, build_id.data, build_id.size, 1), build_id.size};
@@ -43,12 +46,21 @@ static bool read_plan(ModuleReader *reader, const RecordFile *file, const Stored
     return true;
 }
 
+static bool derive(ModuleReader *reader, ProfileFunction *function)
+{
+    const uint64_t *counters = reader->tally.counters + reader->next_counter;
+    if (reader->plan.mode != PROFILE_EXACT)
+        return derive_directly(function, reader->plan.mode, counters, &reader->scratch);
+    return derive_counts(function, counters, &reader->module.cut_off, &reader->scratch) &&
+           (!function->has_paths ||
+            paths_collect(function, counters, reader->arena, &reader->scratch));
+}
+
 static bool fill_in_counts(ModuleReader *reader, ProfileFunction *function, Bytes graph)
 {
     arena_reset(&reader->scratch);
-    if (function->reason || !decode_graph(graph, function, reader->arena) ||
-        !derive_counts(function, reader->tally.counters + reader->next_counter,
-                       &reader->module.cut_off, &reader->scratch))
+    if (function->reason || !decode_graph(graph, reader->plan.mode, function, reader->arena) ||
+        !derive(reader, function))
         return false;
     tally_copy_targets(&reader->tally, reader->next_counter, function, reader->arena);
     VEC_EACH (block, &function->blocks)
@@ -99,14 +111,26 @@ static bool read_module(ModuleReader *reader, const RecordFile *file, const Stor
         if (records[i].header.kind == RECORD_COUNTERS &&
             !tally_add_block(&reader->tally, file, &records[i], &reader->plan, err))
             return false;
+        if (records[i].header.kind == RECORD_SUMS &&
+            !tally_add_sums(&reader->tally, file, &records[i], &reader->plan, err))
+            return false;
     }
     tally_finish(&reader->tally);
     return read_functions(reader, err);
 }
 
+static ProfileModule *find_in_mode(const Profile *profile, const uint8_t *identity,
+                                   ProfileMode mode)
+{
+    VEC_EACH (module, &profile->modules)
+        if (module->mode == mode && memcmp(module->identity, identity, MODULE_IDENTITY_BYTES) == 0)
+            return module;
+    return NULL;
+}
+
 static void add_module(Profile *profile, const ProfileModule *module)
 {
-    ProfileModule *same = (ProfileModule *)profile_find_module(profile, module->identity);
+    ProfileModule *same = find_in_mode(profile, module->identity, module->mode);
     if (!same) {
         vec_push(&profile->arena, &profile->modules, *module);
         return;
@@ -116,6 +140,30 @@ static void add_module(Profile *profile, const ProfileModule *module)
         same->path = module->path;
 }
 
+static bool read_counts(Profile *profile, const RecordFile *file, const StoredRecord *records,
+                        uint32_t count, Error *err)
+{
+    ModuleReader reader = {.arena = &profile->arena};
+    bool ok = read_module(&reader, file, records, count, err);
+    if (ok)
+        add_module(profile, &reader.module);
+    buffer_free(&reader.contents);
+    buffer_free(&reader.chunk);
+    arena_free(&reader.tally.arena);
+    arena_free(&reader.scratch);
+    return ok;
+}
+
+static bool read_samples(Profile *profile, const RecordFile *file, const StoredRecord *record,
+                         Error *err)
+{
+    Buffer contents = {0};
+    bool ok = record_file_load(file, record, &contents, err) &&
+              samples_decode(profile, buffer_bytes(&contents), record->header.plan, err);
+    buffer_free(&contents);
+    return ok;
+}
+
 static bool read_modules(Profile *profile, const RecordFile *file, Error *err)
 {
     const StoredRecord *records = file->records.items;
@@ -123,23 +171,54 @@ static bool read_modules(Profile *profile, const RecordFile *file, Error *err)
     for (uint32_t start = 0, end = 0; ok && start < file->records.count; start = end) {
         while (end < file->records.count && records[end].header.plan == records[start].header.plan)
             end++;
-        ModuleReader reader = {.arena = &profile->arena};
-        ok = read_module(&reader, file, records + start, end - start, err);
-        if (ok)
-            add_module(profile, &reader.module);
-        buffer_free(&reader.contents);
-        buffer_free(&reader.chunk);
-        arena_free(&reader.tally.arena);
-        arena_free(&reader.scratch);
+        ok = records[start].header.kind == RECORD_SAMPLES
+                 ? read_samples(profile, file, records + start, err)
+                 : read_counts(profile, file, records + start, end - start, err);
     }
     return ok;
 }
 
 static int compare_modules(const void *left, const void *right)
 {
-    const ProfileModule *a = left, *b = right;
+    const ProfileModule *a = *(const ProfileModule *const *)left;
+    const ProfileModule *b = *(const ProfileModule *const *)right;
     int order = strcmp(a->path, b->path);
-    return order ? order : memcmp(a->identity, b->identity, MODULE_IDENTITY_BYTES);
+    if (order == 0)
+        order = memcmp(a->identity, b->identity, MODULE_IDENTITY_BYTES);
+    return order ? order : compare_numbers(a->mode, b->mode);
+}
+
+/* Frames name modules by number, so they have to follow. */
+static void sort_modules(Profile *profile)
+{
+    Arena scratch = {0};
+    uint32_t count = profile->modules.count;
+    VEC(const ProfileModule *) order = {0};
+    VEC_EACH (module, &profile->modules)
+        vec_push(&scratch, &order, module);
+    vec_sort(&order, compare_modules);
+
+    ProfileModule *sorted = arena_reserve(&profile->arena, count, sizeof *sorted);
+    uint32_t *numbers = arena_indexes(&scratch, count);
+    for (uint32_t i = 0; i < order.count; i++) {
+        sorted[i] = *order.items[i];
+        numbers[order.items[i] - profile->modules.items] = i;
+    }
+    VEC_EACH (frame, &profile->frames)
+        if (frame->module != NO_INDEX)
+            frame->module = numbers[frame->module];
+    profile->modules.items = sorted;
+    profile->modules.capacity = count;
+    arena_free(&scratch);
+}
+
+const char *profile_mode_name(ProfileMode mode)
+{
+    static const char *const names[] = {[PROFILE_EXACT] = "exact",
+                                        [PROFILE_COVER] = "cover",
+                                        [PROFILE_BURST] = "burst",
+                                        [PROFILE_SAMPLE] = "sample"};
+    return names[mode];
 }
 
 bool profile_read(Profile *profile, const char *path, Error *err)
@@ -155,7 +234,7 @@ bool profile_read(Profile *profile, const char *path, Error *err)
         profile_free(profile);
         return error_wrap(err, "%s", path);
     }
-    vec_sort(&profile->modules, compare_modules);
+    sort_modules(profile);
     return true;
 }
 
@@ -168,9 +247,10 @@ void profile_free(Profile *profile)
 const ProfileModule *profile_find_module(const Profile *profile,
                                          const uint8_t identity[MODULE_IDENTITY_BYTES])
 {
-    VEC_EACH (module, &profile->modules) {
-        if (memcmp(module->identity, identity, MODULE_IDENTITY_BYTES) == 0)
-            return module;
-    }
-    return NULL;
+    static const ProfileMode best_first[] = {PROFILE_EXACT, PROFILE_BURST, PROFILE_SAMPLE,
+                                             PROFILE_COVER};
+    const ProfileModule *module = NULL;
+    for (size_t i = 0; i < COUNT(best_first) && !module; i++)
+        module = find_in_mode(profile, identity, best_first[i]);
+    return module;
 }

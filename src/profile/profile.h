@@ -40,13 +40,23 @@ typedef struct {
     uint8_t end;          /* ProfileBlockEnd */
     bool is_entry;        /* control can arrive from outside: an entry or a landing pad */
     bool may_leave; /* control can vanish at its end, or come back twice; set if it has no edges */
+    bool ends_paths;
 } ProfileBlock;
 
 typedef struct {
     uint32_t from, to;
     uint32_t counter; /* as for a block */
     uint64_t count;
+    bool ends_paths;
 } ProfileEdge;
+
+/* Blocks that ran one after another, none of them twice. */
+typedef struct {
+    uint64_t count;
+    const uint32_t *blocks;
+    uint32_t block_count;
+    uint32_t next; /* where the edge that ended it leads; NO_INDEX if its last block ended it */
+} ProfilePath;
 
 typedef struct {
     uint32_t block;
@@ -78,6 +88,10 @@ typedef struct {
     VEC(ProfileEdge) edges;     /* sorted by `from` */
     VEC(ProfileTarget) targets; /* sorted by block, then target */
 
+    bool has_paths;
+    uint32_t path_counter;  /* holds the number of the running path; the paths' counters follow */
+    VEC(ProfilePath) paths; /* those that ran, the most frequent first */
+
     VEC(ProfileSample) samples;      /* sorted */
     ProfileSpanVec branches, ranges; /* that start in the function; sorted; `to` 0: elsewhere */
     uint64_t sample_count;
@@ -108,13 +122,16 @@ typedef struct {
 
 typedef struct {
     VEC(ProfileFrame) frames;
-    VEC(ProfileModule) modules; /* one for each identity, sorted by path, then identity */
+    VEC(ProfileModule) modules; /* one for each identity and mode; sorted by path, then these */
     Arena arena;
 } Profile;
+
+/* "exact", "cover", "burst" or "sample". */
+const char *profile_mode_name(ProfileMode mode);
 
 bool profile_read(Profile *profile, const char *path, Error *err);
 void profile_free(Profile *profile);
 
-/* NULL if the profile has no such module. */
+/* NULL if the profile has no such module. Of several modes: exact, burst, sample, or else cover. */
 const ProfileModule *profile_find_module(const Profile *profile,
                                          const uint8_t identity[MODULE_IDENTITY_BYTES]);

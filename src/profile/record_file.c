@@ -25,6 +25,14 @@ bool record_file_read(const RecordFile *file, const StoredRecord *record, uint64
     return read_at(file, record->offset + sizeof record->header + offset, data, size, err);
 }
 
+bool record_file_load(const RecordFile *file, const StoredRecord *record, Buffer *contents,
+                      Error *err)
+{
+    size_t size = record->header.size - sizeof record->header;
+    contents->size = 0;
+    return record_file_read(file, record, 0, buffer_extend(contents, size), size, err);
+}
+
 static bool regular_file_size(const RecordFile *file, uint64_t *size, Error *err)
 {
     struct stat status;
@@ -77,7 +85,7 @@ static bool list_records(RecordFile *file, uint64_t end, Arena *arena, Error *er
         uint32_t kind = record.header.kind;
         if (kind == 0 || !record_fits(&record.header, offset, end))
             return error_set(err, "is damaged: there is no record at offset %" PRIu64, offset);
-        if (kind == RECORD_PLAN || kind == RECORD_COUNTERS)
+        if (kind <= RECORD_SAMPLES)
             vec_push(arena, &file->records, record);
         else if (kind < FIRST_OPTIONAL_RECORD)
             return error_set(err, "has a record of kind %u, which needs a newer hone", kind);

@@ -2,6 +2,7 @@
  * is read, not mapped; records never move or shrink, so that needs no lock. */
 #pragma once
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "base/vec.h"
 #include "profile/format.h"
@@ -24,3 +25,7 @@ void record_file_close(RecordFile *file);
 /* `offset` counts from the end of the record's header. */
 bool record_file_read(const RecordFile *file, const StoredRecord *record, uint64_t offset,
                       void *data, size_t size, Error *err);
+
+/* Replaces `contents` with all that follows the record's header. */
+bool record_file_load(const RecordFile *file, const StoredRecord *record, Buffer *contents,
+                      Error *err);

@@ -17,20 +17,39 @@ static void add_target(Tally *tally, uint64_t key, uint64_t count)
     }
 }
 
-/* `key` carries a target's key over to the next word, which holds its count. */
-static void add_word(Tally *tally, const Plan *plan, uint64_t position, uint64_t word,
-                     uint64_t *key)
+static uint64_t combine(const Plan *plan, uint64_t sum, uint64_t word)
 {
-    bool is_counter = position < plan->counter_count;
-    if (*key) {
-        if (word)
-            add_target(tally, *key & ~KEY_MARK, word);
-        *key = 0;
-    } else if (word & KEY_MARK) {
-        *key = is_counter ? word | position << 32 : word;
-    } else if (is_counter) {
-        tally->counters[position] += word;
+    return plan->mode == PROFILE_COVER ? sum | word : sum + word;
+}
+
+void tally_add_words(Tally *tally, const Plan *plan, TallyCursor *cursor, const uint64_t *words,
+                     size_t count, uint64_t *sums)
+{
+    uint64_t key = cursor->key;
+    for (size_t i = 0; i < count; i++) {
+        if (!(words[i] | key))
+            continue;
+        uint64_t word = words[i], position = cursor->position + i;
+        bool is_counter = position < plan->counter_count;
+        if (key) {
+            if (word)
+                add_target(tally, key & ~KEY_MARK, word);
+            key = 0;
+        } else if ((word & KEY_MARK) && plan->table_entries) {
+            key = is_counter ? KEY_MARK | position << 32 | (uint32_t)word : word;
+        } else if (is_counter) {
+            sums[i] = combine(plan, sums[i], word);
+        }
     }
+    *cursor = (TallyCursor){cursor->position + count, key};
+}
+
+static void make_room(Tally *tally, const Plan *plan)
+{
+    if (tally->counters)
+        return;
+    tally->counters = arena_array(&tally->arena, uint64_t, plan->counter_count);
+    tally->piece = arena_reserve(&tally->arena, PIECE_WORDS, sizeof(uint64_t));
 }
 
 bool tally_add_block(Tally *tally, const RecordFile *file, const StoredRecord *block,
@@ -38,21 +57,45 @@ bool tally_add_block(Tally *tally, const RecordFile *file, const StoredRecord *b
 {
     if (block->header.size != plan_block_bytes(plan))
         return error_set(err, "is damaged: a block of counters has the wrong size");
-    if (!tally->counters) {
-        tally->counters = arena_array(&tally->arena, uint64_t, plan->counter_count);
-        tally->piece = arena_reserve(&tally->arena, PIECE_WORDS, sizeof(uint64_t));
-    }
-    uint64_t words = (block->header.size - sizeof block->header) / sizeof(uint64_t), key = 0;
-    for (uint64_t start = 0; start < words; start += PIECE_WORDS) {
-        uint64_t count = MIN(words - start, PIECE_WORDS);
-        if (!record_file_read(file, block, start * sizeof(uint64_t), tally->piece,
+    make_room(tally, plan);
+    uint64_t words = (block->header.size - sizeof block->header) / sizeof(uint64_t);
+    for (TallyCursor cursor = {0}; cursor.position < words;) {
+        uint64_t count = MIN(words - cursor.position, PIECE_WORDS);
+        if (!record_file_read(file, block, cursor.position * sizeof(uint64_t), tally->piece,
                               count * sizeof(uint64_t), err))
             return false;
-        for (uint64_t i = 0; i < count; i++)
-            if (tally->piece[i] | key)
-                add_word(tally, plan, start + i, tally->piece[i], &key);
+        tally_add_words(tally, plan, &cursor, tally->piece, count,
+                        tally->counters + MIN(cursor.position, plan->counter_count));
     }
     return true;
+}
+
+static bool add_sums(Tally *tally, const Plan *plan, Reader reader)
+{
+    uint64_t next = 0;
+    for (uint64_t step; (step = read_uleb(&reader)) != 0;) {
+        if (step > plan->counter_count - next)
+            return false;
+        next += step;
+        tally->counters[next - 1] = combine(plan, tally->counters[next - 1], read_uleb(&reader));
+    }
+    while (reader_remaining(&reader)) {
+        uint64_t key = read_uleb(&reader);
+        add_target(tally, key, read_uleb(&reader));
+    }
+    return !reader.failed;
+}
+
+bool tally_add_sums(Tally *tally, const RecordFile *file, const StoredRecord *record,
+                    const Plan *plan, Error *err)
+{
+    make_room(tally, plan);
+    Buffer contents = {0};
+    bool ok = record_file_load(file, record, &contents, err) &&
+              (add_sums(tally, plan, reader_over(buffer_bytes(&contents))) ||
+               error_set(err, "is damaged: a record of sums is not valid"));
+    buffer_free(&contents);
+    return ok;
 }
 
 void tally_finish(Tally *tally)

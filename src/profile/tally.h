@@ -22,6 +22,20 @@ typedef struct {
 bool tally_add_block(Tally *tally, const RecordFile *file, const StoredRecord *block,
                      const Plan *plan, Error *err);
 
+bool tally_add_sums(Tally *tally, const RecordFile *file, const StoredRecord *record,
+                    const Plan *plan, Error *err);
+
+/* How far one block has been read. Zero at its start. */
+typedef struct {
+    uint64_t position; /* in words, after the header */
+    uint64_t key;      /* of the target whose count comes next, or 0 */
+} TallyCursor;
+
+/* Adds a block's next words: the targets among them to the tally, and the counters to `sums`, which
+ * runs alongside `words`. */
+void tally_add_words(Tally *tally, const Plan *plan, TallyCursor *cursor, const uint64_t *words,
+                     size_t count, uint64_t *sums);
+
 /* No block may be added after this. */
 void tally_finish(Tally *tally);
 

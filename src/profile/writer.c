@@ -1,0 +1,180 @@
+/* writer.c - a module's blocks are added up a few pages at a time, all in step, so the sums need no
+ * array of their own and pages that no thread touched are never looked at. */
+#include "profile/writer.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "profile/sample_record.h"
+#include "profile/tally.h"
+
+enum {
+    WINDOW_WORDS = 2048,
+    KNOWN_CAVEATS = CAVEAT_COUNTERS_SHARED | CAVEAT_COUNTS_LOST | CAVEAT_TARGETS_LOST,
+};
+
+typedef struct {
+    uint64_t start;     /* in the file, of the block's first word */
+    TallyCursor cursor; /* at the first word that may not be zero */
+} Source;
+
+typedef struct {
+    int memory;
+    Plan plan;
+    uint64_t word_count; /* of a block */
+    VEC(Source) sources;
+    Tally tally;
+    Buffer record;
+    uint64_t next_counter; /* after the last one in the record */
+    uint64_t sums[WINDOW_WORDS];
+} Merger;
+
+static bool skip_hole(const Merger *merger, Source *source)
+{
+    uint64_t offset = source->start + source->cursor.position * sizeof(uint64_t);
+    off_t data = lseek(merger->memory, (off_t)offset, SEEK_DATA);
+    uint64_t position =
+        data < 0 ? merger->word_count : ((uint64_t)data - source->start) / sizeof(uint64_t);
+    if (position > source->cursor.position)
+        source->cursor = (TallyCursor){.position = position};
+    return data >= 0 || errno == ENXIO;
+}
+
+static bool add_window(Merger *merger, Source *source, uint64_t start, uint64_t end)
+{
+    uint64_t words[WINDOW_WORDS], position = source->cursor.position;
+    ssize_t size = pread(merger->memory, words, (end - position) * sizeof *words,
+                         (off_t)(source->start + position * sizeof *words));
+    if (size < 0)
+        return false;
+    tally_add_words(&merger->tally, &merger->plan, &source->cursor, words,
+                    (size_t)size / sizeof *words, merger->sums + (position - start));
+    source->cursor.position = end; /* even if the file was cut short */
+    return skip_hole(merger, source);
+}
+
+static void write_sums(Merger *merger, uint64_t start)
+{
+    for (uint64_t i = 0; i < WINDOW_WORDS; i++) {
+        if (merger->sums[i] == 0)
+            continue;
+        write_uleb(&merger->record, start + i + 1 - merger->next_counter);
+        write_uleb(&merger->record, merger->sums[i]);
+        merger->next_counter = start + i + 1;
+        merger->sums[i] = 0;
+    }
+}
+
+static bool merge_blocks(Merger *merger)
+{
+    for (;;) {
+        uint64_t start = merger->word_count;
+        VEC_EACH (source, &merger->sources)
+            start = MIN(start, source->cursor.position);
+        if (start == merger->word_count)
+            return true;
+        uint64_t end = MIN(start + WINDOW_WORDS, merger->word_count);
+        VEC_EACH (source, &merger->sources)
+            if (source->cursor.position < end && !add_window(merger, source, start, end))
+                return false;
+        write_sums(merger, start);
+    }
+}
+
+static bool open_blocks(Merger *merger, const RawCounts *counts, uint32_t *caveats)
+{
+    for (uint32_t i = 0; i < counts->block_count; i++) {
+        RecordHeader header = {0};
+        Source source = {.start = counts->offsets[i] + sizeof header};
+        if (pread(merger->memory, &header, sizeof header, (off_t)counts->offsets[i]) < 0 ||
+            !skip_hole(merger, &source))
+            return false;
+        *caveats |= header.caveats & KNOWN_CAVEATS;
+        vec_push(&merger->tally.arena, &merger->sources, source);
+    }
+    return true;
+}
+
+static void write_targets(Merger *merger)
+{
+    write_uleb(&merger->record, 0);
+    tally_finish(&merger->tally);
+    VEC_EACH (target, &merger->tally.targets) {
+        write_uleb(&merger->record, target->key);
+        write_uleb(&merger->record, target->count);
+    }
+}
+
+/* Gives no bytes if nothing was counted. */
+static bool encode_sums(const RawCounts *counts, Arena *arena, Bytes *record, Error *err)
+{
+    Merger merger = {.memory = counts->memory};
+    RecordHeader header;
+    Bytes contents;
+    if (!bytes_slice(counts->plan, sizeof header, counts->plan.size - sizeof header, &contents) ||
+        !plan_open_summary(&merger.plan, contents, err))
+        return error_set(err, "a module's plan is not valid");
+    merger.word_count = (plan_block_bytes(&merger.plan) - sizeof header) / sizeof(uint64_t);
+    memcpy(&header, counts->plan.data, sizeof header);
+    header = (RecordHeader){RECORD_SUMS, counts->caveats, .plan = header.plan, counts->runs};
+
+    buffer_extend(&merger.record, sizeof header);
+    bool ok = (open_blocks(&merger, counts, &header.caveats) && merge_blocks(&merger)) ||
+              error_from_errno(err, "cannot read the counters of %s", merger.plan.path);
+    write_targets(&merger);
+    header.size = merger.record.size;
+    memcpy(merger.record.data, &header, sizeof header);
+    if (merger.next_counter == 0)
+        merger.record.size = 0;
+    *record = buffer_finish(&merger.record, arena);
+    arena_free(&merger.tally.arena);
+    return ok;
+}
+
+static void write_records(FILE *out, const Bytes *records, uint32_t count)
+{
+    static const uint8_t zeros[PAGE_BYTES];
+    FileHeader header = {PROFILE_MAGIC, PROFILE_VERSION, sizeof header};
+    for (uint32_t i = 0; i < count; i++)
+        header.end = record_after(header.end) + records[i].size;
+    fwrite(&header, sizeof header, 1, out);
+    for (uint64_t i = 0, end = sizeof header; i < count; i++) {
+        fwrite(zeros, 1, record_after(end) - end, out);
+        fwrite(records[i].data, 1, records[i].size, out);
+        end = record_after(end) + records[i].size;
+    }
+}
+
+bool profile_write_counts(FILE *out, const RawCounts *modules, uint32_t count, Error *err)
+{
+    Arena arena = {0};
+    VEC(Bytes) records = {0};
+    bool ok = true;
+    for (uint32_t i = 0; i < count && ok; i++) {
+        Bytes sums = {0};
+        ok = encode_sums(&modules[i], &arena, &sums, err);
+        if (sums.size > 0) {
+            vec_push(&arena, &records, modules[i].plan);
+            vec_push(&arena, &records, sums);
+        }
+    }
+    if (ok)
+        write_records(out, records.items, records.count);
+    arena_free(&arena);
+    return ok;
+}
+
+void profile_write_samples(FILE *out, const Profile *profile)
+{
+    Buffer record = {0};
+    buffer_extend(&record, sizeof(RecordHeader));
+    samples_encode(&record, profile);
+    RecordHeader header = {.kind = RECORD_SAMPLES, .size = record.size};
+    header.plan = XXH3_64bits(record.data + sizeof header, record.size - sizeof header);
+    memcpy(record.data, &header, sizeof header);
+    Bytes bytes = buffer_bytes(&record);
+    write_records(out, &bytes, 1);
+    buffer_free(&record);
+}
