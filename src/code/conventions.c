@@ -90,21 +90,21 @@ ReturnAddressUse return_address_use(const Program *program, Decoder *decoder, co
     Bytes code = module_bytes_at(program->module, entry->start);
     size_t size = MIN(code.size, entry->end - entry->start);
     ReturnAddress where = {0};
-    bool replaced = false;
+    bool handled = false;
     for (size_t offset = 0, step = 0; step < MAX_STEPS; step++) {
         const uint8_t *bytes = code.data + offset;
         const Shape *shape = decode(decoder, bytes, size - offset);
-        replaced |= shape && shape->flow == FLOW_RETURN && where.above_rsp != 0;
+        handled |= shape && shape->flow == FLOW_RETURN && where.above_rsp != 0;
         if (!shape || shape_is_call(shape) || shape_is_terminator(shape))
             break;
         if (depends_on_return_address(&where, shape, bytes))
             return RETURN_ADDRESS_FOLLOWED;
-        replaced |= shape->writes_memory && names_return_slot(&where, shape, bytes);
+        handled |= names_return_slot(&where, shape, bytes);
         if (!follow_return_address(&where, shape, bytes))
             break;
         offset += shape->length;
     }
-    return replaced ? RETURN_ADDRESS_REPLACED : RETURN_ADDRESS_PLAIN;
+    return handled ? RETURN_ADDRESS_HANDLED : RETURN_ADDRESS_PLAIN;
 }
 
 bool may_switch_stacks(const Shape *shape)

@@ -11,7 +11,7 @@ bool reads_flags_from(const Program *program, Decoder *decoder, uint64_t address
 typedef enum {
     RETURN_ADDRESS_PLAIN,
     RETURN_ADDRESS_FOLLOWED, /* it reads what the address points at, or returns past it */
-    RETURN_ADDRESS_REPLACED, /* it returns to some other place altogether */
+    RETURN_ADDRESS_HANDLED,  /* it replaces or drops the address, or saves it as setjmp does */
 } ReturnAddressUse;
 
 /* As far as the function's first instructions show. */

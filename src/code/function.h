@@ -40,13 +40,22 @@ typedef struct {
     uint32_t stack_shift; /* bytes that inserted code has pushed */
 } FrameState;
 
+/* How a thread can pass between the original and the copy just before an instruction. Each allows
+ * what those before it do. */
+typedef enum {
+    TRANSFER_NONE,
+    TRANSFER_EXIT, /* from the copy to the original */
+    TRANSFER_LOOP, /* a stopped thread can be moved into the copy, and no gate would bring it in */
+    TRANSFER_GATE, /* a jump to the copy can replace this one instruction */
+} Transfer;
+
 typedef struct {
     const uint8_t *bytes;
     const Shape *shape;
     uint64_t origin; /* 0 for inserted code */
     uint64_t target;
     FrameState frame;
-    uint8_t reference;
+    uint8_t reference, transfer;
 } Instruction;
 
 typedef VEC(Instruction) InstructionVec;

@@ -19,6 +19,8 @@
     X(NO_ROOM_AT_ENTRY, "no-room-at-entry", "has no room for a jump at an entry")                  \
     X(SHARES_CODE, "shares-code", "shares code with a function that stays in place")               \
     X(TOO_LARGE, "too-large", "has more than a million instructions")                              \
+    X(LOADER_HOOK, "loader-hook", "is how the loader tells hone of new libraries")                 \
+    X(NOT_SELECTED, "not-selected", "was not selected")                                            \
     X(PROFILE_MISMATCH, "profile-mismatch", "differs from the code that was profiled")
 
 typedef enum {

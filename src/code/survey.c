@@ -218,12 +218,12 @@ static void decide_entry(void *context, uint32_t worker, uint32_t number)
         ((region->is_entry || is_referenced) && starts_with_empty_frame(program, region));
     /* What nothing calls may be a leaf's cold part, which only a table leads to. */
     region->is_jumped_to |= !region->unwind || !(marks & MARK_CALLED);
-    if (!(marks & MARK_CALLED))
+    if (!region->is_entry || !(marks & (MARK_CALLED | MARK_TARGET)))
         return;
     ReturnAddressUse use = return_address_use(program, &program->decoders[worker], region);
     region->uses_return_address =
         use == RETURN_ADDRESS_FOLLOWED || import_uses_return_address(region->import);
-    region->may_leave |= use == RETURN_ADDRESS_REPLACED;
+    region->may_leave |= use == RETURN_ADDRESS_HANDLED;
 }
 
 /* Data is all but certain not to hold a call to the very start of another function. */

@@ -129,6 +129,7 @@ static void a_call_may_leave_if_its_callee_returns_elsewhere(void **state)
         {"FUNC g; mov %r11,(%rsp); ret; END", true},
         {"FUNC g; lea 8(%rsp),%rsp; ret; END", true},
         {"FUNC g; pop %rax; ret; END", true},
+        {"FUNC g; jmp h; END; FUNC h; mov (%rsp),%rdx; mov %rdx,(%rdi); ret; END", true},
         {"FUNC g; push %rdi; ret; END", true},
         {"FUNC g; mov %rsp,(%rdi); mov (%rsi),%rsp; ret; END", true},
         {"FUNC g; xchg %rsp,%rdi; ret; END", true},
