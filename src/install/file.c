@@ -5,6 +5,7 @@
 
 #include "base/output.h"
 #include "install/draft.h"
+#include "install/origins.h"
 
 void put_bytes(Draft *draft, uint64_t offset, Bytes bytes)
 {
@@ -49,6 +50,17 @@ static void apply_patches(Draft *draft)
         put_at_address(draft, patch->address, (Bytes){patch->bytes, patch->size});
 }
 
+/* It is not loaded, and strip keeps what it does not know. */
+static void add_origins(Draft *draft)
+{
+    const Overlay *overlay = draft->overlay;
+    if (overlay->origins.count)
+        add_section(
+            draft, ORIGINS_SECTION, (Elf64_Shdr){.sh_type = SHT_PROGBITS, .sh_addralign = 1},
+            origins_encode(overlay->origins.items, overlay->origins.count,
+                           overlay->text.address + overlay->text.bytes.size, &draft->arena));
+}
+
 static bool plan(Draft *draft, Error *err)
 {
     const Module *module = draft->module;
@@ -71,6 +83,7 @@ static bool plan(Draft *draft, Error *err)
     apply_patches(draft);
     add_note_sections(draft);
     add_probe_notes(draft);
+    add_origins(draft);
     add_symbol_table(draft);
 
     Elf64_Ehdr header = *module->header;
