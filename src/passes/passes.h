@@ -23,11 +23,16 @@ void patch_labels(Function *function);
 
 /* Adds counters, and notes them in `description`. */
 void count_edges(Function *function, ProfileFunction *description);
+void count_directly(Function *function, ProfileMode mode, ProfileFunction *description);
+void count_paths(Function *function, ProfileFunction *description); /* after count_edges */
 void record_targets(Function *function, const ProfileFunction *description);
 
 /* Lets the runtime see a new thread or process before it counts. `reasons` has, for each region,
  * why it stays in place. */
 void check_threads(Function *function, const uint8_t *reasons);
+
+/* Before any other change, for a copy that a live process will enter and leave. */
+void mark_transfers(Function *function, bool gates);
 
 void skip_jumps(Function *function);
 void order_hot_blocks(Function *function);

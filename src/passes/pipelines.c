@@ -17,7 +17,12 @@ Reason instrument_function(Function *function, CountingOptions options, const ui
     if (reason)
         return reason;
     look_up_labels(function);
-    count_edges(function, description);
+    if (options.mode == PROFILE_EXACT)
+        count_edges(function, description);
+    else
+        count_directly(function, options.mode, description);
+    if (options.paths)
+        count_paths(function, description);
     record_targets(function, description);
     /* Last, so that each check lands in front of the counters. */
     if (options.checks_threads)

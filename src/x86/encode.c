@@ -80,6 +80,20 @@ MemoryOperand memory_operand_of(const Shape *shape, const uint8_t *bytes)
                            shape->narrow_address};
 }
 
+static Encoding with_memory(uint8_t prefix, uint8_t opcode, bool wide, uint32_t field,
+                            MemoryOperand memory)
+{
+    Encoding encoding = {0};
+    if (prefix)
+        put(&encoding, prefix);
+    if (memory.narrow_address)
+        put(&encoding, ADDRESS_SIZE_PREFIX);
+    put_rex(&encoding, wide, field, memory.index, memory.base);
+    put(&encoding, opcode);
+    put_address(&encoding, field, memory);
+    return encoding;
+}
+
 Encoding encode_memory(MemoryForm form, Register reg, MemoryOperand memory)
 {
     static const struct {
@@ -97,14 +111,20 @@ Encoding encode_memory(MemoryForm form, Register reg, MemoryOperand memory)
         [MEMORY_JUMP] = {0xff, false, 4},
     };
     uint32_t field = form >= MEMORY_INCREMENT ? forms[form].extension : reg;
-    Encoding encoding = {0};
-    if (memory.segment || form == MEMORY_JUMP)
-        put(&encoding, memory.segment ? memory.segment : NOTRACK_PREFIX);
-    if (memory.narrow_address)
-        put(&encoding, ADDRESS_SIZE_PREFIX);
-    put_rex(&encoding, forms[form].wide, field, memory.index, memory.base);
-    put(&encoding, forms[form].opcode);
-    put_address(&encoding, field, memory);
+    uint8_t prefix = !memory.segment && form == MEMORY_JUMP ? NOTRACK_PREFIX : memory.segment;
+    return with_memory(prefix, forms[form].opcode, forms[form].wide, field, memory);
+}
+
+Encoding encode_memory_immediate(ImmediateForm form, MemoryOperand memory, int32_t value)
+{
+    static const uint8_t opcodes[] = {
+        [IMMEDIATE_STORE_8] = 0xc6, [IMMEDIATE_STORE] = 0xc7, [IMMEDIATE_ADD] = 0x81};
+    bool wide = form != IMMEDIATE_STORE_8;
+    Encoding encoding = with_memory(memory.segment, opcodes[form], wide, 0, memory);
+    if (wide)
+        put_32(&encoding, value);
+    else
+        put(&encoding, (uint8_t)value);
     return encoding;
 }
 
@@ -149,6 +169,11 @@ Encoding encode_subtract(Register from, Register amount)
 Encoding encode_compare(Register reg, int32_t value)
 {
     return with_immediate(with_registers((Encoding){0}, 0x81, true, 7, reg), value);
+}
+
+Encoding encode_and_32(Register reg, int32_t mask)
+{
+    return with_immediate(with_registers((Encoding){0}, 0x81, false, 4, reg), mask);
 }
 
 Encoding encode_multiply_32(Register to, Register from, uint32_t factor)

@@ -12,6 +12,7 @@ enum {
     RED_ZONE_BYTES = 128,
     WORD_BYTES = 8,
     BREAKPOINT_BYTE = 0xcc,
+    RETURN_BYTE = 0xc3,
 };
 
 typedef struct {
@@ -50,11 +51,15 @@ typedef enum {
     MEMORY_JUMP,
 } MemoryForm;
 
+typedef enum { IMMEDIATE_STORE_8, IMMEDIATE_STORE, IMMEDIATE_ADD } ImmediateForm;
+
 Encoding encode_memory(MemoryForm form, Register reg, MemoryOperand memory);
+Encoding encode_memory_immediate(ImmediateForm form, MemoryOperand memory, int32_t value);
 Encoding encode_move(Register to, Register from);
 Encoding encode_move_immediate(Register to, int32_t value);
 Encoding encode_subtract(Register from, Register amount);
 Encoding encode_compare(Register reg, int32_t value);
+Encoding encode_and_32(Register reg, int32_t mask);
 Encoding encode_multiply_32(Register to, Register from, uint32_t factor);
 Encoding encode_shift_right_32(Register reg, uint8_t bits);
 Encoding encode_push(Register reg);
