@@ -17,15 +17,15 @@ bool open_input(Module *module, const char *path, Error *err)
     return error_set(err, "%s: already rewritten by hone; start from the original file", path);
 }
 
-bool write_instrumented(const Module *module, const char *path, const char *profile_path,
-                        RewriteSummary *summary, Error *err)
+bool write_instrumented(const Module *module, const char *path, RewriteSummary *summary, Error *err)
 {
     char original[PATH_MAX];
     Overlay overlay;
     if (!realpath(module->path, original))
         return error_from_errno(err, "%s", module->path);
     show_progress("adding counters to a copy of %s", module->path);
-    if (!instrument_module(module, original, profile_path, &overlay, summary, err))
+    if (!instrument_module(module, &(InstrumentOptions){.mode = PROFILE_EXACT, .path = original},
+                           &overlay, summary, err))
         return false;
     bool ok = install_file(module, &overlay, path, err);
     arena_free(&overlay.arena);

@@ -6,9 +6,8 @@
 /* Also refuses what hone wrote. */
 bool open_input(Module *module, const char *path, Error *err);
 
-/* `profile_path` is absolute, or NULL to follow the environment. */
-bool write_instrumented(const Module *module, const char *path, const char *profile_path,
-                        RewriteSummary *summary, Error *err);
+bool write_instrumented(const Module *module, const char *path, RewriteSummary *summary,
+                        Error *err);
 
 bool is_same_file(const char *a, const char *b);
 

@@ -10,7 +10,7 @@ static bool run(const Arguments *arguments, Error *err)
         return error_set(err, "no file is named; see 'hone instrument --help'");
     if (!check_output(arguments->output, NULL, err) || !open_input(&module, arguments->file, err))
         return false;
-    bool ok = write_instrumented(&module, arguments->output, NULL, &summary, err);
+    bool ok = write_instrumented(&module, arguments->output, &summary, err);
     if (ok)
         show_instrumented(arguments->output, &summary);
     module_close(&module);

@@ -30,7 +30,7 @@ static bool write_optimized(const Module *module, const ProfileModule *counts, c
     Overlay overlay;
     RewriteSummary summary;
     show_progress("optimizing %s", module->path);
-    if (!optimize_module(module, counts, &overlay, &summary, err))
+    if (!optimize_module(module, counts, (Destination){0}, &overlay, &summary, err))
         return false;
     bool ok = install_file(module, &overlay, output, err);
     arena_free(&overlay.arena);

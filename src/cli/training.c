@@ -130,8 +130,9 @@ static bool train_in_folder(Training *training, Profile *profile, Error *err)
     const char *profile_path = arena_printf(&training->arena, "%s/profile", training->folder);
     const char *copy = shadow_create(&training->arena, training->folder, module->path, err);
     RewriteSummary summary;
-    if (!copy || !write_instrumented(module, copy, profile_path, &summary, err))
+    if (!copy || !write_instrumented(module, copy, &summary, err))
         return false;
+    setenv("HONE_PROFILE", profile_path, true);
     if (interrupted())
         return error_set(err, "interrupted");
     if ((!starts_it && !redirect_library(training, copy, err)) ||

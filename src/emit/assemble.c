@@ -21,6 +21,7 @@ typedef struct {
     FrameRow row;       /* as far as the unwind instructions have described it */
     uint32_t row_start; /* where they have advanced to */
     uint32_t site_start;
+    uint32_t instruction_start;
 } Writer;
 
 static uint32_t position(const Writer *writer)
@@ -69,7 +70,9 @@ static inline void set_frame(Writer *writer, FrameState frame)
 static void add_fixup(Writer *writer, uint32_t offset, FixupKind kind, PartKind part,
                       uint64_t value)
 {
-    Fixup fixup = {offset, (uint8_t)kind, (uint8_t)part};
+    Fixup fixup = {offset, (uint8_t)kind, (uint8_t)part,
+                   (uint8_t)(offset - writer->instruction_start),
+                   (uint8_t)(position(writer) - writer->instruction_start)};
     memcpy(writer->out->bytes.data + offset, &value,
            kind == FIXUP_PART_64 ? WORD_BYTES : FIELD_BYTES);
     write_bytes(&writer->out->fixups, &fixup, sizeof fixup);
@@ -131,6 +134,7 @@ static void write_instruction(Writer *writer, const Instruction *instruction)
     if (instruction->shape->operation == OP_NOP) /* Only probes are copied. */
         vec_push(writer->arena, &writer->copy->probes,
                  (Twin){instruction->origin, {position(writer), (uint8_t)writer->part}});
+    writer->instruction_start = position(writer);
     write_bytes(&writer->out->bytes, instruction->bytes, instruction->shape->length);
     if (instruction->reference != REFERENCE_NONE)
         note_reference(writer, instruction);
@@ -169,6 +173,45 @@ static void write_jump(Writer *writer, const Block *block, const Jump *jump)
                   (uint64_t)distance);
 }
 
+static const Instruction *next_original(const Block *block, uint32_t from)
+{
+    for (uint32_t i = from; i < block->instruction_count; i++)
+        if (block->instructions[i].origin)
+            return &block->instructions[i];
+    return NULL;
+}
+
+static void note_exit(Writer *writer, const Block *block, uint32_t counter)
+{
+    const Function *function = writer->function;
+    const Instruction *next = next_original(block, counter + 1);
+    if (counter + 1 == block->instruction_count && block->end == END_FALL)
+        next = next_original(function_block(function, block_edge(function, block, 0)->to), 0);
+    if (next && next->transfer && block->instructions[counter].frame.stack_shift == 0)
+        vec_push(function->arena, &writer->copy->exits,
+                 (Twin){next->origin, {position(writer), (uint8_t)writer->part}});
+}
+
+/* A thread that comes in at an instruction also runs what was inserted in front of it. */
+static void write_instructions(Writer *writer, const Block *block)
+{
+    Place arrival = {position(writer), (uint8_t)writer->part};
+    for (uint32_t i = 0; i < block->instruction_count; i++) {
+        const Instruction *instruction = &block->instructions[i];
+        if (instruction->transfer > TRANSFER_EXIT) {
+            TwinVec *twins = instruction->transfer == TRANSFER_GATE ? &writer->copy->gates
+                                                                    : &writer->copy->loops;
+            vec_push(writer->function->arena, twins, (Twin){instruction->origin, arrival});
+        }
+        if (instruction->reference == REFERENCE_COUNTER)
+            note_exit(writer, block, i);
+        if (instruction_is_copied(writer->function, instruction))
+            write_instruction(writer, instruction);
+        if (instruction->origin)
+            arrival.offset = position(writer);
+    }
+}
+
 static void write_block(Writer *writer, BlockId id)
 {
     const Block *block = function_block(writer->function, id);
@@ -181,9 +224,7 @@ static void write_block(Writer *writer, BlockId id)
     if (!writer->function->counts)
         vec_push(writer->function->arena, &writer->copy->blocks,
                  (Twin){block->address, placed->place});
-    for (uint32_t i = 0; i < block->instruction_count; i++)
-        if (instruction_is_copied(writer->function, &block->instructions[i]))
-            write_instruction(writer, &block->instructions[i]);
+    write_instructions(writer, block);
     for (uint32_t i = 0; i < placed->jump_count; i++)
         write_jump(writer, block, &placed->jumps[i]);
 }
@@ -296,6 +337,9 @@ Reason assemble_function(Assembler *assembler, const Function *function, Arena *
     write_code(&writer, PART_COLD);
     note_labels(&writer);
     keep_vec(arena, &copy->blocks);
+    keep_vec(arena, &copy->gates);
+    keep_vec(arena, &copy->loops);
+    keep_vec(arena, &copy->exits);
     return writer.reason;
 }
 

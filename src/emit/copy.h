@@ -32,6 +32,7 @@ typedef enum {
 typedef struct {
     uint32_t offset;
     uint8_t kind, part;
+    uint8_t lead, length; /* its instruction's bytes before the field, and in all */
 } Fixup;
 
 typedef struct {
@@ -64,6 +65,8 @@ typedef struct {
     TwinVec probes;
     TwinVec labels;           /* that its own indirect jumps reach by way of the original code */
     TwinVec blocks;           /* where each starts, hot ones first; none if the copy counts */
+    TwinVec gates, loops;     /* as Transfer has them */
+    TwinVec exits;            /* counters, and where the original would go on from there */
     const Handlers *handlers; /* NULL: no exception table */
     TablePointer personality;
     bool has_unwind;

@@ -1,13 +1,10 @@
 #include "emit/link.h"
 
+#include "emit/idle_text.h"
 #include "emit/runtime_image.h"
 #include "x86/encode.h"
 
-enum { FIELD_BYTES = 4, COUNTER_FIELD_OFFSET = 5 };
-
-/* Copies reach the module with 32-bit distances. The margin is for what the installer adds, and for
- * addresses just outside the image. */
-static const uint64_t MAX_SPAN = ((uint64_t)1 << 31) - ((uint64_t)1 << 27);
+enum { FIELD_BYTES = 4 };
 
 typedef struct {
     const LinkInput *input;
@@ -28,6 +25,11 @@ static uint64_t address_of(const Copy *copy, Place place)
     return copy->parts[place.part].address + place.offset;
 }
 
+static bool is_for_file(const Linker *linker)
+{
+    return linker->input->destination.way == INTO_FILE;
+}
+
 static uint64_t place_parts(const LinkInput *input, PartKind part, uint64_t address)
 {
     for (uint32_t i = 0; i < input->copy_count; i++) {
@@ -44,8 +46,11 @@ static void assign_addresses(Linker *linker)
 {
     const LinkInput *input = linker->input;
     Overlay *overlay = linker->overlay;
-    uint64_t start = align_up(linker->program->module->image.end, PAGE_BYTES);
-    uint64_t state_bytes = input->counting ? input->counting->config.block_bytes + PAGE_BYTES : 0;
+    uint64_t start = input->destination.start, state_bytes = input->counting ? PAGE_BYTES : 0;
+    if (is_for_file(linker)) {
+        start = align_up(linker->program->module->image.end, PAGE_BYTES);
+        state_bytes += input->counting ? input->counting->config.block_bytes : 0;
+    }
     overlay->state = (AddressRange){start, start + state_bytes};
     overlay->text.address = overlay->state.end;
 
@@ -64,9 +69,15 @@ static uint64_t destination_of(const Linker *linker, uint64_t address)
     return copy ? address_of(copy, copy->direct_entry) : address;
 }
 
-static void note_counter_site(Linker *linker, uint64_t field)
+static void note_counter_site(Linker *linker, uint64_t field, Fixup fixup)
 {
-    uint64_t site = field - COUNTER_FIELD_OFFSET - linker->overlay->text.address;
+    Overlay *overlay = linker->overlay;
+    if (!is_for_file(linker)) {
+        vec_push(&overlay->arena, &overlay->live.counter_fields,
+                 (uint32_t)(field - overlay->text.address));
+        return;
+    }
+    uint64_t site = field - fixup.lead - overlay->text.address;
     write_uleb(&linker->counter_sites, site - linker->last_counter_site);
     linker->last_counter_site = site;
     linker->counter_site_count++;
@@ -82,7 +93,7 @@ static uint64_t resolve(Linker *linker, const Copy *copy, const Fragment *fragme
     case FIXUP_PART_DISTANCE:
         return value + copy->parts[fixup.part].address - fragment->address;
     case FIXUP_COUNTER:
-        note_counter_site(linker, field);
+        note_counter_site(linker, field, fixup);
         return value + (uint64_t)copy->first_counter * WORD_BYTES;
     case FIXUP_COUNTER_NUMBER:
         return value + copy->first_counter;
@@ -193,8 +204,12 @@ static void add_copies(Linker *linker)
         VEC_EACH (probe, &copy->probes)
             vec_push(&overlay->arena, &overlay->probes,
                      (ProbeCopy){probe->origin, address_of(copy, probe->place)});
+        VEC_EACH (twin, &copy->loops)
+            vec_push(&overlay->arena, &overlay->live.loops,
+                     (ProbeCopy){twin->origin, address_of(copy, twin->place)});
     }
     vec_sort(&overlay->probes, compare_leading_address);
+    vec_sort(&overlay->live.loops, compare_leading_address);
 }
 
 /* Returns the distance from the runtime image. */
@@ -206,20 +221,41 @@ static int64_t add_data(Linker *linker, const void *data, size_t size)
     return (int64_t)(address - linker->overlay->text.address);
 }
 
+/* In a file the runtime finds the profile and its own counters. */
+static void equip_for_file(Linker *linker, const Counting *counting, RuntimeConfig *config)
+{
+    config->plan = add_data(linker, counting->plan.data, counting->plan.size);
+    config->counter_sites =
+        add_data(linker, linker->counter_sites.data, linker->counter_sites.size);
+    config->counter_site_count = linker->counter_site_count;
+}
+
+static void equip_for_process(Linker *linker, const Counting *counting, RuntimeConfig config)
+{
+    Overlay *overlay = linker->overlay;
+    size_t size = overlay->text.bytes.size;
+    uint8_t *idle = arena_copy(&overlay->arena, linker->text, size, 1);
+    for (uint32_t i = 0; i < linker->input->copy_count; i++)
+        make_text_idle(idle, overlay->text.address, linker->input->copies[i]);
+    overlay->live.idle_text = (Bytes){idle, size};
+    overlay->live.plan =
+        (Bytes){arena_copy(&overlay->arena, counting->plan.data, counting->plan.size, 1),
+                counting->plan.size};
+    overlay->live.config = config;
+}
+
 static void configure_runtime(Linker *linker, const Counting *counting)
 {
     RuntimeConfig config = counting->config;
     config.module_origin = -(int64_t)linker->overlay->text.address;
     config.module_end = linker->program->module->image.end;
-    config.plan = add_data(linker, counting->plan.data, counting->plan.size);
-    config.counter_sites = add_data(linker, linker->counter_sites.data, linker->counter_sites.size);
-    config.counter_site_count = linker->counter_site_count;
     config.text_bytes = linker->overlay->text.bytes.size;
-    if (counting->fixed_path)
-        config.fixed_path =
-            add_data(linker, counting->fixed_path, strlen(counting->fixed_path) + 1);
     config.program_uses_gs = linker->program->uses_gs;
+    if (is_for_file(linker))
+        equip_for_file(linker, counting, &config);
     memcpy(linker->text + linker->runtime.config, &config, sizeof config);
+    if (!is_for_file(linker))
+        equip_for_process(linker, counting, config);
 }
 
 static void add_patch(Overlay *overlay, uint64_t address, bool is_short, uint64_t target)
@@ -241,13 +277,59 @@ static void add_patches(Overlay *overlay, const RedirectVec *redirects)
     vec_sort(&overlay->patches, compare_leading_address);
 }
 
-/* At a fixed address below 2 GB, code names its tables by 32-bit absolute addresses. */
-static bool check_span(const Module *module, uint64_t end, Error *err)
+static bool is_patched(const Overlay *overlay, uint64_t address)
 {
-    uint64_t start = module->image.start < MAX_SPAN ? 0 : module->image.start;
-    return end - start <= MAX_SPAN ||
+    uint32_t begun = vec_count_below(&overlay->patches, address + 1);
+    return begun && address - overlay->patches.items[begun - 1].address <
+                        overlay->patches.items[begun - 1].size;
+}
+
+/* Best is a return from a function with no frame, through which a backtrace goes on. */
+static uint64_t find_lone_return(const Linker *linker)
+{
+    const Program *program = linker->program;
+    uint64_t found = 0;
+    VEC_EACH (region, &program->regions) {
+        Bytes code = module_bytes_at(program->module, region->start);
+        uint64_t last = region->end - 1;
+        if (code.size < region->end - region->start ||
+            code.data[last - region->start] != RETURN_BYTE || last == region->start ||
+            is_patched(linker->overlay, last) ||
+            region->start == linker->input->destination.loader_hook)
+            continue;
+        found = last;
+        FrameRowVec rows = {0};
+        Arena scratch = {0};
+        bool has_no_frame = region->unwind && region->is_entry &&
+                            unwind_rows(program->module, region->unwind, &scratch, &rows) &&
+                            rows.count == 1;
+        arena_free(&scratch);
+        if (has_no_frame)
+            break;
+    }
+    return found;
+}
+
+/* At a fixed address below 2 GB, code names its tables by 32-bit absolute addresses. */
+static bool check_span(const Module *module, const Overlay *overlay, Error *err)
+{
+    int64_t start = module->image.start < MAX_OVERLAY_SPAN ? 0 : (int64_t)module->image.start;
+    int64_t end = (int64_t)(overlay->data.address + overlay->data.bytes.size);
+    return MAX(end, (int64_t)module->image.end) - MIN(start, (int64_t)overlay->state.start) <=
+               (int64_t)MAX_OVERLAY_SPAN ||
            error_set(err, "%s: its code, its data and the new code do not fit in 2 GB",
                      module->path);
+}
+
+static bool add_frames(Linker *linker, Error *err)
+{
+    static const UnwindTable none;
+    Overlay *overlay = linker->overlay;
+    bool merges = is_for_file(linker) || linker->input->destination.is_static;
+    return frames_build(linker->program->module, merges ? &linker->program->unwind : &none,
+                        linker->frames.items, linker->frames.count,
+                        overlay->data.address + overlay->data.bytes.size, &overlay->arena,
+                        &overlay->frames, err);
 }
 
 static bool link_copies(Linker *linker, Error *err)
@@ -258,7 +340,7 @@ static bool link_copies(Linker *linker, Error *err)
     if (input->counting && !runtime_image_read(&linker->runtime, &linker->scratch, err))
         return false;
     assign_addresses(linker);
-    if (!check_span(program->module, overlay->data.address + overlay->data.bytes.size, err))
+    if (!check_span(program->module, overlay, err))
         return false;
 
     linker->copy_of = arena_array(&linker->scratch, const Copy *, program->regions.count);
@@ -274,10 +356,9 @@ static bool link_copies(Linker *linker, Error *err)
         configure_runtime(linker, input->counting);
     add_patches(overlay, &input->redirects);
     overlay->data.bytes = buffer_finish(&linker->data, &overlay->arena);
-    return overlay->text.bytes.size == 0 ||
-           frames_build(program->module, &program->unwind, linker->frames.items,
-                        linker->frames.count, overlay->data.address + overlay->data.bytes.size,
-                        &overlay->arena, &overlay->frames, err);
+    if (!is_for_file(linker))
+        overlay->live.lone_return = find_lone_return(linker);
+    return overlay->text.bytes.size == 0 || add_frames(linker, err);
 }
 
 bool link_overlay(const LinkInput *input, Overlay *overlay, Error *err)

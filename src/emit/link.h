@@ -9,7 +9,6 @@
 typedef struct {
     RuntimeConfig config; /* as plan_encode left it */
     Bytes plan;
-    const char *fixed_path; /* or NULL */
 } Counting;
 
 typedef struct {
@@ -18,6 +17,7 @@ typedef struct {
     uint32_t copy_count;
     RedirectVec redirects;
     const Counting *counting; /* or NULL */
+    Destination destination;
 } LinkInput;
 
 /* The overlay points into the module, but not into the program or the copies. */

@@ -1,10 +1,11 @@
 /* overlay.h - the result of rewriting one module, ready for an installer. Addresses are link-time
- * addresses above the module's own, in this order: state, text, data, frame tables. The state,
- * the text and the data each start on a page; the frame tables follow the data closely. */
+ * addresses, in a file above the module's own, in this order: state, text, data, frame tables. The
+ * state, the text and the data each start on a page; the frame tables follow the data closely. */
 #pragma once
 
-#include "elf/naming.h"
+#include "base/naming.h"
 #include "emit/frames.h"
+#include "runtime/abi.h"
 
 enum { MAX_PATCH_BYTES = 5 };
 
@@ -22,6 +23,7 @@ typedef struct {
     bool is_cold;     /* a part that does not start with the entry */
 } OverlaySymbol;
 
+/* An instruction in the module, and its copy. */
 typedef struct {
     uint64_t origin, address;
 } ProbeCopy;
@@ -31,6 +33,16 @@ typedef struct {
 typedef struct {
     uint64_t address, origin;
 } Origin;
+
+/* What only the installer for processes needs. */
+typedef struct {
+    Bytes idle_text;         /* of an overlay that counts: see idle_text.h */
+    IndexVec counter_fields; /* offsets in the text of the displacements from GS */
+    VEC(ProbeCopy) loops;    /* sorted: where to move a thread that no gate would bring in */
+    Bytes plan;
+    RuntimeConfig config;
+    uint64_t lone_return; /* a return instruction in the module that no patch covers, or 0 */
+} LiveParts;
 
 typedef enum { OVERLAY_OPTIMIZED = 1, OVERLAY_INSTRUMENTED = 2 } OverlayPurpose;
 
@@ -44,5 +56,6 @@ typedef struct {
     VEC(OverlaySymbol) symbols; /* sorted */
     VEC(ProbeCopy) probes;      /* sorted by origin */
     VEC(Origin) origins;        /* sorted; only for optimized code */
+    LiveParts live;
     Arena arena;
 } Overlay;

@@ -9,6 +9,7 @@ enum { MAX_ROOM = 32 };
 
 typedef struct {
     const Program *program;
+    Installation way;
     const AddressVec *table_targets;
     Decoder *decoder;
     Arena *arena;
@@ -38,6 +39,8 @@ static uint64_t end_of_straight_code(const Planner *planner, uint64_t start, uin
         const Shape *shape = decode(planner->decoder, code.data + offset, code.size - offset);
         if (!shape || (stopped && !shape_is_padding(shape)))
             break;
+        if (shape->flow == FLOW_SYSTEM && planner->way == INTO_RUNNING_MODULE)
+            break; /* A thread may wait there for as long as it likes. */
         stopped |= shape_is_terminator(shape);
         offset += shape->length;
     }
@@ -114,27 +117,69 @@ static void list_redirects(Planner *planner, Copy *const *copies, uint32_t count
     vec_sort(&planner->redirects, compare_leading_address);
 }
 
-RedirectVec plan_redirects(const Program *program, Copy *const *copies, uint32_t count,
-                           const AddressVec *table_targets, Decoder *decoder, Arena *arena)
+/* A write that is cut off ends between two pages. */
+static bool is_writable_at_once(const Planner *planner, uint64_t jump)
 {
-    Planner planner = {program, table_targets, decoder, arena, {0}, NULL, {0}};
-    list_redirects(&planner, copies, count);
-    RedirectVec redirects = planner.redirects;
-    planner.rooms = arena_array(arena, AddressRange, redirects.count);
-    for (uint32_t i = 0; i < redirects.count; i++) {
+    return planner->way != INTO_RUNNING_MODULE || jump % PAGE_BYTES + JUMP_BYTES <= PAGE_BYTES;
+}
+
+static void find_jumps(Planner *planner)
+{
+    Redirect *redirects = planner->redirects.items;
+    uint32_t count = planner->redirects.count;
+    planner->rooms = arena_array(planner->arena, AddressRange, count);
+    for (uint32_t i = 0; i < count; i++) {
         /* Of two functions that claim one label, neither is known to be the one that is running. */
-        uint64_t origin = redirects.items[i].origin;
-        bool is_contested = (i > 0 && redirects.items[i - 1].origin == origin) ||
-                            (i + 1 < redirects.count && redirects.items[i + 1].origin == origin);
+        uint64_t origin = redirects[i].origin;
+        bool is_contested = (i > 0 && redirects[i - 1].origin == origin) ||
+                            (i + 1 < count && redirects[i + 1].origin == origin);
         AddressRange room =
-            is_contested ? (AddressRange){origin, origin} : room_at(&planner, origin);
-        planner.rooms[i] = room;
-        redirects.items[i].jump = room.start + JUMP_BYTES <= room.end ? room.start : 0;
+            is_contested ? (AddressRange){origin, origin} : room_at(planner, origin);
+        planner->rooms[i] = room;
+        if (room.start + JUMP_BYTES <= room.end && is_writable_at_once(planner, room.start))
+            redirects[i].jump = room.start;
     }
-    find_spare_bytes(&planner);
-    for (uint32_t i = 0; i < redirects.count; i++)
-        if (!redirects.items[i].jump &&
-            planner.rooms[i].start + SHORT_JUMP_BYTES <= planner.rooms[i].end)
-            find_island(&planner, &redirects.items[i], planner.rooms[i].start);
-    return redirects;
+}
+
+static void find_islands(Planner *planner)
+{
+    find_spare_bytes(planner);
+    for (uint32_t i = 0; i < planner->redirects.count; i++)
+        if (!planner->redirects.items[i].jump &&
+            planner->rooms[i].start + SHORT_JUMP_BYTES <= planner->rooms[i].end)
+            find_island(planner, &planner->redirects.items[i], planner->rooms[i].start);
+}
+
+/* Functions that share code offer the same gates; the first has them. */
+static void add_gates(Planner *planner, Copy *const *copies, uint32_t count)
+{
+    AddressRange span = planner->program->span;
+    bool *is_patched = arena_array(planner->arena, bool, span.end - span.start);
+    VEC_EACH (redirect, &planner->redirects)
+        if (redirect->jump)
+            memset(&is_patched[redirect->jump - span.start], true, JUMP_BYTES);
+    for (uint32_t i = 0; i < count; i++)
+        VEC_EACH (gate, &copies[i]->gates) {
+            bool *bytes = &is_patched[gate->origin - span.start];
+            if (memchr(bytes, true, JUMP_BYTES) || !is_writable_at_once(planner, gate->origin))
+                continue;
+            memset(bytes, true, JUMP_BYTES);
+            vec_push(planner->arena, &planner->redirects,
+                     (Redirect){gate->origin, copies[i], gate->place, 0, gate->origin});
+        }
+}
+
+RedirectVec plan_redirects(const Program *program, Installation way, Copy *const *copies,
+                           uint32_t count, const AddressVec *table_targets, Decoder *decoder,
+                           Arena *arena)
+{
+    Planner planner = {program, way, table_targets, decoder, arena, {0}, NULL, {0}};
+    if (way != INTO_SPELLS)
+        list_redirects(&planner, copies, count);
+    find_jumps(&planner);
+    if (uses_gates(way))
+        add_gates(&planner, copies, count);
+    else
+        find_islands(&planner);
+    return planner.redirects;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emit/copy.h"
+#include "emit/destination.h"
 
 typedef struct {
     uint64_t origin; /* where control arrives */
@@ -13,7 +14,8 @@ typedef struct {
 
 typedef VEC(Redirect) RedirectVec;
 
-/* One redirect for each copy's entry and labels, sorted. `table_targets` are sorted, and are the
- * places that only jump tables lead to. */
-RedirectVec plan_redirects(const Program *program, Copy *const *copies, uint32_t count,
-                           const AddressVec *table_targets, Decoder *decoder, Arena *arena);
+/* One for each copy's entry and labels, unless there are only to be gates, and one for each
+ * gate that finds room. `table_targets` are sorted, and are the places that only tables lead to. */
+RedirectVec plan_redirects(const Program *program, Installation way, Copy *const *copies,
+                           uint32_t count, const AddressVec *table_targets, Decoder *decoder,
+                           Arena *arena);

@@ -1,6 +1,7 @@
 #include "rewrite/copier.h"
 
 #include "code/lift.h"
+#include "x86/encode.h"
 
 typedef struct {
     Copier *copier;
@@ -10,11 +11,23 @@ typedef struct {
     uint8_t *reasons; /* by position in `functions` */
 } Job;
 
-bool copier_open(Copier *copier, const Module *module, Error *err)
+static void keep_clear(Program *program, uint64_t hook)
 {
-    *copier = (Copier){0};
+    Region *region = program_region_at(program, hook);
+    if (region)
+        region->reason = REASON_LOADER_HOOK;
+    for (uint64_t address = hook; region && address < MIN(hook + JUMP_BYTES, program->span.end);
+         address++)
+        program->marks[address - program->span.start] |= MARK_READ;
+}
+
+bool copier_open(Copier *copier, const Module *module, Destination destination, Error *err)
+{
+    *copier = (Copier){.destination = destination};
     if (!program_survey(&copier->program, module, err))
         return false;
+    if (destination.loader_hook)
+        keep_clear(&copier->program, destination.loader_hook);
     uint32_t count = copier->program.regions.count;
     copier->copies = arena_array(&copier->arena, Copy *, count);
     copier->reasons = arena_array(&copier->arena, uint8_t, count);
@@ -89,8 +102,8 @@ LinkInput copier_prepare_link(Copier *copier, const IndexVec *functions)
     VEC_EACH (number, functions)
         if (copier->copies[*number])
             copies[count++] = copier->copies[*number];
-    return (LinkInput){&copier->program, copies, count,
-                       plan_redirects(&copier->program, copies, count, &copier->table_targets,
-                                      &copier->program.decoders[0], &copier->arena),
-                       NULL};
+    RedirectVec redirects =
+        plan_redirects(&copier->program, copier->destination.way, copies, count,
+                       &copier->table_targets, &copier->program.decoders[0], &copier->arena);
+    return (LinkInput){&copier->program, copies, count, redirects, NULL, copier->destination};
 }

@@ -12,6 +12,7 @@ typedef struct {
 
 typedef struct {
     Program program;
+    Destination destination;
     Copy **copies;    /* NULL where there is none */
     uint8_t *reasons; /* why a function stays in place; changes only between calls */
     AddressVec table_targets;
@@ -22,7 +23,7 @@ typedef struct {
 /* Runs on any thread. What it allocates in `kept` lives as long as the copier. */
 typedef Reason Transform(void *context, Function *function, Arena *kept);
 
-bool copier_open(Copier *copier, const Module *module, Error *err);
+bool copier_open(Copier *copier, const Module *module, Destination destination, Error *err);
 void copier_close(Copier *copier);
 
 /* Sets each function's copy or its reason. With no `transform` it only learns where the functions'

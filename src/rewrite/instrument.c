@@ -1,5 +1,6 @@
 /* instrument.c - a function is measured only if every run of its code is a run of its copy. */
 #include "code/lift.h"
+#include "passes/passes.h"
 #include "passes/pipelines.h"
 #include "profile/plan.h"
 #include "rewrite/copier.h"
@@ -12,6 +13,7 @@ typedef struct {
 
 typedef struct {
     Copier copier;
+    const InstrumentOptions *options;
     FunctionPlan *plans; /* by region number */
 } Instrumenter;
 
@@ -39,8 +41,13 @@ static Reason add_counters(void *context, Function *function, Arena *kept)
     Instrumenter *instrumenter = context;
     ProfileFunction description =
         name_function(function->program, function->entry, function->decoder);
-    Reason reason = instrument_function(function, (CountingOptions){PROFILE_EXACT, false, true},
-                                        instrumenter->copier.reasons, &description);
+    const InstrumentOptions *options = instrumenter->options;
+    Installation way = options->destination.way;
+    if (way != INTO_FILE)
+        mark_transfers(function, uses_gates(way));
+    Reason reason = instrument_function(
+        function, (CountingOptions){options->mode, options->paths, way == INTO_FILE},
+        instrumenter->copier.reasons, &description);
     if (!reason)
         instrumenter->plans[region_number(function->program, function->entry)] =
             plan_for(&description, kept);
@@ -127,15 +134,15 @@ static void guard_callers(Instrumenter *instrumenter)
     copier_copy(copier, &callers, add_counters, instrumenter);
 }
 
-static Bytes encode_plan(Instrumenter *instrumenter, const char *path, RuntimeConfig *config)
+static Bytes encode_plan(Instrumenter *instrumenter, RuntimeConfig *config)
 {
     Copier *copier = &instrumenter->copier;
     Program *program = &copier->program;
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(program->module, identity);
     Bytes *encodings = arena_array(&copier->arena, Bytes, program->functions.count);
-    PlanInput input = {.mode = PROFILE_EXACT,
-                       .path = path,
+    PlanInput input = {.mode = instrumenter->options->mode,
+                       .path = instrumenter->options->path,
                        .identity = identity,
                        .build_id = program->module->build_id,
                        .functions = encodings};
@@ -156,23 +163,48 @@ static Bytes encode_plan(Instrumenter *instrumenter, const char *path, RuntimeCo
     return plan_encode(&input, &copier->arena, config);
 }
 
-bool instrument_module(const Module *module, const char *original_path,
-                       const char *fixed_profile_path, Overlay *overlay, RewriteSummary *summary,
-                       Error *err)
+/* Functions that share code are chosen together. */
+static void select_functions(Program *program, const Patterns *patterns, Arena *arena)
 {
-    Instrumenter instrumenter;
+    bool *is_chosen = arena_array(arena, bool, program->regions.count);
+    VEC_EACH (number, &program->functions) {
+        const Region *entry = &program->regions.items[*number];
+        const Symbol *symbol = module_function_at(program->module, entry->start);
+        is_chosen[entry->family] |=
+            patterns_match_function(patterns, symbol ? symbol->name : NULL, entry->start);
+    }
+    VEC_EACH (number, &program->functions)
+        if (!is_chosen[program->regions.items[*number].family])
+            program->regions.items[*number].reason = REASON_NOT_SELECTED;
+}
+
+static LinkInput copy_functions(Instrumenter *instrumenter)
+{
+    Copier *copier = &instrumenter->copier;
+    select_functions(&copier->program, &instrumenter->options->functions, &copier->arena);
+    copier_copy(copier, &copier->program.functions, add_counters, instrumenter);
+    if (copier->destination.way == INTO_SPELLS) /* whose counts are a part of the whole anyway */
+        return copier_prepare_link(copier, &copier->program.functions);
+    if (copier->destination.way == INTO_FILE) {
+        settle(copier);
+        guard_callers(instrumenter);
+    }
+    return settle(copier);
+}
+
+bool instrument_module(const Module *module, const InstrumentOptions *options, Overlay *overlay,
+                       RewriteSummary *summary, Error *err)
+{
+    Instrumenter instrumenter = {.options = options};
     Copier *copier = &instrumenter.copier;
-    if (!copier_open(copier, module, err))
+    if (!copier_open(copier, module, options->destination, err))
         return false;
     const Program *program = &copier->program;
     instrumenter.plans = arena_array(&copier->arena, FunctionPlan, program->regions.count);
-    copier_copy(copier, &program->functions, add_counters, &instrumenter);
-    settle(copier);
-    guard_callers(&instrumenter);
-    LinkInput input = settle(copier);
+    LinkInput input = copy_functions(&instrumenter);
 
-    Counting counting = {.fixed_path = fixed_profile_path};
-    counting.plan = encode_plan(&instrumenter, original_path, &counting.config);
+    Counting counting = {0};
+    counting.plan = encode_plan(&instrumenter, &counting.config);
     input.counting = &counting;
     *summary = (RewriteSummary){.function_count = program->functions.count,
                                 .moved_count = input.copy_count};

@@ -139,12 +139,12 @@ static void note_outcome(Optimizer *optimizer, uint32_t number, RewriteSummary *
     summary->cold_bytes += copy->parts[PART_COLD].size;
 }
 
-bool optimize_module(const Module *module, const ProfileModule *profile, Overlay *overlay,
-                     RewriteSummary *summary, Error *err)
+bool optimize_module(const Module *module, const ProfileModule *profile, Destination destination,
+                     Overlay *overlay, RewriteSummary *summary, Error *err)
 {
     Optimizer optimizer = {.module = profile};
     Copier *copier = &optimizer.copier;
-    if (!copier_open(copier, module, err))
+    if (!copier_open(copier, module, destination, err))
         return false;
     optimizer.profiles =
         arena_array(&copier->arena, const ProfileFunction *, copier->program.regions.count);

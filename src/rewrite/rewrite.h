@@ -1,7 +1,9 @@
 /* rewrite.h - a whole module in, an overlay out. */
 #pragma once
 
+#include "base/patterns.h"
 #include "code/reasons.h"
+#include "emit/destination.h"
 #include "emit/overlay.h"
 #include "profile/profile.h"
 
@@ -16,11 +18,17 @@ typedef struct {
     uint64_t original_bytes, hot_bytes, cold_bytes; /* of the moved functions */
 } RewriteSummary;
 
-/* `original_path` goes into profiles. With `fixed_profile_path`, which is absolute or NULL, the
- * program ignores $HONE_PROFILE. The caller frees the overlay's arena. */
-bool instrument_module(const Module *module, const char *original_path,
-                       const char *fixed_profile_path, Overlay *overlay, RewriteSummary *summary,
-                       Error *err);
+typedef struct {
+    ProfileMode mode; /* in a file, only PROFILE_EXACT */
+    bool paths;
+    Patterns functions;
+    const char *path; /* of the original, for profiles */
+    Destination destination;
+} InstrumentOptions;
 
-bool optimize_module(const Module *module, const ProfileModule *profile, Overlay *overlay,
-                     RewriteSummary *summary, Error *err);
+/* The caller frees the overlay's arena. */
+bool instrument_module(const Module *module, const InstrumentOptions *options, Overlay *overlay,
+                       RewriteSummary *summary, Error *err);
+
+bool optimize_module(const Module *module, const ProfileModule *profile, Destination destination,
+                     Overlay *overlay, RewriteSummary *summary, Error *err);

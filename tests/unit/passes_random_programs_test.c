@@ -180,8 +180,10 @@ static void check_program(void)
     Profile profile;
     Error err;
     expect(module_open(&module, "original", &err), "%s", err.message);
-    expect(instrument_module(&module, "/original", NULL, &overlay, &summary, &err), "%s",
-           err.message);
+    expect(instrument_module(&module,
+                             &(InstrumentOptions){.mode = PROFILE_EXACT, .path = "/original"},
+                             &overlay, &summary, &err),
+           "%s", err.message);
     install(&module, &overlay, "counting");
     specimen_run("rm -f profile && ./original >expected && "
                  "HONE_PROFILE=profile ./counting >got && cmp got expected");
@@ -189,8 +191,9 @@ static void check_program(void)
     assert_int_equal(profile.modules.count, 1);
     expect_own_counts(&module, profile.modules.items);
 
-    expect(optimize_module(&module, profile.modules.items, &overlay, &summary, &err), "%s",
-           err.message);
+    expect(
+        optimize_module(&module, profile.modules.items, (Destination){0}, &overlay, &summary, &err),
+        "%s", err.message);
     assert_true(summary.moved_count >= FUNCTIONS && summary.cold_bytes > 0);
     install(&module, &overlay, "fast");
     specimen_run("for words in '' a 'a b' 'a b c'; do ./original $words >expected && "
