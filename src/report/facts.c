@@ -1,5 +1,7 @@
 #include "report/facts.h"
 
+#include <string.h>
+
 #include "code/reasons.h"
 
 uint32_t module_caveats(const ProfileModule *module, Caveat caveats[MAX_CAVEATS])
@@ -41,9 +43,28 @@ uint64_t last_instruction(const ProfileBlock *block)
     return address;
 }
 
-double function_share(const ProfileModule *module, const ProfileFunction *function)
+const char *explain_mode(ProfileMode mode)
 {
-    if (module->instructions_run == 0)
-        return 0;
-    return (double)function->instructions_run / (double)module->instructions_run;
+    static const char *const texts[] = {
+        [PROFILE_EXACT] = "every run of every block is counted",
+        [PROFILE_COVER] = "what ran counts once, however often it did",
+        [PROFILE_BURST] = "counts are of short spells only, not of the whole run",
+        [PROFILE_SAMPLE] = "shares are of the samples in all modules",
+    };
+    return texts[mode];
+}
+
+bool is_not_selected(const ProfileFunction *function)
+{
+    return function->reason && strcmp(function->reason, reason_name(REASON_NOT_SELECTED)) == 0;
+}
+
+uint64_t function_cost(const ProfileFunction *function)
+{
+    return function->instructions_run + function->sample_count;
+}
+
+double share_of(uint64_t part, uint64_t whole)
+{
+    return whole ? (double)part / (double)whole : 0;
 }

@@ -22,5 +22,14 @@ const ProfileFunction *function_with_entry(const ProfileModule *module, uint64_t
 /* The address of the block's last instruction; of the block itself if it has none. */
 uint64_t last_instruction(const ProfileBlock *block);
 
-/* From 0 to 1, of the instructions that were measured in the module. */
-double function_share(const ProfileModule *module, const ProfileFunction *function);
+/* What the numbers of a module in this mode mean. */
+const char *explain_mode(ProfileMode mode);
+
+/* Whether the user's patterns left the function out. */
+bool is_not_selected(const ProfileFunction *function);
+
+/* Its instructions that ran, or else its own samples. */
+uint64_t function_cost(const ProfileFunction *function);
+
+/* From 0 to 1; 0 of nothing. */
+double share_of(uint64_t part, uint64_t whole);

@@ -7,6 +7,7 @@
 #include "report/facts.h"
 #include "report/names.h"
 #include "report/report.h"
+#include "report/stacks.h"
 
 enum { REPORT_VERSION = 1 };
 
@@ -115,26 +116,83 @@ static json_t *targets_value(const ProfileModule *module, const ProfileFunction 
     return targets;
 }
 
-static json_t *function_value(const ProfileModule *module, const ProfileFunction *function,
-                              Arena *scratch)
+static json_t *paths_value(const ProfileFunction *function)
+{
+    json_t *paths = json_array();
+    VEC_EACH (path, &function->paths) {
+        json_t *item = append_object(paths), *blocks = json_array();
+        for (uint32_t i = 0; i < path->block_count; i++)
+            json_array_append_new(blocks, count_value(path->blocks[i]));
+        set(item, "blocks", blocks);
+        set(item, "next", path->next == NO_INDEX ? json_null() : count_value(path->next));
+        set(item, "count", count_value(path->count));
+    }
+    return paths;
+}
+
+static void add_counts(json_t *item, const ProfileModule *module, const ProfileFunction *function,
+                       Arena *scratch)
 {
     bool measured = !function->reason;
+    double share = share_of(function->instructions_run, module->instructions_run);
+    set(item, "calls", measured ? count_value(function->calls) : json_null());
+    set(item, "instructions_run", measured ? count_value(function->instructions_run) : json_null());
+    set(item, "share", measured ? json_real(share) : json_null());
+    if (function->blocks.count > 0) {
+        set(item, "blocks", blocks_value(function));
+        set(item, "edges", edges_value(function));
+        set(item, "indirect_targets", targets_value(module, function, scratch));
+    }
+    if (function->paths.count > 0)
+        set(item, "paths", paths_value(function));
+}
+
+static json_t *spans_value(const ProfileSpanVec *spans)
+{
+    json_t *items = json_array();
+    VEC_EACH (span, spans) {
+        json_t *item = append_object(items);
+        set(item, "from", address_value(span->from));
+        set(item, "to", address_or_null(span->to));
+        set(item, "count", count_value(span->count));
+    }
+    return items;
+}
+
+static void add_samples(json_t *item, const ProfileModule *module, const ProfileFunction *function,
+                        const uint64_t *inclusive)
+{
+    json_t *places = json_array();
+    VEC_EACH (sample, &function->samples) {
+        json_t *place = append_object(places);
+        set(place, "address", address_value(sample->address));
+        set(place, "count", count_value(sample->count));
+    }
+    set(item, "samples", count_value(function->sample_count));
+    set(item, "inclusive_samples", count_value(inclusive[function - module->functions.items]));
+    set(item, "share", json_real(share_of(function->sample_count, module->sample_count)));
+    set(item, "sampled_addresses", places);
+    if (function->branches.count > 0 || function->ranges.count > 0) {
+        set(item, "branches", spans_value(&function->branches));
+        set(item, "ranges", spans_value(&function->ranges));
+    }
+}
+
+static json_t *function_value(const ProfileModule *module, const ProfileFunction *function,
+                              const uint64_t *inclusive, Arena *scratch)
+{
     json_t *item = json_object();
     set(item, "name", json_string(display_name(scratch, function->name, function->address)));
     set(item, "symbol", text_or_null(scratch, function->name));
     set(item, "address", address_value(function->address));
     set(item, "size", count_value(function->size));
     set(item, "reason", text_or_null(scratch, function->reason));
-    if (!measured)
+    if (function->reason)
         set(item, "explanation", json_string(explain_reason(function->reason)));
-    set(item, "calls", measured ? count_value(function->calls) : json_null());
-    set(item, "instructions_run", measured ? count_value(function->instructions_run) : json_null());
-    set(item, "share", measured ? json_real(function_share(module, function)) : json_null());
-    if (function->blocks.count > 0) {
-        set(item, "blocks", blocks_value(function));
-        set(item, "edges", edges_value(function));
-        set(item, "indirect_targets", targets_value(module, function, scratch));
-    }
+    if (module->mode == PROFILE_SAMPLE)
+        add_samples(item, module, function, inclusive);
+    else
+        add_counts(item, module, function, scratch);
     return item;
 }
 
@@ -155,14 +213,19 @@ static void write_value(json_t *value, size_t flags, FILE *out)
     json_decref(value);
 }
 
-static void write_module(const ProfileModule *module, Arena *scratch, FILE *out)
+static void write_module(const ProfileModule *module, const uint64_t *inclusive, Arena *scratch,
+                         FILE *out)
 {
     json_t *head = json_object();
     set(head, "path", text_or_null(scratch, module->path));
     set(head, "identity", hex_or_null(scratch, (Bytes){module->identity, MODULE_IDENTITY_BYTES}));
     set(head, "build_id", hex_or_null(scratch, module->build_id));
+    set(head, "mode", json_string(profile_mode_name(module->mode)));
     set(head, "runs", count_value(module->runs));
-    set(head, "instructions_run", count_value(module->instructions_run));
+    if (module->mode == PROFILE_SAMPLE)
+        set(head, "samples", count_value(module->sample_count));
+    else
+        set(head, "instructions_run", count_value(module->instructions_run));
     set(head, "caveats", caveats_value(module));
 
     fputc('{', out);
@@ -170,7 +233,7 @@ static void write_module(const ProfileModule *module, Arena *scratch, FILE *out)
     fputs(", \"functions\": [", out);
     VEC_EACH (function, &module->functions) {
         fputs(function == module->functions.items ? "\n    " : ",\n    ", out);
-        write_value(function_value(module, function, scratch), 0, out);
+        write_value(function_value(module, function, inclusive, scratch), 0, out);
         arena_reset(scratch);
     }
     fputs("\n  ]}", out);
@@ -186,12 +249,14 @@ void report_json(const Profile *profile, FILE *out)
     /* When memory runs out, jansson's own allocator would leave values out in silence. */
     json_set_alloc_funcs(allocate, free);
 
-    Arena scratch = {0};
+    Arena arena = {0}, scratch = {0};
+    Stacks stacks = stacks_study(profile, &arena);
     fprintf(out, "{\"version\": %d, \"modules\": [", REPORT_VERSION);
     VEC_EACH (module, &profile->modules) {
         fputs(module == profile->modules.items ? "\n  " : ",\n  ", out);
-        write_module(module, &scratch, out);
+        write_module(module, stacks.inclusive[module - profile->modules.items], &scratch, out);
     }
     fputs("\n]}\n", out);
     arena_free(&scratch);
+    arena_free(&arena);
 }

@@ -1,23 +1,14 @@
 /* text.c - the report that people read. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "report/facts.h"
 #include "report/names.h"
 #include "report/numbers.h"
 #include "report/report.h"
+#include "report/stacks.h"
+#include "report/tables.h"
 
 enum { EXAMPLES_PER_REASON = 5 };
-
-typedef VEC(const ProfileFunction *) FunctionList;
-
-static int compare_hottest_first(const void *left, const void *right)
-{
-    const ProfileFunction *a = *(const ProfileFunction *const *)left;
-    const ProfileFunction *b = *(const ProfileFunction *const *)right;
-    int order = compare_numbers(b->instructions_run, a->instructions_run);
-    return order ? order : compare_numbers(a->address, b->address);
-}
 
 static int compare_reason_then_largest(const void *left, const void *right)
 {
@@ -27,27 +18,6 @@ static int compare_reason_then_largest(const void *left, const void *right)
     if (order == 0)
         order = compare_numbers(b->size, a->size);
     return order ? order : compare_numbers(a->address, b->address);
-}
-
-static void print_hot_functions(const ProfileModule *module, const FunctionList *ran, uint32_t top,
-                                Arena *arena, FILE *out)
-{
-    uint32_t shown = MIN(top, ran->count);
-    if (shown == 0)
-        return;
-    fprintf(out, "\n  %7s %18s %15s  %s\n", "share", "instructions", "calls", "function");
-    uint64_t rest = module->instructions_run;
-    for (uint32_t i = 0; i < shown; i++) {
-        const ProfileFunction *function = ran->items[i];
-        fprintf(out, "  %6.2f%% %18s %15s  %s\n", 100 * function_share(module, function),
-                grouped(arena, function->instructions_run), grouped(arena, function->calls),
-                display_name(arena, function->name, function->address));
-        rest -= function->instructions_run;
-    }
-    if (shown < ran->count)
-        fprintf(out, "  %6.2f%% %18s %15s  (%s)\n",
-                100 * (double)rest / (double)module->instructions_run, grouped(arena, rest), "",
-                counted(arena, ran->count - shown, "more function"));
 }
 
 static void print_reason_group(const ProfileFunction *const *group, uint32_t count, Arena *arena,
@@ -76,33 +46,59 @@ static void print_left_in_place(const FunctionList *left, Arena *arena, FILE *ou
     }
 }
 
-static void print_module(const ProfileModule *module, uint32_t top, Arena *arena, FILE *out)
+static void print_totals(const HotFunctions *hot, uint32_t left_count, uint32_t unselected_count)
 {
-    FunctionList ran = {0}, left = {0};
-    VEC_EACH (function, &module->functions) {
-        if (function->reason)
-            vec_push(arena, &left, function);
-        else if (function->instructions_run > 0)
-            vec_push(arena, &ran, function);
+    const ProfileModule *module = hot->module;
+    Arena *arena = hot->arena;
+    if (module->mode == PROFILE_SAMPLE) {
+        fprintf(hot->out, "  %s, %.2f%% of all\n", counted(arena, module->sample_count, "sample"),
+                100 * share_of(module->sample_count, hot->all_samples));
+        return;
     }
-    vec_sort(&ran, compare_hottest_first);
+    uint32_t selected_count = module->functions.count - unselected_count;
+    fprintf(hot->out, "  %s in %s\n",
+            counted(arena, module->instructions_run,
+                    module->mode == PROFILE_COVER ? "distinct instruction" : "instruction"),
+            counted(arena, module->runs, "run"));
+    fprintf(hot->out, "  %s: %s ran, %s %s, %s left in place\n",
+            counted(arena, selected_count, "function"), grouped(arena, hot->functions.count),
+            grouped(arena, selected_count - hot->functions.count - left_count),
+            module->mode == PROFILE_BURST ? "not in any spell" : "did not",
+            grouped(arena, left_count));
+    if (unselected_count > 0)
+        fprintf(hot->out, "  %s not selected\n",
+                counted(arena, unselected_count, "other function"));
+}
+
+static void print_notes(const ProfileModule *module, FILE *out)
+{
+    fprintf(out, "  Mode %s: %s.\n", profile_mode_name(module->mode), explain_mode(module->mode));
+    Caveat caveats[MAX_CAVEATS];
+    uint32_t count = module_caveats(module, caveats);
+    for (uint32_t i = 0; i < count; i++)
+        fprintf(out, "  Note: %s.\n", caveats[i].text);
+}
+
+static void print_module(HotFunctions *hot)
+{
+    const ProfileModule *module = hot->module;
+    FunctionList left = {0};
+    uint32_t unselected_count = 0;
+    VEC_EACH (function, &module->functions) {
+        if (is_not_selected(function))
+            unselected_count++;
+        else if (function->reason)
+            vec_push(hot->arena, &left, function);
+        else if (function->instructions_run > 0 || module->mode == PROFILE_SAMPLE)
+            vec_push(hot->arena, &hot->functions, function);
+    }
     vec_sort(&left, compare_reason_then_largest);
 
-    fprintf(out, "%s\n", display_text(arena, module->path));
-    fprintf(out, "  %s in %s\n", counted(arena, module->instructions_run, "instruction"),
-            counted(arena, module->runs, "run"));
-    fprintf(out, "  %s: %s ran, %s did not, %s left in place\n",
-            counted(arena, module->functions.count, "function"), grouped(arena, ran.count),
-            grouped(arena, module->functions.count - ran.count - left.count),
-            grouped(arena, left.count));
-
-    Caveat caveats[MAX_CAVEATS];
-    uint32_t caveat_count = module_caveats(module, caveats);
-    for (uint32_t i = 0; i < caveat_count; i++)
-        fprintf(out, "  Note: %s.\n", caveats[i].text);
-
-    print_hot_functions(module, &ran, top, arena, out);
-    print_left_in_place(&left, arena, out);
+    fprintf(hot->out, "%s\n", display_text(hot->arena, module->path));
+    print_totals(hot, left.count, unselected_count);
+    print_notes(module, hot->out);
+    print_hot_functions(hot);
+    print_left_in_place(&left, hot->arena, hot->out);
 }
 
 void report_text(const Profile *profile, uint32_t top, FILE *out)
@@ -110,10 +106,17 @@ void report_text(const Profile *profile, uint32_t top, FILE *out)
     if (profile->modules.count == 0)
         fputs("The profile holds no modules.\n", out);
     Arena arena = {0};
-    VEC_EACH (module, &profile->modules) {
-        if (module != profile->modules.items)
+    Stacks stacks = stacks_study(profile, &arena);
+    uint64_t elsewhere = stacks.total;
+    for (uint32_t i = 0; i < profile->modules.count; i++) {
+        if (i > 0)
             fputc('\n', out);
-        print_module(module, top, &arena, out);
+        print_module(&(HotFunctions){&profile->modules.items[i], .top = top, stacks.inclusive[i],
+                                     stacks.total, &arena, out});
+        elsewhere -= profile->modules.items[i].sample_count;
     }
+    if (elsewhere > 0)
+        fprintf(out, "\nIn none of these modules: %s, %.2f%% of all\n",
+                counted(&arena, elsewhere, "sample"), 100 * share_of(elsewhere, stacks.total));
     arena_free(&arena);
 }
