@@ -140,7 +140,7 @@ static void add_hole(const Function *function, const Region *region, AddressRang
 static void find_holes(const Function *function, const RangeVec *reached, const Region *region,
                        AddressVec *holes)
 {
-    uint32_t next = vec_count_below(reached, region->start);
+    uint32_t next = reached->count ? vec_count_below(reached, region->start) : 0;
     uint64_t covered = MAX(region->start, next ? reached->items[next - 1].end : 0);
     for (; next < reached->count && reached->items[next].start < region->end; next++) {
         add_hole(function, region, (AddressRange){covered, reached->items[next].start}, holes);
@@ -189,7 +189,7 @@ static bool has_foreign_label(const GraphBuilder *builder, const RangeVec *reach
         if ((marks[offset] & (MARK_TAKEN | MARK_INSTRUCTION)) != (MARK_TAKEN | MARK_INSTRUCTION))
             continue;
         uint64_t address = region->start + offset;
-        uint32_t begun = vec_count_below(reached, address + 1);
+        uint32_t begun = reached->count ? vec_count_below(reached, address + 1) : 0;
         if (begun && address < reached->items[begun - 1].end &&
             map_get(&builder->leaders, address) == NO_INDEX &&
             !is_dispatch_anchor(function, address))

@@ -254,7 +254,7 @@ static Shape summarize(const ZydisDecodedInstruction *in, const ZydisDecodedOper
 
 static uint32_t add_node(Decoder *decoder)
 {
-    if (decoder->node_count == decoder->node_capacity) {
+    if (!decoder->nodes || decoder->node_count == decoder->node_capacity) {
         decoder->node_capacity = MAX(2 * decoder->node_capacity, 64);
         decoder->nodes =
             heap_resize(decoder->nodes, decoder->node_capacity, sizeof *decoder->nodes);
