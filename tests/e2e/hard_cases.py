@@ -8,6 +8,8 @@ from pathlib import Path
 import oracles
 from harness import TESTS, VARIANTS, run
 
+HOT_SHARE = 0.02  # of the execution
+
 Excuse = namedtuple("Excuse", "binaries function reason")
 EXCUSES = [Excuse(*line.split())
            for line in (TESTS / "hard-cases" / "left-in-place.txt").read_text().splitlines()

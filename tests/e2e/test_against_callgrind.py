@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import oracles
-from hard_cases import Case
+from hard_cases import HOT_SHARE, Case
 from harness import VARIANTS, run, stripped
 from interpreters import build_sqlite, shop_script
 
@@ -30,14 +30,18 @@ NOT_COMPARABLE = {
 }
 FUNCTIONS_NOT_COMPARABLE = {
     "rust_eh_personality": "parses exception tables, and the copies have their own",
+    "*panic_unwind5dwarf*": "the same, in an older Rust",
     "__init_libc": "musl's; walks the environment, to which valgrind adds",
     "static_dl_iterate_phdr": "musl's; walks the program headers, to which hone adds",
+    "static_init_tls": "musl's; walks the program headers too",
     "find_self": "walks the program headers too",
     "_start": "callgrind has no counts for it when musl's loader jumps there",
     "_Exit": "musl's; callgrind does not count the block that ends the process",
 }
-COMPARABLE = [name for name in VARIANTS
-              if not any(fnmatchcase(name, pattern) for pattern in NOT_COMPARABLE)]
+
+
+def matches(name, patterns):
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def one_of_each_case(names):
@@ -48,6 +52,7 @@ def one_of_each_case(names):
         yield variants[3 * number % len(variants)]
 
 
+COMPARABLE = [name for name in VARIANTS if not matches(name, NOT_COMPARABLE)]
 QUICK = set(one_of_each_case(COMPARABLE))
 
 
@@ -61,7 +66,7 @@ def assert_equal_counts(reference, exported, module, file, symbols):
         function = symbols.function_at(address)
         is_measured = address in got or function not in left
         if got[address] != want[address] and is_measured \
-                and function not in FUNCTIONS_NOT_COMPARABLE:
+                and not matches(function, FUNCTIONS_NOT_COMPARABLE):
             differing.setdefault(function, f"{got[address]}, not {want[address]}, at {address:#x}")
     assert not differing, str(differing)
     assert any(got[address] for address in addresses)
@@ -86,7 +91,7 @@ def test_optimized_hard_case_leaves_its_old_code(hone, hard_case, name):
     stayed = sum((case.unexcused(file, oracles.read_counts(trace, file.name))
                   for file in case.files), Counter())
     measured = sum(module["instructions_run"] for module in case.report.values())
-    assert stayed.total() <= measured / 1000, stayed
+    assert stayed.total() <= HOT_SHARE * measured, stayed
 
 
 @pytest.mark.parametrize("scenario", ["once", "longjmp", "deep-exit", "_exit", "indirect"])

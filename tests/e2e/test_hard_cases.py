@@ -6,10 +6,9 @@ from fnmatch import fnmatchcase
 import pytest
 
 import oracles
-from hard_cases import EXCUSES, Case
+from hard_cases import EXCUSES, HOT_SHARE, Case
 from harness import VARIANTS, stripped
 
-HOT_SHARE = 0.02
 STRAY_SAMPLES = 5  # Start-up code can catch a few, however short the run.
 
 

@@ -77,8 +77,10 @@ def cpython_results(interpreter, tests):
     """The outcome of each test, by name."""
     report = Path("results.xml").absolute()
     report.unlink(missing_ok=True)
-    run(interpreter, "-m", "test", f"--junit-xml={report}", "--tempdir=cpython", *tests,
-        status=None, timeout=3000, env={"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"})
+    result = run(interpreter, "-m", "test", f"--junit-xml={report}", "--tempdir=cpython", *tests,
+                 status=None, timeout=3000,
+                 env={"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"})
+    assert "crashed" not in result.stdout + result.stderr, "a whole test module failed"
     return {case.get("name"): {child.tag for child in case} & {"error", "failure", "skipped"}
             for case in ElementTree.parse(report).iter("testcase")}
 
@@ -95,7 +97,8 @@ def assert_same_cpython_results(interpreter, tests):
     assert sum(not outcome for outcome in got.values()) > 40 * len(tests)
     # The original needs to run only to explain what did not pass.
     doubtful = {name for name, outcome in got.items() if outcome}
-    Path("doubtful").write_text("\n".join(doubtful or ["none"]))
+    without_subtests = [name.split()[0] for name in doubtful]
+    Path("doubtful").write_text("\n".join(without_subtests or ["none"]))
     want = cpython_results(PYTHON, ["--matchfile=doubtful", *tests])
     assert {name: got[name] for name in doubtful} == {name: want.get(name) for name in doubtful}
 
