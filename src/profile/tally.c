@@ -2,7 +2,7 @@
 
 #include "profile/merge.h"
 
-enum { PIECE_WORDS = 16384 };
+enum { GROUP_WORDS = 8 };
 
 #define KEY_MARK (UINT64_C(1) << TARGET_KEY_BIT)
 
@@ -22,26 +22,42 @@ static uint64_t combine(const Plan *plan, uint64_t sum, uint64_t word)
     return plan->mode == PROFILE_COVER ? sum | word : sum + word;
 }
 
+/* Zeros come in long runs and then at random, where a branch for each word would be slow. */
+size_t find_nonzero(const uint64_t *words, size_t count, uint16_t places[TALLY_PIECE_WORDS])
+{
+    size_t found = 0;
+    for (size_t start = 0; start < count; start += GROUP_WORDS) {
+        const uint64_t *group = start + GROUP_WORDS <= count ? words + start : NULL;
+        if (group && !(group[0] | group[1] | group[2] | group[3] | group[4] | group[5] | group[6] |
+                       group[7]))
+            continue;
+        for (size_t i = start; i < MIN(start + GROUP_WORDS, count); i++) {
+            places[found] = (uint16_t)i;
+            found += words[i] != 0;
+        }
+    }
+    return found;
+}
+
 void tally_add_words(Tally *tally, const Plan *plan, TallyCursor *cursor, const uint64_t *words,
                      size_t count, uint64_t *sums)
 {
-    uint64_t key = cursor->key;
-    for (size_t i = 0; i < count; i++) {
-        if (!(words[i] | key))
-            continue;
-        uint64_t word = words[i], position = cursor->position + i;
+    uint16_t places[TALLY_PIECE_WORDS];
+    size_t found = find_nonzero(words, count, places);
+    uint64_t key = cursor->key, after_key = 0;
+    for (size_t n = 0; n < found; n++) {
+        uint64_t i = places[n], word = words[i], position = cursor->position + i;
         bool is_counter = position < plan->counter_count;
-        if (key) {
-            if (word)
-                add_target(tally, key & ~KEY_MARK, word);
-            key = 0;
+        if (key && i == after_key) {
+            add_target(tally, key & ~KEY_MARK, word);
         } else if ((word & KEY_MARK) && plan->table_entries) {
             key = is_counter ? KEY_MARK | position << 32 | (uint32_t)word : word;
+            after_key = i + 1;
         } else if (is_counter) {
             sums[i] = combine(plan, sums[i], word);
         }
     }
-    *cursor = (TallyCursor){cursor->position + count, key};
+    *cursor = (TallyCursor){cursor->position + count, after_key == count ? key : 0};
 }
 
 static void make_room(Tally *tally, const Plan *plan)
@@ -49,7 +65,7 @@ static void make_room(Tally *tally, const Plan *plan)
     if (tally->counters)
         return;
     tally->counters = arena_array(&tally->arena, uint64_t, plan->counter_count);
-    tally->piece = arena_reserve(&tally->arena, PIECE_WORDS, sizeof(uint64_t));
+    tally->piece = arena_reserve(&tally->arena, TALLY_PIECE_WORDS, sizeof(uint64_t));
 }
 
 bool tally_add_block(Tally *tally, const RecordFile *file, const StoredRecord *block,
@@ -60,7 +76,7 @@ bool tally_add_block(Tally *tally, const RecordFile *file, const StoredRecord *b
     make_room(tally, plan);
     uint64_t words = (block->header.size - sizeof block->header) / sizeof(uint64_t);
     for (TallyCursor cursor = {0}; cursor.position < words;) {
-        uint64_t count = MIN(words - cursor.position, PIECE_WORDS);
+        uint64_t count = MIN(words - cursor.position, TALLY_PIECE_WORDS);
         if (!record_file_read(file, block, cursor.position * sizeof(uint64_t), tally->piece,
                               count * sizeof(uint64_t), err))
             return false;

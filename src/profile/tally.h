@@ -25,6 +25,10 @@ bool tally_add_block(Tally *tally, const RecordFile *file, const StoredRecord *b
 bool tally_add_sums(Tally *tally, const RecordFile *file, const StoredRecord *record,
                     const Plan *plan, Error *err);
 
+/* Lists, in order, the words that are not zero. `count` is at most TALLY_PIECE_WORDS. */
+enum { TALLY_PIECE_WORDS = 2048 };
+size_t find_nonzero(const uint64_t *words, size_t count, uint16_t places[TALLY_PIECE_WORDS]);
+
 /* How far one block has been read. Zero at its start. */
 typedef struct {
     uint64_t position; /* in words, after the header */
@@ -32,7 +36,7 @@ typedef struct {
 } TallyCursor;
 
 /* Adds a block's next words: the targets among them to the tally, and the counters to `sums`, which
- * runs alongside `words`. */
+ * runs alongside `words`. `count` is as above. */
 void tally_add_words(Tally *tally, const Plan *plan, TallyCursor *cursor, const uint64_t *words,
                      size_t count, uint64_t *sums);
 

@@ -3,6 +3,7 @@
 #include "profile/writer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -11,7 +12,7 @@
 #include "profile/tally.h"
 
 enum {
-    WINDOW_WORDS = 2048,
+    WINDOW_WORDS = TALLY_PIECE_WORDS,
     KNOWN_CAVEATS = CAVEAT_COUNTERS_SHARED | CAVEAT_COUNTS_LOST | CAVEAT_TARGETS_LOST,
 };
 
@@ -57,9 +58,10 @@ static bool add_window(Merger *merger, Source *source, uint64_t start, uint64_t 
 
 static void write_sums(Merger *merger, uint64_t start)
 {
-    for (uint64_t i = 0; i < WINDOW_WORDS; i++) {
-        if (merger->sums[i] == 0)
-            continue;
+    uint16_t places[WINDOW_WORDS];
+    size_t found = find_nonzero(merger->sums, WINDOW_WORDS, places);
+    for (size_t n = 0; n < found; n++) {
+        uint64_t i = places[n];
         write_uleb(&merger->record, start + i + 1 - merger->next_counter);
         write_uleb(&merger->record, merger->sums[i]);
         merger->next_counter = start + i + 1;
@@ -139,6 +141,8 @@ static void write_records(FILE *out, const Bytes *records, uint32_t count)
     FileHeader header = {PROFILE_MAGIC, PROFILE_VERSION, sizeof header};
     for (uint32_t i = 0; i < count; i++)
         header.end = record_after(header.end) + records[i].size;
+    /* Only for speed: it spares the file system from finding room page by page. */
+    (void)fallocate(fileno(out), FALLOC_FL_KEEP_SIZE, ftello(out), (off_t)header.end);
     fwrite(&header, sizeof header, 1, out);
     for (uint64_t i = 0, end = sizeof header; i < count; i++) {
         fwrite(zeros, 1, record_after(end) - end, out);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "install/file.h"
+#include "profile/format.h"
 #include "rewrite/rewrite.h"
 #include "specimen.h"
 
@@ -172,24 +173,103 @@ static void install(const Module *module, Overlay *overlay, const char *path)
     arena_free(&overlay->arena);
 }
 
+static Profile count_in_mode(const Module *module, ProfileMode mode, bool paths)
+{
+    InstrumentOptions options = {.mode = mode, .paths = paths, .path = "/original"};
+    Overlay overlay;
+    RewriteSummary summary;
+    Profile profile;
+    Error err;
+    expect(instrument_module(module, &options, &overlay, &summary, &err), "%s", err.message);
+    install(module, &overlay, "counting");
+    specimen_run("rm -f profile && ./original >expected && "
+                 "HONE_PROFILE=profile ./counting >got && cmp got expected");
+    expect(profile_read(&profile, "profile", &err), "%s", err.message);
+    assert_true(profile.modules.count == 1 && profile.modules.items[0].mode == mode);
+    return profile;
+}
+
+static void expect_counts_like(const ProfileFunction *function, const ProfileFunction *exact,
+                               uint64_t most)
+{
+    assert_int_equal(function->blocks.count, exact->blocks.count);
+    assert_int_equal(function->calls, MIN(exact->calls, most));
+    for (uint32_t i = 0; i < exact->blocks.count; i++)
+        assert_int_equal(function->blocks.items[i].count, MIN(exact->blocks.items[i].count, most));
+    for (uint32_t i = 0; i < exact->edges.count; i++)
+        assert_int_equal(function->edges.items[i].count, MIN(exact->edges.items[i].count, most));
+    assert_int_equal(function->targets.count, most == 1 ? 0 : exact->targets.count);
+}
+
+/* With `to` NO_INDEX, the runs of the block. */
+static uint64_t count_by_paths(const ProfileFunction *function, uint32_t from, uint32_t to)
+{
+    uint64_t count = 0;
+    VEC_EACH (path, &function->paths)
+        for (uint32_t i = 0; i < path->block_count; i++) {
+            uint32_t next = i + 1 < path->block_count ? path->blocks[i + 1] : path->next;
+            count += path->blocks[i] == from && (to == NO_INDEX || to == next) ? path->count : 0;
+        }
+    return count;
+}
+
+static void expect_paths_to_agree(const ProfileFunction *function)
+{
+    for (uint32_t i = 0; i < function->blocks.count; i++)
+        assert_int_equal(count_by_paths(function, i, NO_INDEX), function->blocks.items[i].count);
+    VEC_EACH (edge, &function->edges) {
+        uint64_t count = 0;
+        VEC_EACH (twin, &function->edges)
+            count += twin->from == edge->from && twin->to == edge->to ? twin->count : 0;
+        if (!function->blocks.items[edge->from].ends_paths)
+            assert_int_equal(count_by_paths(function, edge->from, edge->to), count);
+    }
+}
+
+/* The next run takes over the last one's block, and so starts with these values. */
+static void run_on_stale_counters(void)
+{
+    FILE *file = fopen("profile", "r+");
+    RecordHeader plan;
+    assert_true(file && fseek(file, PAGE_BYTES, SEEK_SET) == 0 &&
+                fread(&plan, sizeof plan, 1, file) == 1 && fseek(file, 0, SEEK_END) == 0);
+    long size = ftell(file), start = (long)(record_after(PAGE_BYTES + plan.size) + sizeof plan);
+    assert_true(start < size && fseek(file, start, SEEK_SET) == 0);
+    for (long i = start; i < size; i++)
+        fputc(0x77, file);
+    assert_int_equal(fclose(file), 0);
+    specimen_run("HONE_PROFILE=profile ./counting >got && cmp got expected");
+}
+
+static void check_other_modes(const Module *module, const ProfileModule *exact)
+{
+    for (ProfileMode mode = PROFILE_EXACT; mode <= PROFILE_BURST; mode++) {
+        Profile profile = count_in_mode(module, mode, mode == PROFILE_EXACT);
+        const ProfileFunction *functions = profile.modules.items[0].functions.items;
+        for (uint32_t i = 0; i < exact->functions.count; i++) {
+            /* A burst credits a call when it comes back, and this function's does not. */
+            if (mode == PROFILE_BURST && functions[i].name && !strcmp(functions[i].name, "_start"))
+                continue;
+            expect_counts_like(&functions[i], &exact->functions.items[i],
+                               mode == PROFILE_COVER ? 1 : UINT64_MAX);
+            if (mode == PROFILE_EXACT)
+                expect_paths_to_agree(&functions[i]);
+        }
+        profile_free(&profile);
+        run_on_stale_counters();
+    }
+}
+
 static void check_program(void)
 {
     Module module;
     Overlay overlay;
     RewriteSummary summary;
-    Profile profile;
     Error err;
     expect(module_open(&module, "original", &err), "%s", err.message);
-    expect(instrument_module(&module,
-                             &(InstrumentOptions){.mode = PROFILE_EXACT, .path = "/original"},
-                             &overlay, &summary, &err),
-           "%s", err.message);
-    install(&module, &overlay, "counting");
-    specimen_run("rm -f profile && ./original >expected && "
-                 "HONE_PROFILE=profile ./counting >got && cmp got expected");
-    expect(profile_read(&profile, "profile", &err), "%s", err.message);
-    assert_int_equal(profile.modules.count, 1);
+    Profile profile = count_in_mode(&module, PROFILE_EXACT, false);
     expect_own_counts(&module, profile.modules.items);
+    check_other_modes(&module, profile.modules.items);
 
     expect(
         optimize_module(&module, profile.modules.items, (Destination){0}, &overlay, &summary, &err),

@@ -75,7 +75,8 @@ static ProfileFunction encode_and_decode(const ProfileFunction *function, Arena 
     plan_encode_function(&encoded, function);
     Reader reader = reader_over(buffer_bytes(&encoded));
     ProfileFunction decoded;
-    assert_true(decode_graph(decode_function(&reader, &decoded, arena), &decoded, arena));
+    assert_true(
+        decode_graph(decode_function(&reader, &decoded, arena), PROFILE_EXACT, &decoded, arena));
     assert_false(reader.failed || reader_remaining(&reader));
     buffer_free(&encoded);
     return decoded;
@@ -133,7 +134,7 @@ static void changed_bytes_are_refused_or_harmless(void **state)
 
         uint64_t *counters = arena_array(&arena, uint64_t, function.counter_count);
         bool cut_off = false;
-        refused += !decode_graph(graph, &function, &arena) ||
+        refused += !decode_graph(graph, PROFILE_EXACT, &function, &arena) ||
                    !derive_counts(&function, counters, &cut_off, &arena);
         assert_false(cut_off);
         buffer_free(&encoded);

@@ -54,7 +54,8 @@ static void add_plan(File *file, const char *path, uint8_t name, uint32_t count,
     for (uint32_t i = 0; i < count; i++)
         functions[i] = encode_loop(BASE + 16 * i, length, &arena);
     uint8_t identity[MODULE_IDENTITY_BYTES] = {name};
-    PlanInput input = {path, identity, {&name, 1}, functions, count, count * COUNTERS_EACH, count};
+    PlanInput input = {PROFILE_EXACT,         path, identity, {&name, 1}, functions, count,
+                       count * COUNTERS_EACH, count};
     Bytes plan = plan_encode(&input, &arena, &file->config);
     const RecordHeader *header = (const RecordHeader *)plan.data;
     memcpy(add_record(file, *header), plan.data, plan.size);
@@ -261,6 +262,40 @@ static void a_profile_of_version_1_still_reads(void **state)
     profile_free(&profile);
 }
 
+/* The same program, run once in each mode; the samples are made up. */
+static void profiles_of_the_other_modes_still_read(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *file;
+        ProfileMode mode;
+        uint64_t calls, samples;
+        uint32_t targets;
+    } cases[] = {
+        {"paths.profile", PROFILE_EXACT, 750, 0, 2},
+        {"burst.profile", PROFILE_BURST, 750, 0, 2},
+        {"cover.profile", PROFILE_COVER, 1, 0, 0},
+        {"sample.profile", PROFILE_SAMPLE, 0, 30, 0},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        specimen_run("cp \"$SOURCES\"/%s .", cases[i].file);
+        Profile profile;
+        Error err;
+        expect(profile_read(&profile, cases[i].file, &err), "%s", err.message);
+        const ProfileModule *module = profile.modules.items;
+        const ProfileFunction *often = function_named(module, "often");
+        const ProfileFunction *caller = function_named(module, "main");
+        expect(module->mode == cases[i].mode && often->calls == cases[i].calls &&
+                   often->sample_count == cases[i].samples &&
+                   caller->targets.count == cases[i].targets,
+               "%s", cases[i].file);
+        if (cases[i].mode == PROFILE_EXACT)
+            assert_int_equal(often->paths.items[0].count, 750);
+        assert_int_equal(profile.frames.count, cases[i].samples ? 2 : 0);
+        profile_free(&profile);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -271,6 +306,7 @@ int main(void)
         cmocka_unit_test(damage_is_named),
         cmocka_unit_test(any_damage_is_refused_or_harmless),
         cmocka_unit_test(a_profile_of_version_1_still_reads),
+        cmocka_unit_test(profiles_of_the_other_modes_still_read),
     };
     return cmocka_run_group_tests(tests, specimens_enter, specimens_leave);
 }

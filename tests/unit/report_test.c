@@ -29,14 +29,15 @@ static Profile sample_profile(void)
         {0x1008, 0, 1000, lengths, 2, .end = PROFILE_END_BRANCH},
         {0x100d, 0x3000, 1, lengths, 1, .end = PROFILE_END_TAIL_CALL},
     };
-    static ProfileEdge main_edges[] = {{0, 1, 0, 1}, {1, 2, 0, 1000}, {2, 1, 0, 999}, {2, 3, 0, 1}};
+    static ProfileEdge main_edges[] = {
+        {0, 1, .count = 1}, {1, 2, .count = 1000}, {2, 1, .count = 999}, {2, 3, .count = 1}};
     static ProfileTarget main_targets[] = {{1, 0, 100}, {1, 0x2000, 900}};
     static ProfileBlock leaf_blocks[] = {
         {0x2000, 0, 1400, lengths, 3, .end = PROFILE_END_BRANCH},
         {0x2000, 0x2000, 500, NULL, 0, .end = PROFILE_END_TAIL_CALL},
         {0x200a, 0, 900, lengths, 1, .end = PROFILE_END_RETURN},
     };
-    static ProfileEdge leaf_edges[] = {{0, 1, 0, 500}, {0, 2, 0, 900}};
+    static ProfileEdge leaf_edges[] = {{0, 1, .count = 500}, {0, 2, .count = 900}};
     static ProfileFunction functions[] = {
         {0x1000, 16, .name = "main", .calls = 1, .instructions_run = 4002},
         {0x2000, 13, .name = "_Z4leafi", .calls = 1400, .instructions_run = 5100},
@@ -44,8 +45,11 @@ static Profile sample_profile(void)
         {0x4000, 8, .name = NULL},
         {0x5000, 1, .name = NULL, .reason = "from-the-future"},
     };
-    static ProfileModule modules[] = {
-        {.path = "/bin/a\x1b[2Jb", .runs = 1, .instructions_run = 9102, .cut_off = true}};
+    static ProfileModule modules[] = {{.path = "/bin/a\x1b[2Jb",
+                                       .mode = PROFILE_EXACT,
+                                       .runs = 1,
+                                       .instructions_run = 9102,
+                                       .cut_off = true}};
     FILL(functions[0].blocks, main_blocks);
     FILL(functions[0].edges, main_edges);
     FILL(functions[0].targets, main_targets);
@@ -54,6 +58,29 @@ static Profile sample_profile(void)
     FILL(modules[0].functions, functions);
     Profile profile = {0};
     FILL(profile.modules, modules);
+    return profile;
+}
+
+/* main calls walk, which calls itself and then a library's copy. Ten samples are in no module. */
+static Profile sampled_profile(void)
+{
+    static ProfileSample in_walk[] = {{0x2004, 60}}, in_copy[] = {{0x100, 30}};
+    static ProfileFunction own[] = {{0x1000, 16, .name = "main"},
+                                    {0x2000, 16, .name = "walk", .sample_count = 60}};
+    static ProfileFunction library[] = {{0x100, 16, .name = "copy", .sample_count = 30}};
+    static ProfileModule modules[] = {{"/a", .mode = PROFILE_SAMPLE, .sample_count = 60},
+                                      {"/lib", .mode = PROFILE_SAMPLE, .sample_count = 30}};
+    static ProfileFrame frames[] = {
+        {NO_INDEX, 0, 0x1008, 0}, {0, 0, 0x2008, 0},  {1, 0, 0x2004, 40},   {1, 0, 0x2008, 0},
+        {3, 1, 0x100, 30},        {0, 0, 0x2004, 20}, {0, NO_INDEX, 0, 10},
+    };
+    FILL(own[1].samples, in_walk);
+    FILL(library[0].samples, in_copy);
+    FILL(modules[0].functions, own);
+    FILL(modules[1].functions, library);
+    Profile profile = {0};
+    FILL(profile.modules, modules);
+    FILL(profile.frames, frames);
     return profile;
 }
 
@@ -157,7 +184,7 @@ static void text_caps_each_reason(void **state)
     ProfileFunction functions[12];
     for (uint32_t i = 0; i < COUNT(functions); i++)
         functions[i] = (ProfileFunction){.address = i, .size = i, .reason = "go-code"};
-    ProfileModule modules[] = {{.path = "/go"}};
+    ProfileModule modules[] = {{.path = "/go", .mode = PROFILE_EXACT}};
     Profile profile = {0};
     FILL(modules[0].functions, functions);
     FILL(profile.modules, modules);
@@ -227,6 +254,70 @@ static void callgrind_has_instructions_jumps_and_calls(void **state)
     free(text);
 }
 
+static void samples_are_own_and_inclusive(void **state)
+{
+    (void)state;
+    char *text = capture(report_hottest, sampled_profile());
+    assert_contains(text, "/a\n  60 samples, 60.00% of all\n  Mode sample");
+    assert_contains(text, "60.00%          60    90.00%          90  walk\n");
+    assert_contains(text, "In none of these modules: 10 samples");
+    free(text);
+
+    json_t *report = parsed_report(sampled_profile());
+    json_t *module = json_array_get(json_object_get(report, "modules"), 0);
+    json_t *caller = json_array_get(json_object_get(module, "functions"), 0);
+    assert_member(module, "mode", "\"sample\"");
+    assert_member(caller, "samples", "0");
+    assert_member(caller, "inclusive_samples", "100");
+    json_decref(report);
+
+    text = capture(callgrind_write, sampled_profile());
+    assert_contains(text, "events: Samples\nsummary: 90\n");
+    assert_contains(text, "cob=(2)\ncfl=??? in /lib\ncfn=(3)\ncalls=30 0x100\n0x2008 30\n");
+    assert_contains(text, "cfn=(2)\ncalls=40 0x2000\n0x2008 0\n");
+    free(text);
+}
+
+static void coverage_paths_and_selection_are_shown(void **state)
+{
+    (void)state;
+    static const uint8_t lengths[] = {2};
+    ProfileBlock blocks[] = {{0x10, 0, 1, lengths, 1, .end = PROFILE_END_BRANCH},
+                             {0x12, 0, 0, lengths, 1, .end = PROFILE_END_RETURN},
+                             {0x14, 0, 1, lengths, 1, .end = PROFILE_END_RETURN}};
+    ProfileEdge edges[] = {{0, 2, .count = 1}, {0, 1, .count = 0}};
+    ProfilePath paths[] = {{1, (uint32_t[]){0, 2}, 2, NO_INDEX}};
+    ProfileFunction functions[] = {{0x10, 6, .name = "f", .calls = 1, .instructions_run = 2},
+                                   {0x20, 1, .name = "other", .reason = "not-selected"}};
+    FILL(functions[0].blocks, blocks);
+    FILL(functions[0].edges, edges);
+    FILL(functions[0].paths, paths);
+    ProfileModule modules[] = {{"/a", .mode = PROFILE_EXACT, .instructions_run = 2},
+                               {"/a", .mode = PROFILE_COVER, .instructions_run = 2}};
+    FILL(modules[0].functions, functions);
+    FILL(modules[1].functions, functions);
+    Profile profile = {0};
+    FILL(profile.modules, modules);
+
+    char *text = capture(report_hottest, profile);
+    assert_contains(text, "  1 other function not selected\n  Mode cover");
+    assert_contains(text, " 2         1            1         1  f\n");
+    assert_contains(text, "f: 1 path ran\n    100.00%               1  10 14\n");
+    assert_null(strstr(text, "Left in place"));
+    free(text);
+
+    json_t *report = parsed_report(profile);
+    json_t *module = json_array_get(json_object_get(report, "modules"), 0);
+    assert_member(json_array_get(json_object_get(module, "functions"), 0), "paths",
+                  "[{\"blocks\":[0,2],\"next\":null,\"count\":1}]");
+    json_decref(report);
+
+    text = capture(callgrind_write, profile);
+    assert_contains(text, "events: Ir Covered\nsummary: 2 2\n");
+    assert_contains(text, "fn=(3) f\n0x10 0 1\n0x14 0 1\n# not selected: 1\n");
+    free(text);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -237,6 +328,8 @@ int main(void)
         cmocka_unit_test(text_caps_each_reason),
         cmocka_unit_test(json_tells_zero_from_not_measured),
         cmocka_unit_test(callgrind_has_instructions_jumps_and_calls),
+        cmocka_unit_test(samples_are_own_and_inclusive),
+        cmocka_unit_test(coverage_paths_and_selection_are_shown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -56,7 +56,8 @@ static Bytes make_plan(uint8_t name, Arena *arena, RuntimeConfig *config)
         encoded[i] = buffer_finish(&out, arena);
     }
     uint8_t identity[MODULE_IDENTITY_BYTES] = {name};
-    PlanInput input = {"/module", identity, {0}, encoded, 2, SLOT + TARGET_SLOT_WORDS, 1};
+    PlanInput input = {
+        PROFILE_EXACT, "/module", identity, {0}, encoded, 2, SLOT + TARGET_SLOT_WORDS, 1};
     return plan_encode(&input, arena, config);
 }
 

@@ -48,6 +48,7 @@ static void register_forms_name_their_registers(void **state)
         expect_text(encode_jump_to_register(a), "notrack jmp %s", name);
         expect_text(encode_move_immediate(a, -2), "mov %s, 0xFFFFFFFFFFFFFFFE", name);
         expect_text(encode_compare(a, 0x1234), "cmp %s, 0x1234", name);
+        expect_text(encode_and_32(a, 0x1ff), "and %s, 0x1FF", name_of(a, true));
         expect_text(encode_shift_right_32(a, 0x1b), "shr %s, 0x1B", name_of(a, true));
         for (Register b = RAX; b < REGISTER_COUNT; b++) {
             expect_text(encode_move(a, b), "mov %s, %s", name, name_of(b, false));
@@ -62,6 +63,14 @@ static void fixed_forms_and_jumps_read_back(void **state)
 {
     (void)state;
     expect_text(encode_push_immediate(0x1234), "push 0x1234");
+    MemoryOperand memory = memory_at(R9, 8);
+    memory.segment = SEGMENT_GS;
+    expect_text(encode_memory_immediate(IMMEDIATE_STORE_8, memory, 1),
+                "mov byte ptr gs:[r9+0x08], 0x01");
+    expect_text(encode_memory_immediate(IMMEDIATE_STORE, memory, 0x123),
+                "mov qword ptr gs:[r9+0x08], 0x123");
+    expect_text(encode_memory_immediate(IMMEDIATE_ADD, memory, 0x123),
+                "add qword ptr gs:[r9+0x08], 0x123");
     expect_text(encode_call(), "call 0x%016X", ADDRESS + JUMP_BYTES);
     expect_text(encode_jump(true, -128), "jmp 0x%016X", ADDRESS + SHORT_JUMP_BYTES - 128);
     expect_text(encode_jump(false, -300), "jmp 0x%016X", ADDRESS + JUMP_BYTES - 300);
