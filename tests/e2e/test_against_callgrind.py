@@ -56,10 +56,20 @@ COMPARABLE = [name for name in VARIANTS if not matches(name, NOT_COMPARABLE)]
 QUICK = set(one_of_each_case(COMPARABLE))
 
 
+def functions_left_in_place(module, symbols):
+    """By the symbols' names. Without symbols, hone may take several neighbours for one."""
+    left = set()
+    for function in module["functions"]:
+        if function["reason"]:
+            start = int(function["address"], 16)
+            left |= {symbols.function_at(start),
+                     *symbols.names_within(range(start, start + function["size"]))}
+    return left
+
+
 def assert_equal_counts(reference, exported, module, file, symbols):
     want, got = (oracles.read_counts(path, file.name) for path in (reference, exported))
-    left = {symbols.function_at(int(function["address"], 16))
-            for function in module["functions"] if function["reason"]}
+    left = functions_left_in_place(module, symbols)
     addresses = oracles.comparable_addresses(file) & (want.keys() | got.keys())
     differing = {}
     for address in sorted(addresses):
