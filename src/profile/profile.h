@@ -46,8 +46,8 @@ typedef struct {
 typedef struct {
     uint32_t from, to;
     uint32_t counter; /* as for a block */
-    uint64_t count;
     bool ends_paths;
+    uint64_t count;
 } ProfileEdge;
 
 /* Blocks that ran one after another, none of them twice. */

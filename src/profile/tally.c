@@ -27,9 +27,9 @@ size_t find_nonzero(const uint64_t *words, size_t count, uint16_t places[TALLY_P
 {
     size_t found = 0;
     for (size_t start = 0; start < count; start += GROUP_WORDS) {
-        const uint64_t *group = start + GROUP_WORDS <= count ? words + start : NULL;
-        if (group && !(group[0] | group[1] | group[2] | group[3] | group[4] | group[5] | group[6] |
-                       group[7]))
+        const uint64_t *group = words + start;
+        if (start + GROUP_WORDS <= count && !(group[0] | group[1] | group[2] | group[3] | group[4] |
+                                              group[5] | group[6] | group[7]))
             continue;
         for (size_t i = start; i < MIN(start + GROUP_WORDS, count); i++) {
             places[found] = (uint16_t)i;

@@ -72,8 +72,7 @@ static void damage_makes_a_miss(void **state)
     (void)state;
     static const char *const harms[] = {
         "printf b | dd of=$1 bs=1 seek=5000 conv=notrunc status=none",
-        "cp -p $1 old; printf b | dd of=$1 bs=1 seek=5000 conv=notrunc status=none; touch -r old "
-        "$1",
+        "cp -p $1 old; printf b | dd of=$1 seek=9 conv=notrunc status=none; touch -r old $1",
         "truncate -s -1 $1",
         "truncate -s 0 $1",
         "rm $1; mkfifo $1",

@@ -230,7 +230,7 @@ static void expect_paths_to_agree(const ProfileFunction *function)
 static void run_on_stale_counters(void)
 {
     FILE *file = fopen("profile", "r+");
-    RecordHeader plan;
+    RecordHeader plan = {0};
     assert_true(file && fseek(file, PAGE_BYTES, SEEK_SET) == 0 &&
                 fread(&plan, sizeof plan, 1, file) == 1 && fseek(file, 0, SEEK_END) == 0);
     long size = ftell(file), start = (long)(record_after(PAGE_BYTES + plan.size) + sizeof plan);

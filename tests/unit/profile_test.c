@@ -269,8 +269,7 @@ static void profiles_of_the_other_modes_still_read(void **state)
     static const struct {
         const char *file;
         ProfileMode mode;
-        uint64_t calls, samples;
-        uint32_t targets;
+        uint32_t calls, samples, targets;
     } cases[] = {
         {"paths.profile", PROFILE_EXACT, 750, 0, 2},
         {"burst.profile", PROFILE_BURST, 750, 0, 2},
