@@ -26,23 +26,18 @@ include(cmake/embed.cmake)
 # Code that runs inside other programs. hone carries both images as data.
 add_subdirectory(src/runtime)
 
-add_library(hone_audit MODULE src/runtime/audit.c)
-target_compile_options(hone_audit PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
-target_link_options(hone_audit PRIVATE -nostdlib -fno-sanitize=all -s LINKER:--no-undefined)
-hone_embed(hone_audit_module hone_audit)
-
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${HONE_LTO})
 
 file(GLOB engine_sources CONFIGURE_DEPENDS src/*/*.c)
 list(FILTER engine_sources EXCLUDE REGEX "/src/(cli|runtime)/[^/]*$")
 add_library(hone_engine STATIC ${engine_sources})
 target_link_libraries(hone_engine
-    PUBLIC hone_runtime_image Zydis dw elf xxhash zstd jansson iberty pthread m)
+    PUBLIC hone_runtime_image hone_agent_image Zydis dw elf xxhash zstd jansson iberty pthread m)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(hone ${cli_sources})
 target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(hone PRIVATE hone_engine hone_audit_module)
+target_link_libraries(hone PRIVATE hone_engine)
 install(TARGETS hone)
 
 if(HONE_TESTS)

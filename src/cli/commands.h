@@ -12,4 +12,5 @@ typedef struct {
     bool (*run)(const Arguments *arguments, Error *err);
 } Command;
 
-extern const Command OPTIMIZE_COMMAND, INSTRUMENT_COMMAND, REPORT_COMMAND, EXPORT_COMMAND;
+extern const Command OPTIMIZE_COMMAND, INSTRUMENT_COMMAND, RECORD_COMMAND, RUN_COMMAND,
+    REPORT_COMMAND, EXPORT_COMMAND;

@@ -1,11 +1,8 @@
 #include "cli/files.h"
 
-#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/output.h"
-#include "cli/messages.h"
-#include "install/file.h"
 
 bool open_input(Module *module, const char *path, Error *err)
 {
@@ -15,21 +12,6 @@ bool open_input(Module *module, const char *path, Error *err)
         return true;
     module_close(module);
     return error_set(err, "%s: already rewritten by hone; start from the original file", path);
-}
-
-bool write_instrumented(const Module *module, const char *path, RewriteSummary *summary, Error *err)
-{
-    char original[PATH_MAX];
-    Overlay overlay;
-    if (!realpath(module->path, original))
-        return error_from_errno(err, "%s", module->path);
-    show_progress("adding counters to a copy of %s", module->path);
-    if (!instrument_module(module, &(InstrumentOptions){.mode = PROFILE_EXACT, .path = original},
-                           &overlay, summary, err))
-        return false;
-    bool ok = install_file(module, &overlay, path, err);
-    arena_free(&overlay.arena);
-    return ok;
 }
 
 bool is_same_file(const char *a, const char *b)

@@ -1,13 +1,10 @@
 /* files.h - steps that the rewriting commands share. */
 #pragma once
 
-#include "rewrite/rewrite.h"
+#include "elf/module.h"
 
 /* Also refuses what hone wrote. */
 bool open_input(Module *module, const char *path, Error *err);
-
-bool write_instrumented(const Module *module, const char *path, RewriteSummary *summary,
-                        Error *err);
 
 bool is_same_file(const char *a, const char *b);
 

@@ -1,6 +1,25 @@
+#include <limits.h>
+
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/messages.h"
+#include "install/file.h"
+
+static bool write_instrumented(const Module *module, const char *path, RewriteSummary *summary,
+                               Error *err)
+{
+    char original[PATH_MAX];
+    Overlay overlay;
+    if (!realpath(module->path, original))
+        return error_from_errno(err, "%s", module->path);
+    show_progress("adding counters to a copy of %s", module->path);
+    if (!instrument_module(module, &(InstrumentOptions){.mode = PROFILE_EXACT, .path = original},
+                           &overlay, summary, err))
+        return false;
+    bool ok = install_file(module, &overlay, path, err);
+    arena_free(&overlay.arena);
+    return ok;
+}
 
 static bool run(const Arguments *arguments, Error *err)
 {

@@ -8,8 +8,8 @@
 
 enum { EXIT_USAGE = 2 };
 
-static const Command *const commands[] = {&OPTIMIZE_COMMAND, &INSTRUMENT_COMMAND, &REPORT_COMMAND,
-                                          &EXPORT_COMMAND};
+static const Command *const commands[] = {&OPTIMIZE_COMMAND, &INSTRUMENT_COMMAND, &RECORD_COMMAND,
+                                          &RUN_COMMAND,      &REPORT_COMMAND,     &EXPORT_COMMAND};
 
 static void die_for_want_of_memory(void)
 {
@@ -29,18 +29,20 @@ static int run_command(const Command *command, char **argv)
 {
     Arguments arguments;
     Error err;
-    if (!arguments_parse(&arguments, argv, command->options, command->takes_command, &err)) {
-        say("%s; see 'hone %s --help'", err.message, command->name);
-        return EXIT_USAGE;
-    }
+    int status = EXIT_SUCCESS;
+    bool parsed = arguments_parse(&arguments, argv, command->options, command->takes_command, &err);
     set_quiet(arguments.quiet);
-    if (arguments.help) {
+    if (!parsed) {
+        say("%s; see 'hone %s --help'", err.message, command->name);
+        status = EXIT_USAGE;
+    } else if (arguments.help) {
         printf("%s\n%s", command->usage, command->description);
     } else if (!command->run(&arguments, &err)) {
         say("%s", err.message);
-        return EXIT_FAILURE;
+        status = EXIT_FAILURE;
     }
-    return EXIT_SUCCESS;
+    arena_free(&arguments.arena);
+    return status;
 }
 
 static int run(char **argv)

@@ -32,6 +32,21 @@ void say(const char *format, ...)
     va_end(arguments);
 }
 
+void say_line(const char *line)
+{
+    say("%s", line);
+}
+
+void show_result(const char *format, ...)
+{
+    if (is_quiet)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    say_list(format, arguments);
+    va_end(arguments);
+}
+
 void show_progress(const char *format, ...)
 {
     if (is_quiet || !isatty(STDERR_FILENO))

@@ -6,6 +6,11 @@
 /* One line, whatever bytes the arguments hold. */
 void say(const char *format, ...) PRINTF_LIKE(1, 2);
 
+void say_line(const char *line);
+
+/* The same, unless hone is to be quiet. */
+void show_result(const char *format, ...) PRINTF_LIKE(1, 2);
+
 /* Names the step that is starting, on a terminal only. */
 void show_progress(const char *format, ...) PRINTF_LIKE(1, 2);
 

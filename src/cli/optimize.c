@@ -1,8 +1,15 @@
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/training.h"
 #include "install/file.h"
+#include "live/launch.h"
+#include "profile/heat.h"
 
 static const ProfileModule *find_counts(const Module *module, const Profile *profile,
                                         const char *profile_path, Error *err)
@@ -10,14 +17,14 @@ static const ProfileModule *find_counts(const Module *module, const Profile *pro
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(module, identity);
     const ProfileModule *counts = profile_find_module(profile, identity);
-    if (counts && counts->instructions_run)
+    if (counts && (counts->instructions_run || counts->sample_count))
         return counts;
     /* Go code is never measured, so there may be nothing else. The summary then says so. */
     static const ProfileModule nothing;
     if (module->has_go_code && (counts || profile->modules.count == 0))
         return &nothing;
     if (counts || profile->modules.count == 0)
-        error_set(err, "%s: the profile is empty: none of its code ran", module->path);
+        error_set(err, "%s: the profile is empty: none of its code was seen to run", module->path);
     else
         error_set(err, "%s: a profile of another binary, %s; it has no counts for this %s",
                   profile_path, profile->modules.items[0].path, module->path);
@@ -45,7 +52,7 @@ static bool optimize_file(const Arguments *arguments, const char *path, Error *e
     Profile profile;
     if (!open_input(&module, path, err))
         return false;
-    bool ok = arguments->command ? train(&module, arguments->command, &profile, err)
+    bool ok = arguments->command ? train(path, arguments->command, &profile, err)
                                  : profile_read(&profile, arguments->profile, err);
     if (ok) {
         const ProfileModule *counts = find_counts(&module, &profile, arguments->profile, err);
@@ -56,10 +63,86 @@ static bool optimize_file(const Arguments *arguments, const char *path, Error *e
     return ok;
 }
 
+typedef struct {
+    const char *folder;
+    Patterns written; /* paths */
+    Arena arena;
+} Batch;
+
+/* A library goes by the name that the loader looks for. */
+static const char *output_for(Batch *batch, const Module *module)
+{
+    uint64_t offset = module_dynamic_value(module, DT_SONAME);
+    Bytes names = module->dynamic_symbols.strings;
+    const char *name =
+        offset && offset < names.size ? (const char *)names.data + offset : module->path;
+    const char *wanted = arena_printf(&batch->arena, "%s/%s", batch->folder, basename(name)),
+               *path = wanted;
+    uint32_t namesakes = 0;
+    VEC_EACH (written, &batch->written)
+        if (strcmp(*written, path) == 0)
+            path = arena_printf(&batch->arena, "%s.%u", wanted, ++namesakes + 1);
+    return path;
+}
+
+/* A module that has gone or changed since is passed over. */
+static bool optimize_recorded(Batch *batch, const ProfileModule *counts, Error *err)
+{
+    Module module;
+    uint8_t identity[MODULE_IDENTITY_BYTES];
+    if (!open_input(&module, counts->path, err)) {
+        say("%s; going on without it", err->message);
+        return true;
+    }
+    module_identity(&module, identity);
+    const char *output = output_for(batch, &module);
+    bool ok = true;
+    if (memcmp(identity, counts->identity, sizeof identity) != 0)
+        say("%s: has changed since it was recorded; going on without it", module.path);
+    else if (is_same_file(output, module.path))
+        ok = error_set(err, "%s: the output would replace the original; name another folder",
+                       output);
+    else if ((ok = write_optimized(&module, counts, output, err)))
+        vec_push(&batch->arena, &batch->written, output);
+    module_close(&module);
+    return ok;
+}
+
+static bool optimize_all(const Arguments *arguments, Error *err)
+{
+    Profile profile;
+    Batch batch = {.folder = arguments->output};
+    if (arguments->file)
+        return error_set(err, "--all takes no file; it finds them in the profile");
+    if (!batch.folder)
+        return error_set(err, "no output is named; add -o FOLDER");
+    bool is_new = mkdir(batch.folder, ACCESSPERMS) == 0;
+    if (!is_new &&
+        (errno != EEXIST || access(arena_printf(&batch.arena, "%s/", batch.folder), W_OK) != 0))
+        return error_from_errno(err, "%s: cannot write into that folder", batch.folder);
+    bool ok = arguments->command ? train(NULL, arguments->command, &profile, err)
+                                 : profile_read(&profile, arguments->profile, err);
+    if (ok) {
+        VEC_EACH (counts, &profile.modules)
+            if (ok && module_is_hot(&profile, counts) &&
+                profile_find_module(&profile, counts->identity) == counts)
+                ok = optimize_recorded(&batch, counts, err);
+        ok = ok && (batch.written.count ||
+                    error_set(err, "the profile has no hot module that is still there"));
+        profile_free(&profile);
+    }
+    if (is_new && batch.written.count == 0)
+        rmdir(batch.folder);
+    arena_free(&batch.arena);
+    return ok;
+}
+
 static bool run(const Arguments *arguments, Error *err)
 {
     if (!arguments->command == !arguments->profile)
         return error_set(err, "give either -p PROFILE or -- COMMAND; see 'hone optimize --help'");
+    if (arguments->all)
+        return optimize_all(arguments, err);
     if (!arguments->file && !arguments->command)
         return error_set(err, "no file is named; see 'hone optimize --help'");
     if (!check_output(arguments->output, arguments->profile, err))
@@ -75,15 +158,18 @@ static bool run(const Arguments *arguments, Error *err)
 const Command OPTIMIZE_COMMAND = {
     .name = "optimize",
     .usage = "  hone optimize [FILE] -o OUT -- COMMAND...\n"
-             "  hone optimize FILE -p PROFILE -o OUT\n",
+             "  hone optimize FILE -p PROFILE -o OUT\n"
+             "  hone optimize --all -p PROFILE -o FOLDER\n",
     .description =
-        "Writes a faster copy of a program or library. It learns what is hot by running COMMAND\n"
-        "once, or from a profile. COMMAND starts FILE, or loads it if it is a library. FILE is\n"
-        "COMMAND's own executable unless you name it.\n\n"
+        "Writes a faster copy of a program or library. It learns what is hot from a profile, or "
+        "by\n"
+        "running COMMAND once; that may reach FILE in any way. FILE is COMMAND's own executable\n"
+        "unless you name it.\n\n"
         "  -o, --output OUT       the file to write\n"
-        "  -p, --profile PROFILE  counts from a file that 'hone instrument' wrote\n"
+        "  -p, --profile PROFILE  from 'hone record', or from an instrumented file\n"
+        "      --all              write every hot module into a folder\n"
         "  -q, --quiet            show no progress and no summary\n",
-    .options = "opq",
+    .options = "opqa",
     .takes_command = true,
     .run = run,
 };

@@ -1,25 +1,14 @@
 #include "report/report.h"
 
-#include <ctype.h>
-
 #include "cli/commands.h"
 
 enum { DEFAULT_TOP = 20 };
-
-static bool parse_top(const char *text, uint32_t *top, Error *err)
-{
-    char *end;
-    unsigned long long number = strtoull(text, &end, 10);
-    *top = (uint32_t)MIN(number, UINT32_MAX);
-    return (isdigit((unsigned char)*text) && !*end) ||
-           error_set(err, "--top needs a number, not '%s'", text);
-}
 
 static bool run(const Arguments *arguments, Error *err)
 {
     Profile profile;
     uint32_t top = DEFAULT_TOP;
-    if ((arguments->top && !parse_top(arguments->top, &top, err)) ||
+    if ((arguments->top && !parse_count("--top", arguments->top, &top, err)) ||
         !profile_read(&profile, profile_path_or_default(arguments->file), err))
         return false;
     if (arguments->json)

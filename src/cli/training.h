@@ -1,10 +1,8 @@
-/* training.h - runs a command once, with a counting copy in the place of one module. */
+/* training.h - runs a command once, to learn what is hot. */
 #pragma once
 
 #include "profile/profile.h"
 
-/* The file that a shell would start, or NULL. */
-const char *find_program(Arena *arena, const char *name, Error *err);
-
-/* The command's failure is reported, and is no error. */
-bool train(const Module *module, char **command, Profile *profile, Error *err);
+/* Counts in `file` alone, unless that is NULL. The command's failure is reported, and is no error.
+ */
+bool train(const char *file, char **command, Profile *profile, Error *err);

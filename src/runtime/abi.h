@@ -16,9 +16,17 @@
 
 #define FIRST_COUNTER_OFFSET 0x1f1040
 #define TARGET_SLOT_WORDS 2
+#define STATE_COUNTER_PLACE 8 /* the offset of a CounterPlace in the state */
 
 #ifndef __ASSEMBLER__
 #include <stdint.h>
+
+/* All the state that hone_record_target needs. In a followed process, hone writes it. */
+typedef struct {
+    uintptr_t origin;    /* where the module's address 0 lies */
+    uint64_t first_word; /* counter 0's GS offset / 8, or its address / 8 with the top bit set */
+    uint64_t table_word; /* the same for the target table */
+} CounterPlace;
 
 /* The image's `hone_config`. Places are distances from the start of the image. */
 typedef struct {

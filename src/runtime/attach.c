@@ -42,9 +42,9 @@ static void start_module(Process *process)
     uint64_t first_counter = block + sizeof(RecordHeader);
     if (first_counter != FIRST_COUNTER_OFFSET || is_atomic)
         sites_move(first_counter, is_atomic);
-    hone_state.origin = image_address(hone_config.module_origin);
-    hone_state.first_word = first_counter / sizeof(uint64_t) | (is_atomic ? ATOMIC_BIT : 0);
-    hone_state.table_word = hone_state.first_word + hone_config.target_table;
+    hone_state.place.origin = image_address(hone_config.module_origin);
+    hone_state.place.first_word = first_counter / sizeof(uint64_t) | (is_atomic ? ATOMIC_BIT : 0);
+    hone_state.place.table_word = hone_state.place.first_word + hone_config.target_table;
     hone_state.account = account;
 }
 

@@ -1,34 +1,6 @@
 /* entry.S - the routines that instrumented code calls; abi.h says how. */
+#include "runtime/frames.inc"
 #include "runtime/state.h"
-
-.macro routine name
-    .balign 64
-    .globl \name
-    .type \name, @function
-\name:
-    .cfi_startproc
-.endm
-
-.macro end name
-    .cfi_endproc
-    .size \name, . - \name
-.endm
-
-.macro save registers:vararg
-    .irp register, \registers
-    push %\register
-    .cfi_adjust_cfa_offset 8
-    .cfi_rel_offset %\register, 0
-    .endr
-.endm
-
-.macro restore registers:vararg
-    .irp register, \registers
-    pop %\register
-    .cfi_adjust_cfa_offset -8
-    .cfi_restore %\register
-    .endr
-.endm
 
 /* Restores and returns, from the middle of a routine. */
 .macro return instruction, registers:vararg

@@ -22,7 +22,7 @@
 
 /* Offsets of the fields that entry.S reads. */
 #define STATE_MARK 0
-#define STATE_ORIGIN 8
+#define STATE_ORIGIN STATE_COUNTER_PLACE
 #define STATE_FIRST_WORD 16
 #define STATE_TABLE_WORD 24
 #define STATE_ATOMIC_READY 32
@@ -86,10 +86,8 @@ typedef struct {
 
 /* One loaded module's. */
 typedef struct {
-    uint64_t mark;       /* GS offset of its mark; zero until %fs:0 and the mark can be read */
-    uintptr_t origin;    /* where its address 0 lies */
-    uint64_t first_word; /* counter 0's GS offset / 8, or its address / 8 with the top bit set */
-    uint64_t table_word; /* the same for the target table */
+    uint64_t mark; /* GS offset of its mark; zero until %fs:0 and the mark can be read */
+    CounterPlace place;
     const bool *atomic_ready;
     Process *process;
     Account *account;
@@ -98,11 +96,12 @@ typedef struct {
 _Static_assert(sizeof(ThreadPage) <= PAGE_BYTES &&
                    FIRST_COUNTER_OFFSET == THREAD_PAGE + PAGE_BYTES + RECORD_HEADER_BYTES,
                "the first module's block follows the thread page");
-_Static_assert(offsetof(State, mark) == STATE_MARK && offsetof(State, origin) == STATE_ORIGIN &&
-                   offsetof(State, first_word) == STATE_FIRST_WORD &&
+_Static_assert(offsetof(State, mark) == STATE_MARK &&
+                   offsetof(State, place) == STATE_COUNTER_PLACE &&
+                   offsetof(State, place.first_word) == STATE_FIRST_WORD &&
                    offsetof(State, atomic_ready) == STATE_ATOMIC_READY &&
                    offsetof(RuntimeConfig, module_end) == CONFIG_MODULE_END &&
-                   offsetof(State, table_word) == STATE_TABLE_WORD &&
+                   offsetof(State, place.table_word) == STATE_TABLE_WORD &&
                    offsetof(RuntimeConfig, target_mask) == CONFIG_TARGET_MASK &&
                    sizeof(RuntimeConfig) == CONFIG_BYTES,
                "entry.S knows these offsets");

@@ -1,0 +1,128 @@
+#include "install/package.h"
+
+#include <string.h>
+
+#include "runtime/agent.h"
+
+typedef struct {
+    PackageHeader header;
+    Bytes contents[PIECE_COUNT];
+    Arena arena;
+} Packer;
+
+static void set_piece(Packer *packer, PieceKind kind, uint64_t address, Bytes contents)
+{
+    packer->header.pieces[kind] = (Piece){0, contents.size, address};
+    packer->contents[kind] = contents;
+}
+
+/* Whole pages of the file, as the loader maps them. */
+static void patch_text(Packer *packer, const Module *module, const Overlay *overlay)
+{
+    uint64_t first = overlay->patches.items[0].address, start = first - first % PAGE_BYTES;
+    uint64_t size = align_up(vec_last(&overlay->patches).address + vec_last(&overlay->patches).size,
+                             PAGE_BYTES) -
+                    start;
+    size_t offset =
+        (size_t)(module_bytes_at(module, first).data - module->file.data) - first % PAGE_BYTES;
+    uint8_t *text = arena_array(&packer->arena, uint8_t, size);
+    uint32_t *offsets = arena_array(&packer->arena, uint32_t, overlay->patches.count);
+    memcpy(text, module->file.data + offset, MIN(size, module->file.size - offset));
+    for (uint32_t i = 0; i < overlay->patches.count; i++) {
+        const Patch *patch = &overlay->patches.items[i];
+        offsets[i] = (uint32_t)(patch->address - start);
+        memcpy(text + offsets[i], patch->bytes, patch->size);
+    }
+    set_piece(packer, PIECE_PATCHED, start, (Bytes){text, size});
+    set_piece(packer, PIECE_PATCHES, 0,
+              (Bytes){(uint8_t *)offsets, overlay->patches.count * sizeof *offsets});
+}
+
+static void gather_data(Packer *packer, const Overlay *overlay)
+{
+    const FrameTables *frames = &overlay->frames;
+    const PlacedBytes *parts[] = {&overlay->data, &frames->exceptions, &frames->frames,
+                                  &frames->index};
+    PackageHeader *header = &packer->header;
+    uint64_t start = overlay->data.address;
+    header->frame_index = frames->index.address;
+    header->frame_index_size = frames->index.bytes.size;
+    header->fragments = align_up(header->frame_index + header->frame_index_size, sizeof(uint64_t));
+
+    uint8_t *data =
+        arena_zeroed(&packer->arena,
+                     header->fragments - start + overlay->symbols.count * sizeof(AgentFragment), 1);
+    for (size_t i = 0; i < COUNT(parts); i++)
+        if (parts[i]->bytes.size)
+            memcpy(data + (parts[i]->address - start), parts[i]->bytes.data, parts[i]->bytes.size);
+    AgentFragment *fragments = (AgentFragment *)(data + (header->fragments - start));
+    VEC_EACH (symbol, &overlay->symbols)
+        if (symbol->origin)
+            fragments[header->fragment_count++] =
+                (AgentFragment){symbol->address - overlay->text.address, symbol->origin};
+    set_piece(packer, PIECE_DATA, start,
+              (Bytes){data, (size_t)((uint8_t *)(fragments + header->fragment_count) - data)});
+    header->span = (AddressRange){overlay->state.start,
+                                  align_up(start + header->pieces[PIECE_DATA].size, PAGE_BYTES)};
+}
+
+#define VEC_BYTES(vec) ((Bytes){(const uint8_t *)(vec)->items, (vec)->count * sizeof *(vec)->items})
+
+static void gather(Packer *packer, const Module *module, const Overlay *overlay)
+{
+    const LiveParts *live = &overlay->live;
+    packer->header = (PackageHeader){
+        .state = overlay->state, .lone_return = live->lone_return, .config = live->config};
+    patch_text(packer, module, overlay);
+    gather_data(packer, overlay);
+    set_piece(packer, PIECE_TEXT, overlay->text.address, overlay->text.bytes);
+    set_piece(packer, PIECE_IDLE_TEXT, overlay->text.address, live->idle_text);
+    set_piece(packer, PIECE_PLAN, 0, live->plan);
+    set_piece(packer, PIECE_COUNTER_FIELDS, 0, VEC_BYTES(&live->counter_fields));
+    set_piece(packer, PIECE_LOOPS, 0, VEC_BYTES(&live->loops));
+}
+
+static void write_pages(FILE *out, Bytes bytes)
+{
+    static const uint8_t zeros[PAGE_BYTES];
+    if (bytes.size)
+        fwrite(bytes.data, 1, bytes.size, out);
+    fwrite(zeros, 1, align_up(bytes.size, PAGE_BYTES) - bytes.size, out);
+}
+
+void package_write(FILE *out, const Module *module, const Overlay *overlay)
+{
+    Packer packer = {0};
+    if (overlay->patches.count)
+        gather(&packer, module, overlay);
+    uint64_t offset = PAGE_BYTES;
+    for (Piece *piece = packer.header.pieces; piece < packer.header.pieces + PIECE_COUNT; piece++) {
+        piece->offset = offset;
+        offset += align_up(piece->size, PAGE_BYTES);
+    }
+    write_pages(out, (Bytes){(const uint8_t *)&packer.header, sizeof packer.header});
+    for (size_t i = 0; i < PIECE_COUNT; i++)
+        write_pages(out, packer.contents[i]);
+    arena_free(&packer.arena);
+}
+
+uint64_t package_size(const PackageHeader *header)
+{
+    const Piece *last = &header->pieces[PIECE_COUNT - 1];
+    return last->offset + align_up(last->size, PAGE_BYTES);
+}
+
+void package_write_moved(FILE *out, uint8_t *package, uint64_t counter_offset)
+{
+    PackageHeader *header = (PackageHeader *)package;
+    const uint32_t *fields = package_piece(header, PIECE_COUNTER_FIELDS);
+    uint8_t *text = package + header->pieces[PIECE_TEXT].offset;
+    for (size_t i = 0; i < header->pieces[PIECE_COUNTER_FIELDS].size / sizeof *fields; i++) {
+        uint32_t displacement;
+        memcpy(&displacement, text + fields[i], sizeof displacement);
+        displacement += (uint32_t)(counter_offset - header->counter_offset);
+        memcpy(text + fields[i], &displacement, sizeof displacement);
+    }
+    header->counter_offset = counter_offset;
+    fwrite(package, 1, package_size(header), out);
+}

@@ -1,0 +1,46 @@
+/* package.h - an overlay as a file whose pieces are mapped straight into a process. Among them is
+ * the module's own text with the patches in it, so a launch writes to no page of code. */
+#pragma once
+
+#include <stdio.h>
+
+#include "emit/overlay.h"
+
+typedef enum {
+    PIECE_PATCHED, /* the pages of the module from its first patch to its last */
+    PIECE_TEXT,
+    PIECE_IDLE_TEXT,
+    PIECE_DATA, /* with the frame tables and the fragments */
+    PIECE_PLAN,
+    PIECE_COUNTER_FIELDS, /* uint32_t offsets in the text */
+    PIECE_PATCHES,        /* uint32_t offsets in PIECE_PATCHED; sorted */
+    PIECE_LOOPS,          /* ProbeCopy */
+    PIECE_COUNT,
+} PieceKind;
+
+typedef struct {
+    uint64_t offset, size;
+    uint64_t address; /* link-time, if it gets mapped */
+} Piece;
+
+/* The first page of the file. Addresses are link-time addresses. With no patches, it is all zero.
+ */
+typedef struct {
+    Piece pieces[PIECE_COUNT];
+    AddressRange span, state; /* the span holds the state, the text and the data */
+    uint64_t frame_index, frame_index_size, fragments, fragment_count, lone_return;
+    RuntimeConfig config;
+    uint64_t counter_offset; /* of the module's block in each thread's window */
+} PackageHeader;
+
+void package_write(FILE *out, const Module *module, const Overlay *overlay);
+
+/* Writes a package again, for another place in the windows. `package` is changed on the way. */
+void package_write_moved(FILE *out, uint8_t *package, uint64_t counter_offset);
+
+uint64_t package_size(const PackageHeader *header);
+
+static inline const void *package_piece(const PackageHeader *header, PieceKind kind)
+{
+    return (const uint8_t *)header + header->pieces[kind].offset;
+}

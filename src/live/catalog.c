@@ -1,0 +1,380 @@
+#include "live/catalog.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "profile/heat.h"
+#include "rewrite/rewrite.h"
+
+enum {
+    MAX_ATTEMPTS = 24,
+    BYTES_PER_CODE_BYTE = 4, /* an overlay is seldom larger */
+    LEAST_ROOM = 1 << 20,
+    FIXED_ADDRESS_SPREAD = 1 << 27,
+    DENSE_WINDOW_BYTES = 1 << 28, /* a package keeps its counters' place if that is below this */
+    MAX_WINDOW_BYTES = 1 << 30,
+};
+
+static void write_patterns(Buffer *out, const Patterns *patterns)
+{
+    write_uleb(out, patterns->count);
+    VEC_EACH (pattern, patterns)
+        write_string(out, *pattern);
+}
+
+static Digest finish_digest(Buffer *text)
+{
+    Digest digest = digest_of_bytes(buffer_bytes(text));
+    buffer_free(text);
+    return digest;
+}
+
+static bool digest_profile(Catalog *catalog, Digest *digest, Error *err)
+{
+    const char *path = catalog->job->profile;
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return error_from_errno(err, "%s: cannot open", path);
+    bool ok = cache_digest_file(catalog->cache, file, digest, err) || error_wrap(err, "%s", path);
+    close(file);
+    return ok;
+}
+
+static bool read_profile(Catalog *catalog, Error *err)
+{
+    catalog->has_profile =
+        catalog->has_profile || profile_read(&catalog->profile, catalog->job->profile, err);
+    return catalog->has_profile;
+}
+
+static void write_nothing(void *context, FILE *out)
+{
+    (void)context;
+    fputc(0, out);
+}
+
+/* A bad profile must be refused before the program starts. An entry remembers a good one. */
+static bool check_profile(Catalog *catalog, Digest digest, Error *err)
+{
+    int entry = cache_find(catalog->cache, digest);
+    if (entry < 0 && read_profile(catalog, err))
+        entry = cache_store(catalog->cache, digest, write_nothing, NULL, err);
+    return entry >= 0 && close(entry) == 0;
+}
+
+bool catalog_open(Catalog *catalog, const Job *job, Error *err)
+{
+    *catalog = (Catalog){.job = job, .cache = cache_open(job->notify)};
+    Digest profile = {0};
+    if (job->profile && !digest_profile(catalog, &profile, err))
+        return false;
+    Buffer text = {0};
+    write_bytes(&text, &profile, sizeof profile);
+    write_uleb(&text, job->mode);
+    write_byte(&text, job->paths);
+    write_patterns(&text, &job->functions);
+    catalog->job_digest = finish_digest(&text);
+    return !job->profile || check_profile(catalog, catalog->job_digest, err);
+}
+
+static void close_package(const Package *package)
+{
+    munmap((void *)package->header, package_size(package->header));
+    close(package->file);
+}
+
+void catalog_close(Catalog *catalog)
+{
+    VEC_EACH (file, &catalog->files)
+        close((*file)->file);
+    VEC_EACH (package, &catalog->packages)
+        close_package(*package);
+    profile_free(&catalog->profile);
+    cache_close(catalog->cache);
+    arena_free(&catalog->arena);
+}
+
+static bool open_module(const KnownFile *file, Module *module, Arena *arena, Error *err)
+{
+    if (!module_open(module, arena_printf(arena, "/proc/self/fd/%d", file->file), err))
+        return false;
+    module->path = file->path;
+    return true;
+}
+
+static void write_facts(void *context, FILE *out)
+{
+    fwrite(context, sizeof(ModuleFacts), 1, out);
+}
+
+/* Programs map other things for execution than modules, and those are of no interest. */
+static bool learn_facts(Catalog *catalog, KnownFile *file, Error *err)
+{
+    char magic[SELFMAG] = "";
+    if (pread(file->file, magic, SELFMAG, 0) < 0 || memcmp(magic, ELFMAG, SELFMAG) != 0)
+        return true;
+    if (!cache_digest_file(catalog->cache, file->file, &file->digest, err))
+        return false;
+    int entry = cache_find(catalog->cache, file->digest);
+    Module module;
+    if (entry < 0 && open_module(file, &module, &catalog->arena, err)) {
+        module_facts(&module, &file->facts);
+        module_close(&module);
+        entry = cache_store(catalog->cache, file->digest, write_facts, &file->facts, err);
+    }
+    bool ok =
+        entry >= 0 && (pread(entry, &file->facts, sizeof file->facts, 0) == sizeof file->facts ||
+                       error_from_errno(err, "cannot read the cache"));
+    close(entry);
+    return ok;
+}
+
+/* The path is the process's own, and may by now name another file. Only root can open the mapping.
+ */
+static int open_mapped_file(Catalog *catalog, pid_t tid, const Mapping *mapping)
+{
+    struct stat status;
+    int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
+    int file = procfs_open(tid, arena_printf(&catalog->arena, "root%s", mapping->name), flags);
+    if (fstat(file, &status) == 0 && status.st_ino == mapping->inode)
+        return file;
+    close(file);
+    return procfs_open(tid,
+                       arena_printf(&catalog->arena, "map_files/%" PRIx64 "-%" PRIx64,
+                                    mapping->range.start, mapping->range.end),
+                       flags);
+}
+
+static bool is_selected(const Job *job, const KnownFile *file, const struct stat *status)
+{
+    struct stat only;
+    if (job->only_file)
+        return stat(job->only_file, &only) == 0 && only.st_dev == status->st_dev &&
+               only.st_ino == status->st_ino;
+    return patterns_match_file(&job->modules, file->path);
+}
+
+static bool is_unchanged(const KnownFile *file)
+{
+    struct stat status;
+    return fstat(file->file, &status) != 0 ||
+           memcmp(&status.st_ctim, &file->changed, sizeof file->changed) == 0;
+}
+
+KnownFile *catalog_file(Catalog *catalog, pid_t tid, const Mapping *mapping)
+{
+    VEC_EACH (known, &catalog->files)
+        if ((*known)->device == mapping->device && (*known)->inode == mapping->inode &&
+            is_unchanged(*known))
+            return *known;
+
+    KnownFile *file = arena_array(&catalog->arena, KnownFile, 1);
+    struct stat status = {0};
+    vec_push(&catalog->arena, &catalog->files, file);
+    *file = (KnownFile){.device = mapping->device,
+                        .inode = mapping->inode,
+                        .file = open_mapped_file(catalog, tid, mapping),
+                        .path = arena_printf(&catalog->arena, "%s", mapping->name)};
+    Error err;
+    if (file->file < 0 || fstat(file->file, &status) != 0)
+        error_set(&file->facts.obstacle, "its file is gone or cannot be read");
+    else if (S_ISREG(status.st_mode) && !learn_facts(catalog, file, &err))
+        file->facts = (ModuleFacts){.obstacle = err};
+    file->changed = status.st_ctim;
+    file->is_selected = is_selected(catalog->job, file, &status);
+    return file;
+}
+
+static uint64_t estimated_size(const ModuleFacts *facts)
+{
+    return align_up(facts->code_bytes * BYTES_PER_CODE_BYTE + LEAST_ROOM, PAGE_BYTES);
+}
+
+/* The heap grows up from a program. So the overlay goes below one that can lie anywhere, and as far
+ * as it can from one that cannot. A static program's must lie above it, for its one unwind index.
+ */
+static uint64_t start_for(const KnownFile *file, uint32_t attempt)
+{
+    const ModuleFacts *facts = &file->facts;
+    uint64_t size = estimated_size(facts), chance;
+    uint64_t low = facts->image.start - facts->image.start % PAGE_BYTES,
+             high = align_up(facts->image.end, PAGE_BYTES);
+    uint64_t needed = (low < MAX_OVERLAY_SPAN ? high : high - low) + size;
+    uint64_t spread = needed < MAX_OVERLAY_SPAN ? MAX_OVERLAY_SPAN - needed : PAGE_BYTES;
+    memcpy(&chance, file->digest.bytes, sizeof chance);
+    chance = (chance + attempt * UINT64_C(0x9e3779b97f4a7c15)) >> 32;
+    if (!facts->position_independent)
+        return high + spread - chance * PAGE_BYTES % MIN(spread, FIXED_ADDRESS_SPREAD);
+    bool above = facts->is_static || (facts->is_library && attempt % 2 == 0);
+    uint64_t gap = chance % (spread / PAGE_BYTES) * PAGE_BYTES;
+    return above ? high + gap : low - size - gap;
+}
+
+typedef struct {
+    Module module;
+    Overlay overlay;
+} Built;
+
+static void write_built(void *context, FILE *out)
+{
+    const Built *built = context;
+    package_write(out, &built->module, &built->overlay);
+}
+
+static bool build_overlay(Catalog *catalog, Built *built, Destination destination, Error *err)
+{
+    const Job *job = catalog->job;
+    RewriteSummary summary;
+    if (!job->profile) {
+        InstrumentOptions options = {job->mode, job->paths, job->functions, built->module.path,
+                                     destination};
+        return instrument_module(&built->module, &options, &built->overlay, &summary, err);
+    }
+    if (!read_profile(catalog, err))
+        return false;
+    uint8_t identity[MODULE_IDENTITY_BYTES];
+    module_identity(&built->module, identity);
+    const ProfileModule *counts = profile_find_module(&catalog->profile, identity);
+    return !counts || !module_is_hot(&catalog->profile, counts) ||
+           optimize_module(&built->module, counts, destination, &built->overlay, &summary, err);
+}
+
+static int build(Catalog *catalog, const KnownFile *file, Destination destination, Digest key,
+                 Error *err)
+{
+    Built built = {0};
+    if (!open_module(file, &built.module, &catalog->arena, err))
+        return -1;
+    int entry = build_overlay(catalog, &built, destination, err)
+                    ? cache_store(catalog->cache, key, write_built, &built, err)
+                    : -1;
+    arena_free(&built.overlay.arena);
+    module_close(&built.module);
+    return entry;
+}
+
+/* Takes over the descriptor. The mapping is private and writable, for package_write_moved. */
+static bool map_package(Package *package, int entry, Error *err)
+{
+    PackageHeader header;
+    void *mapped = pread(entry, &header, sizeof header, 0) == sizeof header
+                       ? mmap(NULL, package_size(&header), PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_NORESERVE, entry, 0)
+                       : MAP_FAILED;
+    if (mapped == MAP_FAILED) {
+        error_from_errno(err, "cannot read the cache");
+        close(entry);
+        return false;
+    }
+    package->file = entry;
+    package->header = mapped;
+    return true;
+}
+
+static Package *add_package(Catalog *catalog, Package package, int entry, Error *err)
+{
+    if (entry < 0 || !map_package(&package, entry, err))
+        return NULL;
+    vec_push(&catalog->arena, &catalog->packages,
+             arena_copy(&catalog->arena, &package, 1, sizeof package));
+    return vec_last(&catalog->packages);
+}
+
+static Package *find_package(Catalog *catalog, Digest key, Installation way)
+{
+    VEC_EACH (package, &catalog->packages)
+        if (memcmp(&(*package)->key, &key, sizeof key) == 0)
+            return *package;
+    Error ignored;
+    return add_package(catalog, (Package){.key = key, .way = way}, cache_find(catalog->cache, key),
+                       &ignored);
+}
+
+static bool counters_collide(const Catalog *catalog, const PackageHeader *header)
+{
+    VEC_EACH (other, &catalog->packages) {
+        const PackageHeader *theirs = (*other)->header;
+        if ((*other)->has_counters &&
+            theirs->counter_offset < header->counter_offset + header->config.block_bytes &&
+            header->counter_offset < theirs->counter_offset + theirs->config.block_bytes)
+            return true;
+    }
+    return false;
+}
+
+typedef struct {
+    const Package *package;
+    uint64_t offset;
+} Move;
+
+static void write_moved(void *context, FILE *out)
+{
+    const Move *move = context;
+    package_write_moved(out, (uint8_t *)move->package->header, move->offset);
+}
+
+/* A package that has to move is stored as moved, so modules that meet often come to fit together.
+ */
+static bool reserve_counters(Catalog *catalog, Package *package, Error *err)
+{
+    uint64_t size = package->header->config.block_bytes;
+    if (package->has_counters || size == 0)
+        return true;
+    if (counters_collide(catalog, package->header) ||
+        package->header->counter_offset > MAX(catalog->window_bytes, DENSE_WINDOW_BYTES)) {
+        if (catalog->window_bytes + size > MAX_WINDOW_BYTES)
+            return error_set(err, "the modules so far have used up the room for counters");
+        Package old = *package;
+        int entry = cache_store(catalog->cache, old.key, write_moved,
+                                &(Move){&old, catalog->window_bytes}, err);
+        if (entry < 0 || !map_package(package, entry, err)) {
+            madvise((void *)old.header, package_size(old.header),
+                    MADV_DONTNEED); /* undoes the move */
+            return false;
+        }
+        close_package(&old);
+    }
+    package->has_counters = true;
+    catalog->window_bytes = MAX(catalog->window_bytes, package->header->counter_offset + size);
+    return true;
+}
+
+static Digest key_for(const Catalog *catalog, const KnownFile *file, Destination destination)
+{
+    Buffer text = {0};
+    write_bytes(&text, &catalog->job_digest, sizeof(Digest));
+    write_bytes(&text, &file->digest, sizeof(Digest));
+    write_string(&text, catalog->job->profile ? "" : file->path);
+    write_uleb(&text, destination.way);
+    write_uleb(&text, destination.start);
+    return finish_digest(&text);
+}
+
+Package *catalog_package(Catalog *catalog, const KnownFile *file, Installation way,
+                         HasRoom *has_room, void *context, Error *err)
+{
+    const ModuleFacts *facts = &file->facts;
+    for (uint32_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        Destination destination = {way, start_for(file, attempt), facts->loader_hook,
+                                   facts->is_static};
+        Digest key = key_for(catalog, file, destination);
+        Package *package = find_package(catalog, key, way);
+        if (!package &&
+            !has_room(context, key,
+                      (AddressRange){destination.start, destination.start + estimated_size(facts)}))
+            continue;
+        if (!package)
+            package = add_package(catalog, (Package){.key = key, .way = way},
+                                  build(catalog, file, destination, key, err), err);
+        if (!package || package->header->pieces[PIECE_PATCHED].size == 0)
+            return package;
+        if (has_room(context, key, package->header->span))
+            return reserve_counters(catalog, package, err) ? package : NULL;
+    }
+    error_set(err, "there is no room for new code within 2 GB of it");
+    return NULL;
+}

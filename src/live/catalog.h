@@ -1,0 +1,58 @@
+/* catalog.h - the module files that a session has met, and their packages, from the cache or newly
+ * built.
+ *
+ * A package is linked for one distance from its module. The distances to try follow from the file's
+ * contents, so the next run finds room at the same one and builds nothing. */
+#pragma once
+
+#include "emit/destination.h"
+#include "install/package.h"
+#include "live/cache.h"
+#include "live/facts.h"
+#include "live/job.h"
+#include "live/procfs.h"
+
+typedef struct {
+    Digest key;
+    Installation way;
+    int file;
+    const PackageHeader *header; /* the whole file is mapped */
+    bool has_counters;           /* its range in the windows is reserved */
+    uint64_t runs;
+} Package;
+
+typedef struct {
+    uint64_t device, inode; /* as mappings show them */
+    struct timespec changed;
+    int file; /* -1 if it cannot be read */
+    const char *path;
+    Digest digest;
+    ModuleFacts facts;
+    bool is_selected;
+    bool was_noticed; /* the user has been told that it is left out */
+} KnownFile;
+
+typedef struct {
+    const Job *job;
+    Cache *cache;
+    VEC(KnownFile *) files;
+    VEC(Package *) packages;
+    uint64_t window_bytes; /* that all packages' counters need */
+    Digest job_digest;
+    Profile profile; /* read only when a package has to be built */
+    bool has_profile;
+    Arena arena;
+} Catalog;
+
+bool catalog_open(Catalog *catalog, const Job *job, Error *err);
+void catalog_close(Catalog *catalog);
+
+/* The file behind one of the thread's mappings. */
+KnownFile *catalog_file(Catalog *catalog, pid_t tid, const Mapping *mapping);
+
+/* Whether the package with this key could have that range of link-time addresses. */
+typedef bool HasRoom(void *context, Digest key, AddressRange range);
+
+/* The package has no patches if there is nothing to do. NULL on failure. */
+Package *catalog_package(Catalog *catalog, const KnownFile *file, Installation way,
+                         HasRoom *has_room, void *context, Error *err);

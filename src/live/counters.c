@@ -1,0 +1,273 @@
+#include "live/counters.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "live/inject.h"
+#include "profile/format.h"
+#include "profile/writer.h"
+
+#define MEMORY_NAME "hone-counters"
+
+enum {
+    MAX_SLOTS = 4096,
+    MAX_BURST_SLOTS = 64, /* Spells are short, so two threads seldom count in one slot at once. */
+    MAX_TOUCHED_BYTES = 1 << 30,       /* beyond which new threads share */
+    ROOM_FOR_LATER_MODULES = 64 << 20, /* address space only */
+    ROOM_UNDER_A_LIMIT = 4 << 20,
+    WINDOWS_AT_ONCE = 64,
+};
+
+static const uint64_t SLOT_BYTES = (uint64_t)1 << 31;
+
+/* The seals keep a process that has the file for a moment from cutting it short under the others.
+ */
+bool counters_open(Session *session, Error *err)
+{
+    int file = session->counters.file = memfd_create(MEMORY_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return (file >= 0 && ftruncate(file, (off_t)(MAX_SLOTS * SLOT_BYTES)) == 0 &&
+            fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) ||
+           error_from_errno(err, "cannot make memory for the counters");
+}
+
+/* Windows stay mapped in the processes that hone has left, but need no memory. */
+void counters_close(Session *session)
+{
+    fallocate(session->counters.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+              (off_t)(MAX_SLOTS * SLOT_BYTES));
+    close(session->counters.file);
+}
+
+static bool is_bursting(const Session *session)
+{
+    return session->job->mode == PROFILE_BURST;
+}
+
+/* NO_INDEX if threads have to share from now on. */
+static uint32_t take_slot(Session *session)
+{
+    CounterMemory *memory = &session->counters;
+    struct stat status;
+    if (memory->free_slots.count)
+        return vec_pop(&memory->free_slots);
+    if (memory->slot_count == (is_bursting(session) ? MAX_BURST_SLOTS : MAX_SLOTS) ||
+        (fstat(memory->file, &status) == 0 && status.st_blocks * S_BLKSIZE > MAX_TOUCHED_BYTES))
+        return NO_INDEX;
+    return memory->slot_count++;
+}
+
+static void free_slot(Session *session, uint32_t slot)
+{
+    if (slot != NO_INDEX)
+        vec_push(&session->arena, &session->counters.free_slots, slot);
+}
+
+/* A lost increment matters only to exact counts. */
+static void note_sharing(Session *session)
+{
+    if (session->job->mode == PROFILE_EXACT)
+        session->counters.caveats |= CAVEAT_COUNTERS_SHARED;
+}
+
+static uint32_t add_mapping(Batch *batch, const Process *process, Window window, int file)
+{
+    uint64_t offset = (window.slot == NO_INDEX ? 0 : window.slot) * SLOT_BYTES;
+    return batch_add(batch, mmap, window.address, process->window_bytes, PROT_READ | PROT_WRITE,
+                     MAP_SHARED | MAP_NORESERVE | (window.address ? MAP_FIXED : 0), file, offset);
+}
+
+/* A window with no slot of its own shows slot 0. A core dump would fill in every hole. */
+static bool map_windows(Thread *thread, Window *windows, uint32_t count, Error *err)
+{
+    Loan loan;
+    Batch batch;
+    batch.count = 0;
+    if (!lend_files(thread, NULL, &thread->process->session->counters.file, 1, &loan, err))
+        return false;
+    for (uint32_t i = 0; i < count; i++)
+        add_mapping(&batch, thread->process, windows[i], loan.numbers[0]);
+    batch_return_loan(&batch, &loan);
+    if (!inject(thread, &batch, err) || !batch_succeeded(&batch, 0, err))
+        return false;
+    for (uint32_t i = 0; i < count; i++)
+        windows[i].address = (uint64_t)batch.calls[i].result;
+    batch.count = 0;
+    for (uint32_t i = 0; i < count; i++)
+        batch_add(&batch, madvise, windows[i].address, thread->process->window_bytes,
+                  MADV_DONTDUMP);
+    return inject(thread, &batch, err);
+}
+
+static uint32_t threads_without_windows(const Process *process)
+{
+    uint32_t count = 0;
+    const Thread *thread;
+    LIST_FOREACH (thread, &process->threads, siblings)
+        count += thread->needs_window;
+    return MAX(count, 1);
+}
+
+static uint64_t window_size_for(const Process *process)
+{
+    struct rlimit limit = {0};
+    prlimit(process->pid, RLIMIT_AS, NULL, &limit);
+    bool is_limited = limit.rlim_cur && limit.rlim_cur != RLIM_INFINITY;
+    return process->session->catalog.window_bytes +
+           (is_limited ? ROOM_UNDER_A_LIMIT : ROOM_FOR_LATER_MODULES);
+}
+
+static bool add_windows(Thread *thread, Error *err)
+{
+    Process *process = thread->process;
+    Window windows[WINDOWS_AT_ONCE];
+    uint32_t count = 0, wanted = MIN(threads_without_windows(process), WINDOWS_AT_ONCE);
+    for (uint32_t slot; count < wanted && (slot = take_slot(process->session)) != NO_INDEX;)
+        windows[count++] = (Window){0, slot, 0};
+    if (process->windows.count == 0) {
+        process->window_bytes = window_size_for(process);
+        if (count == 0)
+            windows[count++] = (Window){0, NO_INDEX, 0};
+    }
+    bool ok = count == 0 || map_windows(thread, windows, count, err);
+    for (uint32_t i = 0; i < count; i++)
+        if (ok)
+            vec_push(&process->arena, &process->windows, windows[i]);
+        else
+            free_slot(process->session, windows[i].slot);
+    return ok;
+}
+
+static uint32_t unused_window(const Process *process)
+{
+    for (uint32_t i = 0; i < process->windows.count; i++)
+        if (process->windows.items[i].users == 0)
+            return i;
+    return NO_INDEX;
+}
+
+bool window_give(Thread *thread, Error *err)
+{
+    Process *process = thread->process;
+    bool ok = unused_window(process) != NO_INDEX || add_windows(thread, err);
+    thread->needs_window = false;
+    if (process->windows.count == 0)
+        return ok;
+    thread->window = unused_window(process);
+    if (thread->window == NO_INDEX)
+        thread->window = process->session->counters.next_shared++ % process->windows.count;
+    Window *window = &process->windows.items[thread->window];
+    if (window->users++ || window->slot == NO_INDEX)
+        note_sharing(process->session);
+    ptrace(PTRACE_POKEUSER, thread->tid, offsetof(Registers, gs_base),
+           window->address + RECORD_HEADER_BYTES - FIRST_COUNTER_OFFSET);
+    return true;
+}
+
+void window_renew(Thread *thread)
+{
+    Process *process = thread->process;
+    Window *window = &process->windows.items[thread->window];
+    Error ignored;
+    window->slot = take_slot(process->session);
+    if (window->slot != NO_INDEX && map_windows(thread, window, 1, &ignored))
+        return;
+    free_slot(process->session, window->slot);
+    window->slot = NO_INDEX;
+    note_sharing(process->session);
+}
+
+void window_release(Thread *thread)
+{
+    if (thread->window != NO_INDEX)
+        thread->process->windows.items[thread->window].users--;
+    thread->window = NO_INDEX;
+}
+
+void windows_free(Process *process)
+{
+    VEC_EACH (window, &process->windows)
+        free_slot(process->session, window->slot);
+    process->windows.count = 0;
+}
+
+bool windows_make_room(Thread *thread, const Package *package, Error *err)
+{
+    Process *process = thread->process;
+    if (process->windows.count &&
+        package->header->counter_offset + package->header->config.block_bytes <=
+            process->window_bytes)
+        return true;
+    if (process->windows.count && process->thread_count > 1)
+        return error_set(err,
+                         "its counters do not fit beside those of the threads that are running");
+    /* The old windows stay until the thread has a new one. */
+    __typeof__(process->windows) old = process->windows;
+    uint64_t old_bytes = process->window_bytes;
+    process->windows = (__typeof__(process->windows)){0};
+    if (!window_give(thread, err)) {
+        process->windows = old;
+        process->window_bytes = old_bytes;
+        return false;
+    }
+    VEC_EACH (window, &old) {
+        free_slot(process->session, window->slot);
+        vec_push(&process->arena, &process->old_windows,
+                 (AddressRange){window->address, window->address + old_bytes});
+    }
+    windows_unmap_old(thread);
+    Thread *other;
+    LIST_FOREACH (other, &process->threads, siblings)
+        if (other != thread) {
+            other->needs_window = true;
+            thread_interrupt(other);
+        }
+    return true;
+}
+
+void windows_find_old(Process *process, const Maps *maps)
+{
+    VEC_EACH (mapping, maps)
+        if (mapping->is_shared && strcmp(mapping->name, "/memfd:" MEMORY_NAME " (deleted)") == 0)
+            vec_push(&process->arena, &process->old_windows, mapping->range);
+}
+
+void windows_unmap_old(Thread *thread)
+{
+    Process *process = thread->process;
+    Error ignored;
+    Batch batch;
+    while (process->old_windows.count) {
+        for (batch.count = 0; process->old_windows.count && batch.count < MAX_AGENT_CALLS;) {
+            AddressRange range = vec_pop(&process->old_windows);
+            batch_add(&batch, munmap, range.start, range.end - range.start);
+        }
+        inject(thread, &batch, &ignored);
+    }
+}
+
+bool counters_write_profile(Session *session, FILE *out, Error *err)
+{
+    const CounterMemory *memory = &session->counters;
+    VEC(RawCounts) modules = {0};
+    VEC_EACH (package, &session->catalog.packages) {
+        const PackageHeader *header = (*package)->header;
+        if (!(*package)->has_counters)
+            continue;
+        uint64_t *offsets = arena_array(&session->arena, uint64_t, memory->slot_count);
+        for (uint32_t slot = 0; slot < memory->slot_count; slot++)
+            offsets[slot] = slot * SLOT_BYTES + header->counter_offset;
+        vec_push(&session->arena, &modules,
+                 (RawCounts){{package_piece(header, PIECE_PLAN), header->pieces[PIECE_PLAN].size},
+                             memory->file,
+                             offsets,
+                             memory->slot_count,
+                             memory->caveats,
+                             (*package)->runs});
+    }
+    return profile_write_counts(out, modules.items, modules.count, err);
+}

@@ -1,0 +1,79 @@
+#include "live/launch.h"
+
+#include <errno.h>
+#include <paths.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { EXIT_NOT_STARTED = 127 };
+
+const char *find_program(Arena *arena, const char *name, Error *err)
+{
+    if (strchr(name, '/'))
+        return name;
+    char *folders = arena_printf(arena, "%s", getenv("PATH") ? getenv("PATH") : _PATH_DEFPATH);
+    for (const char *folder; (folder = strsep(&folders, ":"));) {
+        const char *path = arena_printf(arena, "%s/%s", *folder ? folder : ".", name);
+        struct stat status;
+        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
+            return path;
+    }
+    error_set(err, "%s: command not found", name);
+    return NULL;
+}
+
+static _Noreturn void run_child(int channel, char **command, const sigset_t *mask)
+{
+    char go;
+    if (read(channel, &go, 1) == 1) {
+        sigprocmask(SIG_SETMASK, mask, NULL);
+        execvp(command[0], command);
+        send(channel, &errno, sizeof errno, MSG_NOSIGNAL);
+    }
+    _exit(EXIT_NOT_STARTED);
+}
+
+bool launch_prepare(Launch *launch, char **command, const sigset_t *mask, Error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return error_from_errno(err, "cannot start %s", command[0]);
+    /* While it is ignored, there would be no status to wait for. */
+    void (*inherited)(int) = signal(SIGCHLD, SIG_DFL);
+    *launch = (Launch){fork(), ends[0]};
+    if (launch->pid == 0) {
+        close(ends[0]);
+        signal(SIGCHLD, inherited);
+        run_child(ends[1], command, mask);
+    }
+    bool ok = launch->pid > 0 || error_from_errno(err, "cannot start %s", command[0]);
+    close(ends[1]);
+    if (!ok)
+        close(ends[0]);
+    return ok;
+}
+
+void launch_release(const Launch *launch)
+{
+    send(launch->channel, "", 1, MSG_NOSIGNAL);
+}
+
+void launch_cancel(Launch *launch)
+{
+    kill(launch->pid, SIGKILL);
+    waitpid(launch->pid, NULL, 0);
+    close(launch->channel);
+}
+
+bool launch_finish(Launch *launch, const char *name, Error *err)
+{
+    int cause = 0;
+    recv(launch->channel, &cause, sizeof cause, MSG_DONTWAIT);
+    close(launch->channel);
+    errno = cause;
+    return !cause || error_from_errno(err, "cannot start %s", name);
+}

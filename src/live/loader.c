@@ -1,0 +1,60 @@
+#include "live/loader.h"
+
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "live/modules.h"
+#include "live/phases.h"
+#include "live/spells.h"
+
+static void take_in(Thread *thread, uint64_t only)
+{
+    const char *cause = modules_update(thread, (NewModules){.only = only});
+    if (cause)
+        process_let_go(thread->process, cause);
+}
+
+void loader_at_hook(Thread *thread)
+{
+    Process *process = thread->process;
+    if (process->phase >= PHASE_LEAVING)
+        return;
+    spell_cut_short(thread);
+    /* musl runs nothing before it is done. A loader that is itself the program has mapped the real
+     * program before its first word. */
+    if (!process->loader_state || process->is_starting)
+        take_in(thread, 0);
+    process->is_starting = false;
+    thread->is_in_loader = loader_is_busy(process);
+}
+
+static void after_call(Thread *thread, int64_t result)
+{
+    const uint64_t *arguments = thread->call_arguments;
+    if (thread->call_number == SYS_mmap && (arguments[2] & PROT_EXEC) &&
+        !(arguments[3] & MAP_ANONYMOUS)) {
+        thread->new_code = (uint64_t)result;
+    } else if (thread->call_number == SYS_close && thread->new_code) {
+        take_in(thread, thread->new_code);
+        thread->new_code = 0;
+    } else if (thread->call_number == SYS_munmap &&
+               modules_overlap(thread->process,
+                               (AddressRange){arguments[0], arguments[0] + arguments[1]})) {
+        modules_forget_unmapped(thread);
+    }
+}
+
+void loader_at_system_call(Thread *thread)
+{
+    struct __ptrace_syscall_info call = {0};
+    ptrace(PTRACE_GET_SYSCALL_INFO, thread->tid, sizeof call, &call);
+    if (call.op == PTRACE_SYSCALL_INFO_ENTRY) {
+        thread->call_number = call.entry.nr;
+        for (size_t i = 0; i < COUNT(thread->call_arguments); i++)
+            thread->call_arguments[i] = call.entry.args[i];
+    } else if (call.op == PTRACE_SYSCALL_INFO_EXIT && !call.exit.is_error &&
+               thread->process->phase < PHASE_LEAVING) {
+        after_call(thread, call.exit.rval);
+    }
+}

@@ -1,0 +1,270 @@
+#include "live/mapper.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "live/agent_link.h"
+#include "live/inject.h"
+
+/* Page tables move whole where both ends lie alike in these. */
+enum { TABLE_BYTES = 2 << 20, PARKING_PLACES = 4, CALLS_PER_SWITCH = 4 };
+
+static uint64_t size_of(AddressRange range)
+{
+    return range.end - range.start;
+}
+
+static AddressRange piece_range(const Loaded *module, PieceKind kind)
+{
+    const Piece *piece = &module->package->header->pieces[kind];
+    uint64_t start = module->bias + piece->address;
+    return (AddressRange){start, start + align_up(piece->size, PAGE_BYTES)};
+}
+
+static bool counts(const Loaded *module)
+{
+    return module->package->has_counters;
+}
+
+static AgentOverlay describe(const Loaded *module)
+{
+    const PackageHeader *header = module->package->header;
+    uint64_t bias = module->bias, index = bias + header->frame_index;
+    AgentOverlay overlay = {.bias = bias,
+                            .module_address = bias + module->file->facts.text.start,
+                            .lone_return = header->lone_return ? bias + header->lone_return : 0,
+                            .fragments = bias + header->fragments,
+                            .fragment_count = header->fragment_count,
+                            .span = {bias + header->span.start, bias + header->span.end},
+                            .module.in_use = piece_range(module, PIECE_PATCHED),
+                            .copies.in_use = piece_range(module, PIECE_TEXT)};
+    memcpy(overlay.key, module->package->key.bytes, sizeof overlay.key);
+    agent_describe(&overlay, overlay.copies.in_use, piece_range(module, PIECE_DATA),
+                   (AddressRange){index, index + header->frame_index_size});
+    return overlay;
+}
+
+static bool has_spells(const Loaded *module)
+{
+    return module->package->way == INTO_SPELLS;
+}
+
+/* A new module is switched off once and never on again, so its busy versions need no place. */
+static uint64_t parking_size(const Loaded *module)
+{
+    uint64_t pair = size_of(module->overlay.module.in_use) + size_of(module->overlay.copies.in_use);
+    return module->package->way == INTO_NEW_MODULE ? pair : 2 * pair + PARKING_PLACES * TABLE_BYTES;
+}
+
+static uint64_t next_place(const Loaded *module, uint64_t *free, AddressRange in_use)
+{
+    uint64_t place =
+        *free +
+        (module->package->way == INTO_NEW_MODULE ? 0 : (in_use.start - *free) % TABLE_BYTES);
+    *free = place + size_of(in_use);
+    return place;
+}
+
+static void divide_parking(Loaded *module, uint64_t start)
+{
+    AgentOverlay *overlay = &module->overlay;
+    overlay->parking = (AddressRange){start, start + parking_size(module)};
+    overlay->module.idle = next_place(module, &start, overlay->module.in_use);
+    overlay->copies.idle = next_place(module, &start, overlay->copies.in_use);
+    if (module->package->way == INTO_NEW_MODULE)
+        return;
+    overlay->copies.busy = next_place(module, &start, overlay->copies.in_use);
+    overlay->module.busy = next_place(module, &start, overlay->module.in_use);
+}
+
+/* The source stays mapped, without its page tables, so there is never a hole. */
+static void add_move(Batch *batch, uint64_t from, uint64_t to, AddressRange like)
+{
+    batch_then(batch, mremap, from, size_of(like), size_of(like),
+               MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, to);
+}
+
+static void add_piece(Batch *batch, const Loaded *module, PieceKind kind, uint64_t address,
+                      int file)
+{
+    batch_then(batch, mmap, address, size_of(piece_range(module, kind)),
+               kind == PIECE_DATA ? PROT_READ : PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
+               file, module->package->header->pieces[kind].offset);
+}
+
+static void add_pieces(Batch *batch, const Loaded *module, int file)
+{
+    const AgentOverlay *overlay = &module->overlay;
+    bool is_new = module->package->way == INTO_NEW_MODULE;
+    add_piece(batch, module, PIECE_DATA, piece_range(module, PIECE_DATA).start, file);
+    add_piece(batch, module, is_new ? PIECE_TEXT : PIECE_IDLE_TEXT, overlay->text, file);
+    if (counts(module)) {
+        batch_then(batch, mprotect, overlay->span.start, PAGE_BYTES, PROT_READ | PROT_WRITE);
+        add_piece(batch, module, PIECE_IDLE_TEXT, overlay->copies.idle, file);
+        add_move(batch, overlay->module.in_use.start, overlay->module.idle, overlay->module.in_use);
+    }
+    if (!is_new)
+        add_piece(batch, module, PIECE_TEXT, overlay->copies.busy, file);
+    if (is_new || has_spells(module))
+        add_piece(batch, module, PIECE_PATCHED,
+                  is_new ? overlay->module.in_use.start : overlay->module.busy, file);
+}
+
+static void start_runtime(const Process *process, const Loaded *module)
+{
+    const PackageHeader *header = module->package->header;
+    CounterPlace state = {.origin = module->bias,
+                          .first_word =
+                              (FIRST_COUNTER_OFFSET + header->counter_offset) / sizeof(uint64_t)};
+    state.table_word = state.first_word + header->config.target_table;
+    process_write(process, module->overlay.span.start + STATE_COUNTER_PLACE, &state, sizeof state);
+}
+
+uint32_t overlay_find_old(const Process *process, Digest key, uint64_t bias)
+{
+    for (uint32_t i = 0; i < process->table.count; i++) {
+        const AgentOverlay *old = &process->table.items[i];
+        if (old->text_size && old->bias == bias &&
+            memcmp(old->key, key.bytes, sizeof old->key) == 0)
+            return i;
+    }
+    return NO_INDEX;
+}
+
+static void add_reservation(Batch *batch, uint64_t address, uint64_t size)
+{
+    batch_then(batch, mmap, address, size, PROT_NONE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED_NOREPLACE : 0),
+               -1);
+}
+
+/* Return addresses may still lead into what an earlier session left, so that is used again. */
+bool overlay_map(Thread *thread, Loaded *module, Error *err)
+{
+    Process *process = thread->process;
+    uint32_t old = overlay_find_old(process, module->package->key, module->bias);
+    module->entry = old != NO_INDEX ? old : agent_free_entry(process);
+    module->overlay = describe(module);
+    if (module->entry == NO_INDEX)
+        return error_set(err, "the process has %d overlays already", MAX_AGENT_OVERLAYS);
+    Loan loan;
+    Batch batch;
+    batch.count = 0;
+    if (old == NO_INDEX)
+        add_reservation(&batch, module->overlay.span.start, size_of(module->overlay.span));
+    if (old == NO_INDEX && counts(module))
+        add_reservation(&batch, 0, parking_size(module));
+    if (!lend_files(thread, &batch, &module->package->file, 1, &loan, err))
+        return false;
+
+    bool reserved = batch_succeeded(&batch, 0, err);
+    if (reserved && counts(module))
+        divide_parking(module, old != NO_INDEX ? process->table.items[old].parking.start
+                                               : (uint64_t)batch.calls[1].result);
+    batch.count = 0;
+    if (reserved)
+        add_pieces(&batch, module, loan.numbers[0]);
+    batch_return_loan(&batch, &loan);
+    if (!inject(thread, &batch, err) || !reserved || !batch_succeeded(&batch, 0, err))
+        return false;
+    if (counts(module))
+        start_runtime(process, module);
+    agent_set_entry(process, module->entry, &module->overlay);
+    return true;
+}
+
+void overlay_unmap(Thread *thread, const Loaded *module)
+{
+    const AgentOverlay *overlay = &module->overlay;
+    Error ignored;
+    Batch batch;
+    batch.count = 0;
+    agent_set_entry(thread->process, module->entry, &(AgentOverlay){0});
+    batch_add(&batch, munmap, overlay->span.start, size_of(overlay->span));
+    if (overlay->parking.start)
+        batch_add(&batch, munmap, overlay->parking.start, size_of(overlay->parking));
+    inject(thread, &batch, &ignored);
+}
+
+/* Idle copies lead back to the original, so its patches must not be there at the same time. */
+static void add_switch(Batch *batch, const AgentOverlay *overlay, Switch how)
+{
+    const AgentSwitch *module = &overlay->module, *copies = &overlay->copies;
+    uint32_t first = batch->count;
+    if (how == SWITCH_ON || how == SWITCH_COPIES_ON)
+        add_move(batch, copies->busy, copies->in_use.start, copies->in_use);
+    if (how == SWITCH_ON) {
+        add_move(batch, module->in_use.start, module->idle, module->in_use);
+        add_move(batch, module->busy, module->in_use.start, module->in_use);
+    }
+    if (how == SWITCH_OFF)
+        add_move(batch, module->in_use.start, module->busy, module->in_use);
+    if (how == SWITCH_OFF || how == SWITCH_OFF_FROM_ANY_STATE)
+        add_move(batch, module->idle, module->in_use.start, module->in_use);
+    if (how == SWITCH_OFF)
+        add_move(batch, copies->in_use.start, copies->busy, copies->in_use);
+    if (how == SWITCH_OFF || how == SWITCH_OFF_FROM_ANY_STATE)
+        add_move(batch, copies->idle, copies->in_use.start, copies->in_use);
+    batch->calls[first].result = 0; /* It does not depend on the module before. */
+}
+
+typedef struct {
+    Thread *thread;
+    Batch batch;
+    Error *err;
+    bool failed;
+} Switcher;
+
+static bool finish_batch(Switcher *switcher)
+{
+    if (switcher->batch.count)
+        switcher->failed |= !inject(switcher->thread, &switcher->batch, switcher->err) ||
+                            !batch_succeeded(&switcher->batch, 0, switcher->err);
+    switcher->batch.count = 0;
+    return !switcher->failed;
+}
+
+static void switch_one(Switcher *switcher, const AgentOverlay *overlay, Switch how)
+{
+    if (switcher->batch.count + CALLS_PER_SWITCH > MAX_AGENT_CALLS)
+        finish_batch(switcher);
+    add_switch(&switcher->batch, overlay, how);
+}
+
+bool overlays_switch(Thread *thread, Switch how, Error *err)
+{
+    Switcher switcher = {.thread = thread, .err = err};
+    VEC_EACH (module, &thread->process->modules)
+        if (module->package && counts(module) &&
+            (how != SWITCH_COPIES_ON || module->package->way == INTO_RUNNING_MODULE))
+            switch_one(&switcher, &module->overlay, how);
+    thread->process->is_counting = how == SWITCH_ON || how == SWITCH_COPIES_ON;
+    return finish_batch(&switcher);
+}
+
+static bool same_file(const Maps *maps, uint64_t a, uint64_t b)
+{
+    const Mapping *first = maps_at(maps, a), *second = maps_at(maps, b);
+    return first && second && first->inode && first->inode == second->inode;
+}
+
+bool overlays_recover(Thread *thread, const Maps *maps, Error *err)
+{
+    Process *process = thread->process;
+    Switcher switcher = {.thread = thread, .err = err};
+    uint64_t may_be_counting = false;
+    process_read(process, AGENT_FIELD(process, may_be_counting), &may_be_counting,
+                 sizeof may_be_counting);
+    for (uint32_t i = 0; i < process->table.count; i++) {
+        const AgentOverlay *overlay = &process->table.items[i];
+        uint64_t text = overlay->module.in_use.start;
+        if (!overlay->text_size || !overlay->parking.start)
+            continue;
+        if (!same_file(maps, text, overlay->module.idle) &&
+            !same_file(maps, text, overlay->copies.idle))
+            agent_set_entry(process, i, &(AgentOverlay){0});
+        else if (may_be_counting)
+            switch_one(&switcher, overlay, SWITCH_OFF_FROM_ANY_STATE);
+    }
+    return finish_batch(&switcher);
+}

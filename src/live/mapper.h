@@ -1,0 +1,30 @@
+/* mapper.h - maps packages into a process, and switches their counting on and off.
+ *
+ * A module's text and its copies each come in two versions. One is in use, and the other waits in a
+ * parking place. mremap trades them in one step, page tables and all, so a switch stops no other
+ * thread and costs no page faults. */
+#pragma once
+
+#include "live/tracee.h"
+
+/* Gives the module its package's overlay. Only one for a new module is switched on at once. */
+bool overlay_map(Thread *thread, Loaded *module, Error *err);
+
+/* The loader has unmapped the module. */
+void overlay_unmap(Thread *thread, const Loaded *module);
+
+/* The entry of the agent's table that holds this package for this module, or NO_INDEX. */
+uint32_t overlay_find_old(const Process *process, Digest key, uint64_t bias);
+
+typedef enum {
+    SWITCH_ON,
+    SWITCH_COPIES_ON, /* hone will write the patches itself */
+    SWITCH_OFF,       /* after SWITCH_ON */
+    SWITCH_OFF_FROM_ANY_STATE,
+} Switch;
+
+bool overlays_switch(Thread *thread, Switch how, Error *err);
+
+/* Switches off what a hone that was killed has left on, and forgets the overlays of modules that
+ * have gone since. */
+bool overlays_recover(Thread *thread, const Maps *maps, Error *err);

@@ -1,0 +1,297 @@
+#include "live/modules.h"
+
+#include <link.h>
+#include <string.h>
+
+#include "live/agent_link.h"
+#include "live/counters.h"
+#include "live/mapper.h"
+#include "profile/format.h"
+
+enum { MAX_NAMESPACES = 16 };
+
+static AddressRange text_of(const Loaded *module)
+{
+    AddressRange text = module->file->facts.text;
+    return (AddressRange){module->bias + text.start, module->bias + text.end};
+}
+
+static bool ranges_overlap(AddressRange a, AddressRange b)
+{
+    return a.start < b.end && b.start < a.end;
+}
+
+bool modules_overlap(const Process *process, AddressRange range)
+{
+    VEC_EACH (module, &process->modules)
+        if (ranges_overlap(text_of(module), range))
+            return true;
+    return false;
+}
+
+static bool is_hones_own(const Process *process, uint64_t address)
+{
+    VEC_EACH (overlay, &process->table)
+        if (overlay->text_size &&
+            (range_contains(overlay->span, address) || range_contains(overlay->parking, address)))
+            return true;
+    return false;
+}
+
+static void leave_out(const Process *process, KnownFile *file, const char *cause)
+{
+    if (file->is_selected && !file->was_noticed)
+        process_notify(process, "%s is left out: %s", file->path, cause);
+    file->was_noticed = true;
+}
+
+/* The module whose text starts in the mapping; it has no file if there is none. */
+static Loaded module_in(Process *process, pid_t tid, const Mapping *mapping)
+{
+    if (!mapping->is_executable || mapping->is_shared || !mapping->inode ||
+        is_hones_own(process, mapping->range.start) || modules_overlap(process, mapping->range))
+        return (Loaded){0};
+    KnownFile *file = catalog_file(&process->session->catalog, tid, mapping);
+    const ModuleFacts *facts = &file->facts;
+    if (!facts->is_module && facts->obstacle.message[0] &&
+        strncmp(file->path, "/memfd:", strlen("/memfd:")) != 0)
+        leave_out(process, file, facts->obstacle.message);
+    uint64_t offset = facts->text_offset - mapping->offset;
+    if (!facts->is_module || offset >= mapping->range.end - mapping->range.start)
+        return (Loaded){0};
+    return (Loaded){.file = file, .bias = mapping->range.start + offset - facts->text.start};
+}
+
+typedef struct {
+    const Process *process;
+    const Maps *maps;
+    uint64_t bias;
+    VEC(AddressRange) promised; /* to packages that are not in `maps` */
+    Arena *arena;
+} Site;
+
+static bool has_room(void *context, Digest key, AddressRange range)
+{
+    const Site *site = context;
+    range = (AddressRange){site->bias + range.start, site->bias + range.end};
+    VEC_EACH (promised, &site->promised)
+        if (ranges_overlap(*promised, range))
+            return false;
+    return maps_have_room(site->maps, range) ||
+           overlay_find_old(site->process, key, site->bias) != NO_INDEX;
+}
+
+static Installation way_for(const Job *job, bool is_running)
+{
+    if (job->mode == PROFILE_BURST)
+        return INTO_SPELLS;
+    return is_running ? INTO_RUNNING_MODULE : INTO_NEW_MODULE;
+}
+
+/* NULL, perhaps with a notice, if the module gets no overlay. */
+static Package *choose_package(Site *site, const Loaded *module, Installation way)
+{
+    const Process *process = site->process;
+    KnownFile *file = module->file;
+    Error err = file->facts.obstacle;
+    /* The loader's hook is in its text, which spells would keep replacing. */
+    if (!file->is_selected || (uses_gates(way) && file->facts.loader_state))
+        return NULL;
+    site->bias = module->bias;
+    Package *package = err.message[0] ? NULL
+                                      : catalog_package(&process->session->catalog, file, way,
+                                                        has_room, site, &err);
+    if (!package)
+        leave_out(process, file, err.message);
+    if (!package || package->header->pieces[PIECE_PATCHED].size == 0)
+        return NULL;
+    AddressRange span = package->header->span;
+    vec_push(site->arena, &site->promised,
+             (AddressRange){module->bias + span.start, module->bias + span.end});
+    return package;
+}
+
+bool modules_prepare(Process *process, const Maps *maps, Error *err)
+{
+    pid_t tid = process->pid;
+    Arena scratch = {0};
+    Site site = {.process = process, .maps = maps, .arena = &scratch};
+    bool ok = true;
+    for (const Mapping *mapping = maps->items; ok && mapping < maps->items + maps->count;
+         mapping++) {
+        Loaded module = module_in(process, tid, mapping);
+        if (!module.file)
+            continue;
+        const ModuleFacts *facts = &module.file->facts;
+        if (facts->has_go_code || facts->checks_for_leaks)
+            ok = error_set(err, "it %s; use --mode sample",
+                           facts->has_go_code
+                               ? "is a Go program, whose stacks are too small to borrow"
+                               : "traces itself to check for leaks");
+        else if (facts->is_static)
+            ok = error_set(err, "it is linked statically, so its unwinder cannot learn of new "
+                                "code; use --mode sample, or start it under hone");
+        const Package *package =
+            ok ? choose_package(&site, &module, way_for(process->session->job, true)) : NULL;
+        if (package && package->header->config.program_uses_gs)
+            ok = error_set(err,
+                           "it uses the GS register, which the counters need; use --mode sample");
+    }
+    arena_free(&scratch);
+    return ok;
+}
+
+uint64_t modules_find_loader(Process *process, pid_t tid, const Maps *maps)
+{
+    VEC_EACH (mapping, maps) {
+        Loaded module = module_in(process, tid, mapping);
+        if (module.file && module.file->facts.loader_hook)
+            return module.bias + module.file->facts.loader_hook;
+    }
+    return process->runner;
+}
+
+/* A switch replaces these pages, so they must be one mapping, and as the file has them. */
+static bool check_text(const Thread *thread, const Maps *maps, const Loaded *module, Error *err)
+{
+    const Piece *piece = &module->package->header->pieces[PIECE_PATCHED];
+    AddressRange range = {module->bias + piece->address,
+                          module->bias + piece->address + piece->size};
+    const Mapping *mapping = maps_at(maps, range.start);
+    return (mapping && mapping->inode == module->file->inode && range.end <= mapping->range.end &&
+            !mapping->is_writable &&
+            (module->package->way == INTO_NEW_MODULE || !pages_are_modified(thread->tid, range))) ||
+           error_set(err, "its code has been changed in memory");
+}
+
+static void give_overlay(Thread *thread, const Maps *maps, Loaded *module)
+{
+    Process *process = thread->process;
+    Package *package = module->package;
+    Error err;
+    if (check_text(thread, maps, module, &err) &&
+        (!package->has_counters || windows_make_room(thread, package, &err)) &&
+        overlay_map(thread, module, &err)) {
+        package->runs++;
+        process->is_counting |= package->has_counters && package->way == INTO_NEW_MODULE;
+        if (module->file->facts.is_static)
+            agent_extend_headers(thread, module);
+        return;
+    }
+    leave_out(process, module->file, err.message);
+    process->session->counters.caveats |= package->runs ? CAVEAT_COUNTS_LOST : 0;
+    module->package = NULL;
+}
+
+/* Patched text shows the package's file. */
+static bool is_still_mapped(const Maps *maps, const Loaded *module)
+{
+    const Mapping *mapping = maps_at(maps, text_of(module).start);
+    return mapping && mapping->inode && mapping->is_executable &&
+           (mapping->inode == module->file->inode ||
+            (module->package && mapping->range.start == module->overlay.module.in_use.start));
+}
+
+static void forget_unmapped(Thread *thread, const Maps *maps)
+{
+    Process *process = thread->process;
+    for (uint32_t i = process->modules.count; i-- > 0;) {
+        Loaded *module = &process->modules.items[i];
+        if (is_still_mapped(maps, module))
+            continue;
+        if (module->package)
+            overlay_unmap(thread, module);
+        *module = vec_pop(&process->modules);
+    }
+}
+
+void modules_forget_unmapped(Thread *thread)
+{
+    Arena scratch = {0};
+    Maps maps;
+    Error ignored;
+    if (maps_read(thread->tid, &scratch, &maps, &ignored) && maps.count)
+        forget_unmapped(thread, &maps);
+    arena_free(&scratch);
+}
+
+/* All packages are chosen before any is mapped, so that the windows are made once. */
+static const char *find_new(Thread *thread, Site *site, NewModules wanted)
+{
+    Process *process = thread->process;
+    Installation way = way_for(process->session->job, wanted.are_running);
+    VEC_EACH (mapping, site->maps) {
+        Loaded module = !wanted.only || range_contains(mapping->range, wanted.only)
+                            ? module_in(process, thread->tid, mapping)
+                            : (Loaded){0};
+        if (!module.file)
+            continue;
+        if (module.file->facts.checks_for_leaks)
+            return "it traces itself to check for leaks";
+        module.package = choose_package(site, &module, way);
+        if (module.package && module.package->header->config.program_uses_gs)
+            return "it uses the GS register, which the counters need";
+        vec_push(&process->arena, &process->modules, module);
+    }
+    return NULL;
+}
+
+const char *modules_update(Thread *thread, NewModules wanted)
+{
+    Process *process = thread->process;
+    Arena scratch = {0};
+    Maps maps;
+    Error ignored;
+    maps_read(thread->tid, &scratch, &maps, &ignored);
+    Site site = {.process = process, .maps = &maps, .arena = &scratch};
+    uint32_t first = process->modules.count;
+    const char *cause = find_new(thread, &site, wanted);
+    if (cause)
+        process->modules.count = first;
+    for (Loaded *module = process->modules.items + first;
+         module < process->modules.items + process->modules.count; module++) {
+        if (module->package)
+            give_overlay(thread, &maps, module);
+        agent_hook_module(process, module);
+    }
+    if (wanted.are_running)
+        VEC_EACH (module, &process->modules)
+            agent_hook_slots(process, module);
+    arena_free(&scratch);
+    return cause;
+}
+
+bool loader_is_busy(const Process *process)
+{
+    uint64_t address = process->loader_state;
+    for (int i = 0; address && i < MAX_NAMESPACES; i++) {
+        struct r_debug_extended state;
+        if (!process_read(process, address, &state, sizeof state))
+            return false;
+        if (state.base.r_state != RT_CONSISTENT)
+            return true;
+        address = state.base.r_version > 1 ? (uint64_t)state.r_next : 0;
+    }
+    return false;
+}
+
+void move_into_loop(const Thread *thread)
+{
+    Registers registers;
+    /* A system call that is to start again does so two bytes back. */
+    if (!thread_registers(thread, &registers) ||
+        ((int64_t)registers.orig_rax >= 0 && (int64_t)registers.rax < 0))
+        return;
+    VEC_EACH (module, &thread->process->modules) {
+        if (!module->package || !range_contains(text_of(module), registers.rip))
+            continue;
+        const ProbeCopy *loops = package_piece(module->package->header, PIECE_LOOPS);
+        uint32_t count =
+            (uint32_t)(module->package->header->pieces[PIECE_LOOPS].size / sizeof *loops);
+        uint32_t found = count_below(loops, count, sizeof *loops, registers.rip - module->bias);
+        if (found < count && loops[found].origin == registers.rip - module->bias) {
+            registers.rip = module->bias + loops[found].address;
+            thread_set_registers(thread, &registers);
+        }
+    }
+}

@@ -1,0 +1,300 @@
+#include "live/phases.h"
+
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "live/agent_link.h"
+#include "live/counters.h"
+#include "live/mapper.h"
+#include "live/modules.h"
+#include "live/patcher.h"
+#include "live/spells.h"
+#include "profile/format.h"
+
+/* A thread that sleeps deep in the kernel does not stop, and the others must not wait for it. */
+enum { HOLD_PATIENCE = 10000000, HOLD_INTERVAL = 2000000, MAX_PATCHING_HOLDS = 500 };
+
+static void interrupt_all(Process *process)
+{
+    Thread *thread;
+    LIST_FOREACH (thread, &process->threads, siblings)
+        thread_interrupt(thread);
+}
+
+static void start_hold(Process *process)
+{
+    process->is_holding = true;
+    process->hold_count++;
+    process->deadline = monotonic_nanoseconds() + HOLD_PATIENCE;
+    interrupt_all(process);
+}
+
+static void end_hold(Process *process, uint64_t next)
+{
+    Thread *thread;
+    process->is_holding = false;
+    process->deadline = next;
+    LIST_FOREACH (thread, &process->threads, siblings)
+        if (thread->is_held && !thread->awaits)
+            thread_resume(thread, 0);
+}
+
+static bool sleeps_in_vfork(const Thread *thread)
+{
+    const Thread *other;
+    LIST_FOREACH (other, &thread->process->threads, siblings)
+        if (other->vfork_parent == thread->tid)
+            return true;
+    return false;
+}
+
+/* One of the held threads, if no thread can run. */
+static Thread *all_held(const Process *process)
+{
+    Thread *thread, *held = NULL;
+    LIST_FOREACH (thread, &process->threads, siblings)
+        if (thread->is_held)
+            held = thread;
+        else if (!sleeps_in_vfork(thread))
+            return NULL;
+    return held;
+}
+
+/* A main thread that has ended before the others never stops, and its end is reported after theirs.
+ */
+static void forget_ended_threads(Process *process)
+{
+    Thread *leader = session_thread(process->session, process->pid);
+    TaskStatus status;
+    if (leader && leader->process == process && !leader->is_held && process->thread_count > 0 &&
+        (!task_status_read(leader->tid, &status) || status.is_ending)) {
+        window_release(leader);
+        thread_remove(leader);
+    }
+}
+
+void release_waiters(Session *session, pid_t pid)
+{
+    Process *process;
+    Thread *thread;
+    LIST_FOREACH (process, &session->processes, siblings)
+        LIST_FOREACH (thread, &process->threads, siblings)
+            if (thread->awaits == pid) {
+                thread->awaits = 0;
+                if (!process->is_holding)
+                    thread_resume(thread, 0);
+            }
+}
+
+static void detach(Thread *thread)
+{
+    /* If it has just been killed, its end is still reported, and taken for a stranger's. */
+    ptrace(PTRACE_DETACH, thread->tid, 0, 0);
+    thread_remove(thread);
+}
+
+static bool has_islands(const Process *process)
+{
+    VEC_EACH (module, &process->modules)
+        if (module->package && module->package->has_counters &&
+            module->package->way == INTO_NEW_MODULE)
+            return true;
+    return false;
+}
+
+void process_let_go(Process *process, const char *cause)
+{
+    if (process->phase >= PHASE_LEAVING)
+        return;
+    if (cause)
+        process_notify(process, "is let go, and runs on without hone: %s", cause);
+    process->phase = PHASE_LEAVING;
+    if (process->is_holding || has_islands(process))
+        start_hold(process);
+    else
+        interrupt_all(process);
+    process->deadline = monotonic_nanoseconds() + HOLD_PATIENCE;
+}
+
+static void switch_off_for_good(Thread *thread)
+{
+    Process *process = thread->process;
+    Error err;
+    process->phase = PHASE_DETACHING;
+    if (!process->agent)
+        return;
+    process_write_word(process, AGENT_FIELD(process, is_traced), false);
+    if (process->is_counting) {
+        modules_forget_unmapped(thread);
+        leave_islands(process);
+        if (!overlays_switch(thread, SWITCH_OFF_FROM_ANY_STATE, &err)) {
+            process_notify(process, "runs on with counters in its code: %s", err.message);
+            return;
+        }
+    }
+    process_write_word(process, AGENT_FIELD(process, may_be_counting), false);
+    windows_unmap_old(thread);
+}
+
+static bool install_overlays(Thread *thread, const Maps *maps, Error *err)
+{
+    Process *process = thread->process;
+    windows_find_old(process, maps);
+    if (!agent_install(thread, maps, modules_find_loader(process, thread->tid, maps), err) ||
+        !overlays_recover(thread, maps, err))
+        return false;
+    process_write_word(process, AGENT_FIELD(process, may_be_counting), true);
+    const char *cause = modules_update(thread, (NewModules){.are_running = true});
+    return !cause || error_set(err, "%s", cause);
+}
+
+static void arrive(Thread *thread)
+{
+    Process *process = thread->process;
+    Arena scratch = {0};
+    Maps maps;
+    Error err;
+    if (maps_read(thread->tid, &scratch, &maps, &err) && install_overlays(thread, &maps, &err)) {
+        process->phase = PHASE_EQUIPPING;
+    } else {
+        error_wrap(&err, "cannot record process %d", process->pid);
+        process->session->failure = err;
+        process_let_go(process, NULL);
+    }
+    arena_free(&scratch);
+}
+
+static void settle_child(Thread *thread)
+{
+    Process *process = thread->process;
+    Error ignored;
+    thread->is_fork_child = false;
+    if (process->session->job->mode == PROFILE_BURST && process->is_counting)
+        overlays_switch(thread, SWITCH_OFF_FROM_ANY_STATE, &ignored);
+    if (thread->window != NO_INDEX && process->phase < PHASE_LEAVING)
+        window_renew(thread);
+}
+
+/* Some calls, epoll_wait among them, would fail only because hone stopped the thread. A signal
+ * with a handler still makes them fail. */
+static void restart_interrupted_call(const Thread *thread)
+{
+    enum { ERESTARTNOHAND = 514 };
+    Registers registers;
+    if (thread_registers(thread, &registers) && (int64_t)registers.orig_rax >= 0 &&
+        (int64_t)registers.rax == -EINTR && registers.orig_rax != SYS_close &&
+        registers.orig_rax != SYS_connect) {
+        registers.rax = (uint64_t)-ERESTARTNOHAND;
+        thread_set_registers(thread, &registers);
+    }
+}
+
+void phase_at_stop(Thread *thread)
+{
+    Process *process = thread->process;
+    Error ignored;
+    if (thread->wants_stop && !thread->is_job_stopped)
+        restart_interrupted_call(thread);
+    thread->wants_stop = false;
+    if (thread->is_fork_child)
+        settle_child(thread);
+    if (process->phase == PHASE_ARRIVING)
+        arrive(thread);
+    if (thread->needs_window && process->phase < PHASE_LEAVING)
+        window_give(thread, &ignored);
+    if (process->phase == PHASE_FOLLOWING)
+        spell_at_stop(thread);
+    if (process->phase == PHASE_LEAVING && !process->is_holding && !has_islands(process))
+        switch_off_for_good(thread);
+
+    if (process->phase == PHASE_DETACHING)
+        detach(thread);
+    else if (process->is_holding)
+        thread->is_held = true;
+    else
+        thread_resume(thread, 0);
+    phase_advance(process);
+}
+
+static void start_counting(Process *process)
+{
+    const Thread *thread;
+    LIST_FOREACH (thread, &process->threads, siblings)
+        if (thread->needs_window)
+            return;
+    process->hold_count = 0;
+    process->phase = prepare_patching(process) ? PHASE_PATCHING : PHASE_FOLLOWING;
+    if (process->phase == PHASE_PATCHING)
+        start_hold(process);
+}
+
+static void patch_while_held(Thread *held)
+{
+    Process *process = held->process;
+    Error err;
+    PatchProgress progress = patch_some(held, &err);
+    if (progress == PATCH_LATER && process->hold_count >= MAX_PATCHING_HOLDS) {
+        progress = PATCH_FAILED;
+        error_set(&err, "a thread stays just where a jump has to go");
+    }
+    if (progress == PATCH_FAILED) {
+        process_notify(process, "is not counted in full: %s", err.message);
+        process->session->counters.caveats |= CAVEAT_COUNTS_LOST;
+    }
+    process->phase = progress == PATCH_LATER ? PHASE_PATCHING : PHASE_FOLLOWING;
+    end_hold(process, progress == PATCH_LATER ? monotonic_nanoseconds() + HOLD_INTERVAL : 0);
+}
+
+static void advance_hold(Process *process, bool is_due)
+{
+    Thread *held = process->is_holding ? all_held(process) : NULL;
+    if (held && process->phase == PHASE_PATCHING)
+        patch_while_held(held);
+    else if (held)
+        switch_off_for_good(held);
+    else if (is_due && process->is_holding)
+        end_hold(process,
+                 monotonic_nanoseconds() + (uint64_t)HOLD_PATIENCE * MIN(process->hold_count, 100));
+    else if (is_due)
+        start_hold(process);
+}
+
+static void detach_held(Process *process)
+{
+    for (Thread *thread = LIST_FIRST(&process->threads), *next; thread; thread = next) {
+        next = LIST_NEXT(thread, siblings);
+        if (thread->is_held)
+            detach(thread);
+        else
+            thread_interrupt(thread);
+    }
+    process->is_holding = false;
+    process->deadline = monotonic_nanoseconds() + HOLD_PATIENCE;
+}
+
+void phase_advance(Process *process)
+{
+    bool is_due = process->deadline && monotonic_nanoseconds() >= process->deadline;
+    if (is_due && process->phase != PHASE_FOLLOWING)
+        forget_ended_threads(process);
+    if (process->phase == PHASE_ARRIVING && process->thread_count)
+        thread_interrupt(LIST_FIRST(&process->threads));
+    if (process->phase == PHASE_EQUIPPING)
+        start_counting(process);
+    else if (process->phase == PHASE_PATCHING || process->phase == PHASE_LEAVING)
+        advance_hold(process, is_due);
+    else if (process->phase == PHASE_FOLLOWING && is_due)
+        spell_end(process);
+    if (process->phase == PHASE_DETACHING && (process->is_holding || is_due))
+        detach_held(process);
+    if (process->thread_count > 0)
+        return;
+
+    Session *session = process->session;
+    pid_t pid = process->pid;
+    if (process->phase < PHASE_LEAVING)
+        windows_free(process);
+    process_destroy(process);
+    release_waiters(session, pid);
+}

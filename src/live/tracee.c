@@ -1,0 +1,135 @@
+#include "live/tracee.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <time.h>
+#include <unistd.h>
+
+uint64_t monotonic_nanoseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+Process *process_create(Session *session, pid_t pid)
+{
+    Process *process = heap_resize(NULL, 1, sizeof *process);
+    *process = (Process){.session = session,
+                         .pid = pid,
+                         .memory = procfs_open(pid, "mem", O_RDWR),
+                         .phase = PHASE_FOLLOWING};
+    LIST_INSERT_HEAD(&session->processes, process, siblings);
+    return process;
+}
+
+Process *process_duplicate(const Process *parent, pid_t pid)
+{
+    Process *child = process_create(parent->session, pid);
+    child->runner = parent->runner;
+    child->agent = parent->agent;
+    child->loader_state = parent->loader_state;
+    child->is_sandboxed = parent->is_sandboxed;
+    child->is_counting = parent->is_counting;
+    child->window_bytes = parent->window_bytes;
+    VEC_EACH (module, &parent->modules)
+        vec_push(&child->arena, &child->modules, *module);
+    VEC_EACH (overlay, &parent->table)
+        vec_push(&child->arena, &child->table, *overlay);
+    return child;
+}
+
+void process_destroy(Process *process)
+{
+    LIST_REMOVE(process, siblings);
+    close(process->memory);
+    arena_free(&process->arena);
+    free(process);
+}
+
+Thread *thread_add(Process *process, pid_t tid, pid_t pid)
+{
+    Thread *thread = heap_resize(NULL, 1, sizeof *thread);
+    *thread = (Thread){.process = process, .tid = tid, .pid = pid, .window = NO_INDEX};
+    LIST_INSERT_HEAD(&process->threads, thread, siblings);
+    process->thread_count++;
+    return thread;
+}
+
+void thread_remove(Thread *thread)
+{
+    thread->process->thread_count--;
+    LIST_REMOVE(thread, siblings);
+    free(thread);
+}
+
+Thread *session_thread(const Session *session, pid_t tid)
+{
+    Process *process;
+    Thread *thread;
+    LIST_FOREACH (process, &session->processes, siblings)
+        LIST_FOREACH (thread, &process->threads, siblings)
+            if (thread->tid == tid)
+                return thread;
+    return NULL;
+}
+
+bool process_read(const Process *process, uint64_t address, void *data, size_t size)
+{
+    return pread(process->memory, data, size, (off_t)address) == (ssize_t)size;
+}
+
+bool process_write(const Process *process, uint64_t address, const void *data, size_t size)
+{
+    return pwrite(process->memory, data, size, (off_t)address) == (ssize_t)size;
+}
+
+bool process_write_word(const Process *process, uint64_t address, uint64_t word)
+{
+    return process_write(process, address, &word, sizeof word);
+}
+
+void process_notify(const Process *process, const char *format, ...)
+{
+    Error text;
+    TaskStatus status;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text.message, sizeof text.message, format, arguments);
+    va_end(arguments);
+    /* What failed because the process has ended is no news. */
+    pid_t tid = LIST_EMPTY(&process->threads) ? process->pid : LIST_FIRST(&process->threads)->tid;
+    if (task_status_read(tid, &status) && !status.is_ending)
+        job_notify(process->session->job, "%s (%d): %s", status.name, process->pid, text.message);
+}
+
+bool thread_registers(const Thread *thread, Registers *registers)
+{
+    return ptrace(PTRACE_GETREGS, thread->tid, 0, registers) == 0;
+}
+
+bool thread_set_registers(const Thread *thread, const Registers *registers)
+{
+    return ptrace(PTRACE_SETREGS, thread->tid, 0, registers) == 0;
+}
+
+/* Any stop uses up a request for one, so the request is made again. */
+void thread_resume(Thread *thread, int signal)
+{
+    thread->is_held = false;
+    if (thread->wants_stop)
+        ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
+    if (thread->is_job_stopped && !thread->wants_stop)
+        ptrace(PTRACE_LISTEN, thread->tid, 0, 0);
+    else
+        ptrace(thread->is_in_loader ? PTRACE_SYSCALL : PTRACE_CONT, thread->tid, 0, (long)signal);
+}
+
+void thread_interrupt(Thread *thread)
+{
+    if (!thread->wants_stop && !thread->is_held)
+        ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
+    thread->wants_stop = true;
+}

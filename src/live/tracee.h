@@ -1,0 +1,157 @@
+/* tracee.h - the threads and processes that a session follows, and the basic ways to act on them.
+ *
+ * A Process is an address space, so a child of vfork is a thread of its parent's Process until it
+ * calls exec. Nothing here waits for a thread to stop: hone asks, and acts when the stop arrives.
+ */
+#pragma once
+
+#include <signal.h>
+#include <sys/queue.h>
+#include <sys/user.h>
+
+#include "live/catalog.h"
+
+typedef struct Session Session;
+typedef struct Process Process;
+
+typedef struct Thread {
+    LIST_ENTRY(Thread) siblings;
+    Process *process;
+    pid_t tid, pid;
+    pid_t vfork_parent; /* which sleeps until this one calls exec or ends; or 0 */
+    uint32_t window;    /* in Process.windows, or NO_INDEX */
+    bool needs_window;
+    bool is_fork_child; /* and has not yet run */
+    bool wants_stop, is_held;
+    bool is_job_stopped;
+    bool is_in_loader; /* so it stops at each system call */
+    pid_t awaits;      /* is held until that process has been let go; or 0 */
+    uint64_t call_number, call_arguments[6];
+    uint64_t new_code; /* the loader's last executable mapping, or 0 */
+} Thread;
+
+/* A module of a process. */
+typedef struct {
+    KnownFile *file;
+    uint64_t bias;
+    Package *package; /* NULL if it has no overlay */
+    uint32_t entry;   /* in the agent's table */
+    AgentOverlay overlay;
+    uint64_t patched; /* of a running module: the bytes of patched text that hone has written */
+} Loaded;
+
+/* Where one thread's counters are mapped. */
+typedef struct {
+    uint64_t address;
+    uint32_t slot, users;
+} Window;
+
+typedef enum {
+    PHASE_ARRIVING,  /* the first thread that stops installs the overlays */
+    PHASE_EQUIPPING, /* each thread is given its window */
+    PHASE_PATCHING,  /* all threads are held while entries are patched */
+    PHASE_FOLLOWING,
+    PHASE_LEAVING, /* counting is switched off, with all threads held if need be */
+    PHASE_DETACHING,
+} Phase;
+
+struct Process {
+    LIST_ENTRY(Process) siblings;
+    LIST_HEAD(, Thread) threads;
+    Session *session;
+    pid_t pid;
+    int memory;
+    uint32_t thread_count;
+    Phase phase;
+    bool is_holding;
+    uint32_t hold_count; /* attempts in this phase */
+    uint64_t deadline;   /* when it next needs attention; 0: never */
+
+    uint64_t runner, agent; /* 0 until they are there */
+    uint64_t loader_state;
+    bool is_starting;  /* the loader has not yet run any of the modules' code */
+    bool is_sandboxed; /* hone can make no more system calls in it */
+    bool is_counting, wants_counting;
+    pid_t spell_thread;
+    uint64_t time_at_spell; /* its CPU time */
+
+    VEC(Loaded) modules;
+    VEC(AgentOverlay) table; /* as the agent has it, so with what earlier sessions left */
+    VEC(Window) windows;
+    VEC(AddressRange) old_windows; /* of earlier sessions */
+    uint64_t window_bytes;
+    Arena arena;
+};
+
+typedef struct {
+    pid_t tid;
+    int status; /* from waitpid */
+} Event;
+
+/* The process that hone started. */
+typedef struct {
+    pid_t pid; /* 0 if there is none */
+    bool has_ended;
+    int status;                  /* from waitpid */
+    int stop_signal;             /* that has just stopped it, or 0 */
+    uint64_t signalled_at[NSIG]; /* when a signal was last passed on to it */
+} Child;
+
+/* The memory that all windows are views of. */
+typedef struct {
+    int file;
+    uint32_t slot_count;
+    IndexVec free_slots;
+    uint32_t next_shared;
+    uint32_t caveats;
+} CounterMemory;
+
+struct Session {
+    const Job *job;
+    Child *child;
+    Catalog catalog;
+    CounterMemory counters;
+    LIST_HEAD(, Process) processes;
+    VEC(Event) deferred; /* that came while hone waited for one thread */
+    uint32_t next_deferred;
+    VEC(Event) early; /* first stops of threads whose birth has not been reported */
+    uint64_t early_deadline;
+    TaskStatus own_status;
+    bool has_more_events, is_leaving;
+    uint64_t next_spell, spell_count;
+    Error failure; /* of an attach; "" if none */
+    Arena arena;
+};
+
+typedef struct user_regs_struct Registers;
+
+uint64_t monotonic_nanoseconds(void);
+
+Process *process_create(Session *session, pid_t pid);
+
+/* For a child of fork: the same modules at the same places, and no threads or windows. */
+Process *process_duplicate(const Process *parent, pid_t pid);
+
+/* The caller has removed its threads. */
+void process_destroy(Process *process);
+
+Thread *thread_add(Process *process, pid_t tid, pid_t pid);
+void thread_remove(Thread *thread);
+Thread *session_thread(const Session *session, pid_t tid);
+
+bool process_read(const Process *process, uint64_t address, void *data, size_t size);
+
+/* Read-only pages too, which become the process's own. */
+bool process_write(const Process *process, uint64_t address, const void *data, size_t size);
+bool process_write_word(const Process *process, uint64_t address, uint64_t word);
+
+/* Tells the user "NAME (PID): ...". */
+void process_notify(const Process *process, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* These take a thread that is stopped. If it has been killed they fail, and its end is reported. */
+bool thread_registers(const Thread *thread, Registers *registers);
+bool thread_set_registers(const Thread *thread, const Registers *registers);
+void thread_resume(Thread *thread, int signal);
+
+/* Asks a thread for a stop at which hone can act. */
+void thread_interrupt(Thread *thread);

@@ -1,0 +1,307 @@
+#include "live/watch.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "live/counters.h"
+#include "live/events.h"
+#include "live/exec.h"
+#include "live/launch.h"
+#include "live/sampler.h"
+#include "live/session.h"
+
+/* In nanoseconds. */
+enum {
+    SECOND = 1000000000,
+    DAEMON_GRACE = SECOND / 5, /* for the command's children to end too */
+    SAME_SIGNAL = SECOND / 50, /* a signal to the whole group reaches the command within this */
+};
+
+typedef struct {
+    const Target *target;
+    const Job *job;
+    Session *session; /* one of these two, until recording is over */
+    Sampler *sampler;
+    bool sampler_is_done;
+    Launch launch;
+    Child child;
+    int signals;
+    sigset_t original_mask;
+    bool asked_to_stop; /* as by Ctrl-Z */
+    int end_signal;
+    int unpassed_signal;
+    uint64_t unpassed_since;
+    uint64_t end_time, daemon_time; /* 0 if not set */
+} Watch;
+
+static bool catch_signals(Watch *watch, Error *err)
+{
+    static const int caught[] = {SIGINT,  SIGQUIT, SIGTERM, SIGHUP,  SIGUSR1,
+                                 SIGUSR2, SIGCHLD, SIGTSTP, SIGTTIN, SIGTTOU};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT(caught); i++) {
+        struct sigaction action;
+        sigaction(caught[i], NULL, &action);
+        /* A shell ignores SIGINT in a background job, yet that is how scripts end a recording. */
+        if (action.sa_handler != SIG_IGN || caught[i] == SIGINT || caught[i] == SIGCHLD)
+            sigaddset(&set, caught[i]);
+    }
+    sigprocmask(SIG_BLOCK, &set, &watch->original_mask);
+    watch->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    return watch->signals >= 0 || error_from_errno(err, "cannot wait for signals");
+}
+
+static bool command_is_running(const Watch *watch)
+{
+    return watch->child.pid && !watch->child.has_ended;
+}
+
+static void take_signal(Watch *watch, const struct signalfd_siginfo *signal)
+{
+    int number = (int)signal->ssi_signo;
+    bool is_stop = number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+    if (number == SIGCHLD)
+        return;
+    watch->asked_to_stop |= is_stop;
+    if (!is_stop && number != SIGUSR1 && number != SIGUSR2)
+        watch->end_signal = number;
+    /* The terminal's signals go to the command too. */
+    if (signal->ssi_code != SI_KERNEL && command_is_running(watch) &&
+        (pid_t)signal->ssi_pid != watch->child.pid) {
+        watch->unpassed_signal = number;
+        watch->unpassed_since = monotonic_nanoseconds();
+    }
+}
+
+static void pass_signal(Watch *watch)
+{
+    if (!watch->unpassed_signal || monotonic_nanoseconds() < watch->unpassed_since + SAME_SIGNAL)
+        return;
+    if (command_is_running(watch) &&
+        watch->child.signalled_at[watch->unpassed_signal] + SAME_SIGNAL < watch->unpassed_since)
+        kill(watch->child.pid, watch->unpassed_signal);
+    watch->unpassed_signal = 0;
+}
+
+/* The shell waits for hone, so hone must stop when the command does, but not for a SIGSTOP that was
+ * aimed at the command alone: its SIGCONT would be too. */
+static void follow_job_control(Watch *watch)
+{
+    int signal = watch->child.stop_signal;
+    watch->child.stop_signal = 0;
+    if (command_is_running(watch) ? !signal || (signal == SIGSTOP && !watch->asked_to_stop)
+                                  : !watch->asked_to_stop)
+        return;
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, signal ? signal : SIGTSTP);
+    raise(signal ? signal : SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    watch->asked_to_stop = false;
+    watch->unpassed_signal = 0;
+    if (command_is_running(watch))
+        kill(watch->child.pid, SIGCONT);
+}
+
+static uint64_t next_deadline(const Watch *watch)
+{
+    const uint64_t deadlines[] = {watch->session ? session_deadline(watch->session) : 0,
+                                  watch->end_time, watch->daemon_time,
+                                  watch->unpassed_signal ? watch->unpassed_since + SAME_SIGNAL : 0};
+    uint64_t next = UINT64_MAX;
+    for (size_t i = 0; i < COUNT(deadlines); i++)
+        next = deadlines[i] ? MIN(next, deadlines[i]) : next;
+    return next;
+}
+
+static void wait_and_work(Watch *watch)
+{
+    struct pollfd sources[] = {
+        {watch->signals, POLLIN, 0},
+        {watch->sampler ? sampler_descriptor(watch->sampler) : -1, POLLIN, 0}};
+    uint64_t deadline = next_deadline(watch),
+             wait = deadline - MIN(deadline, monotonic_nanoseconds());
+    struct timespec timeout = {(time_t)(wait / SECOND), (long)(wait % SECOND)};
+    ppoll(sources, COUNT(sources), deadline == UINT64_MAX ? NULL : &timeout, NULL);
+
+    struct signalfd_siginfo signals[8];
+    ssize_t size = read(watch->signals, signals, sizeof signals);
+    for (ssize_t i = 0; i < size / (ssize_t)sizeof *signals; i++)
+        take_signal(watch, &signals[i]);
+    if (watch->session)
+        session_work(watch->session);
+    else
+        poll_child(&watch->child);
+    if (watch->sampler)
+        watch->sampler_is_done = !sampler_drain(watch->sampler);
+    pass_signal(watch);
+    follow_job_control(watch);
+}
+
+static bool check_command(const char *name, const Job *job, Error *err)
+{
+    Arena arena = {0};
+    const char *path = find_program(&arena, name, err);
+    bool ok = path && (access(path, X_OK) == 0 || error_from_errno(err, "cannot start %s", name));
+    if (ok && gains_privileges(path, geteuid(), getegid()))
+        ok = error_set(err,
+                       "%s is set-uid or has file capabilities, so it cannot be %s; start a copy "
+                       "without them, or run hone as its owner",
+                       name, job->mode == PROFILE_SAMPLE ? "sampled" : "traced");
+    arena_free(&arena);
+    return ok;
+}
+
+static bool start_command(Watch *watch, Error *err)
+{
+    char **command = watch->target->command;
+    if (!check_command(command[0], watch->job, err) ||
+        !launch_prepare(&watch->launch, command, &watch->original_mask, err))
+        return false;
+    watch->child.pid = watch->launch.pid;
+    if (watch->session ? session_follow_child(watch->session, err)
+                       : sampler_follow(watch->sampler, watch->child.pid, true, err)) {
+        launch_release(&watch->launch);
+        return true;
+    }
+    launch_cancel(&watch->launch);
+    watch->child.pid = 0;
+    return error_wrap(err, "%s", command[0]);
+}
+
+/* Each module and each sampled thread takes descriptors. The command has its own limit by now. */
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static bool start(Watch *watch, Error *err)
+{
+    const Job *job = watch->job;
+    if (job->mode == PROFILE_SAMPLE)
+        watch->sampler = sampler_create(
+            &(SamplerOptions){job->modules, job->functions, job->frequency, job->notify});
+    else if (!(watch->session = session_create(job, &watch->child, err)))
+        return false;
+    if (watch->target->command && !start_command(watch, err))
+        return false;
+    if (!watch->target->command)
+        signal(SIGCHLD, SIG_DFL); /* While it is ignored, stops do not send it. */
+    allow_many_descriptors();
+    VEC_EACH (pid, &watch->target->pids)
+        if (!(watch->session ? session_attach(watch->session, (pid_t)*pid, err)
+                             : sampler_follow(watch->sampler, (pid_t)*pid, false, err)))
+            return false;
+    return true;
+}
+
+static bool all_have_ended(const Watch *watch)
+{
+    return watch->session ? session_is_over(watch->session) : watch->sampler_is_done;
+}
+
+static void announce_daemon(const Watch *watch)
+{
+    const Process *process = watch->session ? LIST_FIRST(&watch->session->processes) : NULL;
+    const char *news =
+        "runs on after the command; recording goes on until it ends, or until Ctrl-C";
+    if (process)
+        process_notify(process, "%s", news);
+    else
+        job_notify(watch->job, "a process %s", news);
+}
+
+static void record(Watch *watch)
+{
+    while (watch->session && session_is_arriving(watch->session) && !watch->end_signal)
+        wait_and_work(watch);
+    if (watch->target->seconds > 0)
+        watch->end_time = monotonic_nanoseconds() + (uint64_t)(watch->target->seconds * SECOND);
+    for (bool announced = false; !all_have_ended(watch) &&
+                                 !(watch->end_signal && !watch->unpassed_signal) &&
+                                 !(watch->session && watch->session->failure.message[0]);) {
+        uint64_t now = monotonic_nanoseconds();
+        if (watch->end_time && now >= watch->end_time)
+            break;
+        if (watch->child.has_ended && !announced && !watch->daemon_time) {
+            watch->daemon_time = now + DAEMON_GRACE;
+        } else if (watch->daemon_time && now >= watch->daemon_time) {
+            announce_daemon(watch);
+            announced = true;
+            watch->daemon_time = 0;
+        }
+        wait_and_work(watch);
+    }
+    watch->end_time = watch->daemon_time = 0;
+}
+
+/* A thread that sleeps deep in the kernel holds this up, until the user asks once more. */
+static void leave(Watch *watch)
+{
+    int asked = watch->end_signal;
+    watch->end_signal = 0;
+    session_leave(watch->session);
+    for (uint64_t patient_until = monotonic_nanoseconds() + SECOND;
+         !session_is_over(watch->session);) {
+        if (watch->end_signal && monotonic_nanoseconds() > patient_until)
+            break;
+        wait_and_work(watch);
+    }
+    watch->end_signal = watch->end_signal ? watch->end_signal : asked;
+}
+
+static bool write_profile(Watch *watch, const ProfileSink *sink, Error *err)
+{
+    if (watch->session && watch->session->failure.message[0]) {
+        *err = watch->session->failure;
+        return false;
+    }
+    return (watch->session ? counters_write_profile(watch->session, sink->file, err)
+                           : sampler_finish(watch->sampler, sink->file, err)) &&
+           (!sink->written || sink->written(sink->context, err));
+}
+
+static void await_command(Watch *watch)
+{
+    if (!watch->session)
+        poll_child(&watch->child);
+    while (command_is_running(watch))
+        wait_and_work(watch);
+}
+
+bool watch_target(const Target *target, const Job *job, const ProfileSink *sink, Outcome *outcome,
+                  Error *err)
+{
+    Watch watch = {.target = target, .job = job};
+    bool ok = catch_signals(&watch, err) && start(&watch, err);
+    if (ok && sink)
+        record(&watch);
+    else if (ok)
+        await_command(&watch);
+    if (watch.session)
+        leave(&watch);
+    /* A command that could not be started leaves no profile. */
+    if (watch.child.pid && (watch.child.has_ended || (watch.sampler && watch.sampler_is_done))) {
+        await_command(&watch);
+        ok = launch_finish(&watch.launch, target->command[0], err) && ok;
+    }
+    ok = ok && (!sink || write_profile(&watch, sink, err));
+    if (watch.sampler)
+        sampler_free(watch.sampler);
+    watch.sampler = NULL;
+    await_command(&watch);
+    if (watch.session)
+        session_free(watch.session);
+    *outcome = (Outcome){watch.child.status, watch.end_signal};
+    close(watch.signals);
+    sigprocmask(SIG_SETMASK, &watch.original_mask, NULL);
+    return ok;
+}

@@ -1,0 +1,110 @@
+/* agent.h - the little of hone that lives in a followed process, and stays after hone has left.
+ *
+ * The loader knows nothing of overlays, so the agent stands in for the C library's functions that
+ * look at code addresses. hone points their dynamic symbols at it. It also stops a thread for hone
+ * when the loader is at work or the program wants to trace: by a signal that is harmless if hone is
+ * gone. Its image is linked at address 0 and starts with an AgentHeader. */
+#pragma once
+
+#define AGENT_HOOKS(X)                                                                             \
+    X(_dl_find_object)                                                                             \
+    X(dl_iterate_phdr)                                                                             \
+    X(dladdr)                                                                                      \
+    X(dladdr1)                                                                                     \
+    X(backtrace_symbols)                                                                           \
+    X(backtrace_symbols_fd)                                                                        \
+    X(dlopen)                                                                                      \
+    X(dlmopen)                                                                                     \
+    X(dlsym)                                                                                       \
+    X(dlvsym)                                                                                      \
+    X(ptrace)
+
+#define AGENT_TEXT_BYTES 0x2000 /* AgentData follows */
+#define AGENT_SIGNAL 28         /* SIGWINCH */
+
+/* At a stop %r12 holds one of these, and hone answers by clearing it. */
+#define AGENT_NEWS_LOADER 1
+#define AGENT_NEWS_PTRACE 2 /* with the request in %r13 and the process in %r14 */
+
+#define AGENT_CALL_BYTES 64
+
+#ifndef __ASSEMBLER__
+#include <elf.h>
+
+#include "base/common.h"
+
+typedef enum {
+#define X(name) HOOK_##name,
+    AGENT_HOOKS(X)
+#undef X
+        HOOK_COUNT
+} Hook;
+
+/* Places in the image. */
+typedef struct {
+    uint32_t hooks[HOOK_COUNT];
+    uint32_t loader_hook, stop, frame_index;
+    uint32_t runner, runner_end; /* code that works at any address: see AgentCall */
+} AgentHeader;
+
+/* The runner makes the system calls listed at %rbx. A negative number ends the list, and the word
+ * after it starts an AgentFrame, with which the thread resumes by itself if hone is gone. */
+typedef struct {
+    int64_t number;
+    uint64_t arguments[6];
+    int64_t result; /* beforehand: -1 to skip the call if the one before failed, else 0 */
+} AgentCall;
+
+typedef struct {
+    uint64_t rax, rbx, rcx, rdx, rsi, rdi, rbp, r8, r9, r10, r11;
+    uint64_t rip, cs, flags, rsp, ss;
+} AgentFrame;
+
+/* A piece of an overlay's text, by offset, and the link-time entry of the function that it is of.
+ */
+typedef struct {
+    uint64_t start, origin;
+} AgentFragment;
+
+/* Mappings that trade places. While one of a pair is in use, the other waits in its own spot. */
+typedef struct {
+    AddressRange in_use;
+    uint64_t idle, busy; /* the spots; 0 if there is none */
+} AgentSwitch;
+
+enum {
+    AGENT_SEGMENTS = 3,
+    MAX_AGENT_OVERLAYS = 1024,
+    MAX_STATIC_SEGMENTS = 64,
+    MAX_AGENT_CALLS = 256
+};
+
+typedef struct {
+    uint64_t text_size; /* 0 in a free entry, so it is written last */
+    uint64_t text, bias, module_address, lone_return, frame_index, fragments, fragment_count;
+    Elf64_Phdr segments[AGENT_SEGMENTS]; /* with addresses from `text` */
+
+    /* Only for hone, also a later one. */
+    uint8_t key[16];
+    AddressRange span, parking;
+    AgentSwitch module, copies;
+} AgentOverlay;
+
+typedef struct {
+    uint64_t is_traced;
+    uint64_t real[HOOK_COUNT];
+    uint64_t overlay_count;
+    uint64_t may_be_counting; /* no hone has left in good order since one came */
+    AgentOverlay overlays[MAX_AGENT_OVERLAYS];
+
+    Elf64_Phdr static_segments[MAX_STATIC_SEGMENTS];
+    uint64_t scratch[64]; /* for the arguments of calls */
+    AgentCall calls[MAX_AGENT_CALLS + 8];
+} AgentData;
+
+_Static_assert(sizeof(AgentCall) == AGENT_CALL_BYTES && offsetof(AgentData, real) == 8,
+               "agent_entry.S knows these");
+
+extern const unsigned char hone_agent_image[];
+extern const unsigned long hone_agent_image_size;
+#endif
