@@ -67,7 +67,12 @@ static void show_left_alone(const RewriteSummary *summary, Arena *arena)
                     summary->left_alone[reason] > 1 ? "each" : "it", reason_text(reason));
             label = "";
         }
-    if (*label)
+    if (summary->thin_count)
+        fprintf(stderr,
+                "  %-15s %s: the evidence is too thin for a gain; record for longer, or with "
+                "--mode burst\n",
+                label, counted(arena, summary->thin_count, "function"));
+    else if (*label)
         fprintf(stderr, "  %-15s nothing\n", label);
 }
 
@@ -88,6 +93,13 @@ static double percent(uint64_t part, uint64_t whole)
     return whole ? 100 * (double)part / (double)whole : 0;
 }
 
+static const char *measure_of(ProfileMode mode)
+{
+    if (mode == PROFILE_COVER)
+        return "code that ran";
+    return mode == PROFILE_SAMPLE ? "samples" : "measured execution";
+}
+
 void show_optimized(const char *output, const RewriteSummary *summary)
 {
     if (is_quiet)
@@ -95,13 +107,14 @@ void show_optimized(const char *output, const RewriteSummary *summary)
     Arena arena = {0};
     uint64_t before = summary->taken_branches_before, after = summary->taken_branches_after;
     say("wrote %s", output);
-    fprintf(stderr, "  %-15s %.1f%% of the measured execution, in %s of %s\n", "moved",
+    fprintf(stderr, "  %-15s %.1f%% of the %s, in %s of %s\n", "moved",
             percent(summary->instructions_moved, summary->instructions_measured),
-            grouped(&arena, summary->moved_count),
+            measure_of(summary->mode), grouped(&arena, summary->moved_count),
             counted(&arena, summary->function_count, "function"));
-    fprintf(stderr, "  %-15s %s before, %s after (%+.1f%%)\n", "taken branches",
-            grouped(&arena, before), grouped(&arena, after),
-            percent(after, before) - percent(before, before));
+    if (summary->mode != PROFILE_SAMPLE && summary->mode != PROFILE_COVER)
+        fprintf(stderr, "  %-15s %s before, %s after (%+.1f%%)\n", "taken branches",
+                grouped(&arena, before), grouped(&arena, after),
+                percent(after, before) - percent(before, before));
     fprintf(stderr, "  %-15s %s, from functions that took %s\n", "hot code",
             counted(&arena, summary->hot_bytes, "byte"), grouped(&arena, summary->original_bytes));
     show_left_alone(summary, &arena);

@@ -3,7 +3,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+#include "elf/load.h"
 
 /* Hashing less than this is quicker than asking the cache. */
 enum { LARGE_FILE_BYTES = 4 << 20 };
@@ -82,11 +85,8 @@ static void write_identity(void *context, FILE *out)
     fwrite(file->identity, 1, sizeof file->identity, out);
 }
 
-static bool find_identity_key(SampledFiles *files, const SampledFile *file, Digest *key)
+static bool find_identity_key(SampledFiles *files, int descriptor, Digest *key)
 {
-    int descriptor = open(file->source, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
-        return false;
     if (!files->cache)
         files->cache = cache_open(files->notify);
     struct {
@@ -94,45 +94,71 @@ static bool find_identity_key(SampledFiles *files, const SampledFile *file, Dige
         char purpose[16];
     } named = {.purpose = "identity"};
     Error ignored;
-    bool ok = cache_digest_file(files->cache, descriptor, &named.contents, &ignored);
-    close(descriptor);
+    if (!cache_digest_file(files->cache, descriptor, &named.contents, &ignored))
+        return false;
     *key = digest_of_bytes((Bytes){(const uint8_t *)&named, sizeof named});
-    return ok;
+    return true;
 }
 
-static void identify(SampledFiles *files, SampledFile *file)
+static bool recall_identity(Cache *cache, Digest key, uint8_t identity[MODULE_IDENTITY_BYTES])
+{
+    int entry = cache_find(cache, key);
+    if (entry < 0)
+        return false;
+    ssize_t size = pread(entry, identity, MODULE_IDENTITY_BYTES, 0);
+    close(entry);
+    return size == MODULE_IDENTITY_BYTES;
+}
+
+static void identify(SampledFiles *files, SampledFile *file, int descriptor)
 {
     file->build_id = file->module.build_id;
     if (original_identity(&file->module, file->identity, &file->build_id))
         return;
     Digest key;
-    Error ignored;
     bool has_key =
-        file->module.file.size > LARGE_FILE_BYTES && find_identity_key(files, file, &key);
-    int entry = has_key ? cache_find(files->cache, key) : -1;
-    if (entry >= 0) {
-        bool is_whole =
-            pread(entry, file->identity, MODULE_IDENTITY_BYTES, 0) == MODULE_IDENTITY_BYTES;
-        close(entry);
-        if (is_whole)
-            return;
-    }
+        file->module.file.size > LARGE_FILE_BYTES && find_identity_key(files, descriptor, &key);
+    if (has_key && recall_identity(files->cache, key, file->identity))
+        return;
     module_identity(&file->module, file->identity);
-    if (has_key && (entry = cache_store(files->cache, key, write_identity, file, &ignored)) >= 0)
+    Error ignored;
+    int entry = has_key ? cache_store(files->cache, key, write_identity, file, &ignored) : -1;
+    if (entry >= 0)
         close(entry);
+}
+
+/* Like module_open, less the relocations: sorting a large library's would cost more than all the
+ * rest of a recording. */
+static bool load_module(SampledFile *file, int descriptor, Error *err)
+{
+    size_t size = (size_t)file->status.st_size;
+    const void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+        return error_from_errno(err, "cannot read");
+    Module *module = &file->module;
+    *module = (Module){.path = file->path, .file = {data, size}, .is_mapped = true};
+    return load_headers(module, err) && load_dynamic(module, err) && load_symbols(module, err) &&
+           load_notes(module, err);
 }
 
 static bool read_file(SampledFiles *files, SampledFile *file, Error *err)
 {
+    bool is_file = file->source && S_ISREG(file->status.st_mode);
+    int descriptor = is_file ? open(file->source, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (is_file && descriptor < 0)
+        return error_from_errno(err, "cannot open");
     struct stat status;
-    if (!file->source || stat(file->source, &status) != 0 || !is_unchanged(&file->status, &status))
-        return error_set(err, "%s was removed or replaced before hone could read it", file->path);
-    if (!module_open(&file->module, file->source, err))
-        return false;
-    file->frames = frame_finder(&file->module, &files->arena);
-    file->translator = translator_open(&file->module, &files->decoder, &files->arena);
-    identify(files, file);
-    return true;
+    bool ok = is_file && fstat(descriptor, &status) == 0 && is_unchanged(&file->status, &status)
+                  ? load_module(file, descriptor, err)
+                  : error_set(err, "was removed or replaced before hone could read it");
+    if (ok) {
+        file->frames = frame_finder(&file->module, &files->arena);
+        file->translator = translator_open(&file->module, &files->decoder, &files->arena);
+        identify(files, file, descriptor);
+    }
+    if (is_file)
+        close(descriptor);
+    return ok;
 }
 
 SampledFile *files_open(SampledFiles *files, uint32_t number)
@@ -143,8 +169,8 @@ SampledFile *files_open(SampledFiles *files, uint32_t number)
         file->was_opened = true;
         file->is_usable = read_file(files, file, &err);
         if (!file->is_usable)
-            files->notify(
-                arena_printf(&files->arena, "%s; its samples have no names", err.message));
+            files->notify(arena_printf(&files->arena, "%s: %s; its samples have no names",
+                                       file->path, err.message));
         else if (file->translator.copies.end && !file->translator.map.chunks.count)
             files->notify(arena_printf(
                 &files->arena,

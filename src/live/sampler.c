@@ -9,7 +9,7 @@
 #include "profile/writer.h"
 
 enum {
-    DEFAULT_FREQUENCY = 499, /* a prime, to stay out of step with the program's own timers */
+    DEFAULT_FREQUENCY = 251, /* a prime, to stay out of step with the program's own timers */
     MAX_FREQUENCY = 100000,  /* of the kernel's timer */
     MAX_THREAD_SEARCHES = 8,
 };

@@ -18,8 +18,8 @@ typedef struct {
 Sampler *sampler_create(const SamplerOptions *options);
 void sampler_free(Sampler *sampler);
 
-/* Follows every thread of the process, and the threads and children that it starts from now on. With
- * `at_exec` it has one thread, and sampling begins when that next calls exec. */
+/* Follows every thread of the process, and the threads and children that it starts from now on.
+ * With `at_exec` it has one thread, and sampling begins when that next calls exec. */
 bool sampler_follow(Sampler *sampler, pid_t pid, bool at_exec, Error *err);
 
 /* Becomes readable when sampler_drain has work to do. */

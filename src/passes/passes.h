@@ -2,6 +2,8 @@
 #pragma once
 
 #include "code/function.h"
+#include "flow/inference.h"
+#include "passes/evidence.h"
 #include "profile/profile.h"
 
 /* The function as a profile holds it, with the same block and edge numbers, and no counts. */
@@ -11,6 +13,16 @@ void describe_function(const Function *function, ProfileFunction *description);
  */
 void estimate_counts(Function *function);
 void apply_profile(Function *function, const ProfileFunction *profile);
+
+/* Each sets counts that add up: from what was seen of each block and edge, or from a sparse
+ * profile. */
+void infer_counts(Function *function, const Observation *blocks, const Observation *edges);
+void apply_bursts(Function *function, const ProfileFunction *profile);
+void apply_samples(Function *function, const Evidence *evidence);
+
+/* After apply_samples: the function as a profile of counts would hold it, and its sample count. */
+void describe_samples(const Function *function, const Evidence *evidence,
+                      ProfileFunction *description);
 
 /* Makes jumps through tables read the copy's own. */
 Reason redirect_tables(Function *function);
@@ -36,6 +48,8 @@ void mark_transfers(Function *function, bool gates);
 
 void skip_jumps(Function *function);
 void order_hot_blocks(Function *function);
+void order_sampled_blocks(Function *function);
+void split_unused_blocks(Function *function);
 
 /* Aligns only blocks that were jumped to more than `min_count` times. */
 void align_loops(Function *function, uint64_t min_count);

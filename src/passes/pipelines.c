@@ -31,17 +31,48 @@ Reason instrument_function(Function *function, CountingOptions options, const ui
     return REASON_NONE;
 }
 
-Reason optimize_function(Function *function, const ProfileModule *module,
-                         const ProfileFunction *profile)
+static Reason prepare_for_ordering(Function *function)
 {
-    apply_profile(function, profile);
     Reason reason = redirect_tables(function);
     if (reason)
         return reason;
     patch_labels(function);
     function_place_new_blocks(function);
     skip_jumps(function);
-    order_hot_blocks(function);
-    align_loops(function, module->instructions_run / INSTRUCTIONS_PER_HOT_TURN);
+    return REASON_NONE;
+}
+
+Reason optimize_function(Function *function, const ProfileModule *module,
+                         const ProfileFunction *profile)
+{
+    if (module->mode == PROFILE_BURST)
+        apply_bursts(function, profile);
+    else
+        apply_profile(function, profile);
+    Reason reason = prepare_for_ordering(function);
+    if (reason)
+        return reason;
+    if (module->mode == PROFILE_COVER) {
+        split_unused_blocks(function);
+    } else {
+        order_hot_blocks(function);
+        align_loops(function, module->instructions_run / INSTRUCTIONS_PER_HOT_TURN);
+    }
+    return REASON_NONE;
+}
+
+Reason optimize_sampled_function(Function *function, const Evidence *evidence,
+                                 ProfileFunction *description)
+{
+    apply_samples(function, evidence);
+    describe_samples(function, evidence, description);
+    Reason reason = prepare_for_ordering(function);
+    if (reason)
+        return reason;
+    order_sampled_blocks(function);
+    /* In a short profile, that share of the instructions is less than a few samples show. */
+    uint64_t instructions = evidence->sample_count * INSTRUCTIONS_PER_SAMPLE;
+    align_loops(function,
+                MAX(instructions / INSTRUCTIONS_PER_HOT_TURN, INSTRUCTIONS_PER_SAMPLE / 2));
     return REASON_NONE;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "code/function.h"
+#include "passes/evidence.h"
 #include "profile/profile.h"
 
 typedef struct {
@@ -15,5 +16,10 @@ typedef struct {
 Reason instrument_function(Function *function, CountingOptions options, const uint8_t *reasons,
                            ProfileFunction *description);
 
+/* For every mode but PROFILE_SAMPLE. */
 Reason optimize_function(Function *function, const ProfileModule *module,
                          const ProfileFunction *profile);
+
+/* Fills in the graph and the inferred counts of `description`, in the function's arena. */
+Reason optimize_sampled_function(Function *function, const Evidence *evidence,
+                                 ProfileFunction *description);

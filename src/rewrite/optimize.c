@@ -4,6 +4,7 @@
 #include "passes/pipelines.h"
 #include "rewrite/copier.h"
 #include "rewrite/rewrite.h"
+#include "rewrite/sampled.h"
 
 typedef struct {
     Copier copier;
@@ -49,6 +50,13 @@ static IndexVec match_functions(Optimizer *optimizer, RewriteSummary *summary)
     return ran;
 }
 
+static IndexVec copy_counted_functions(Optimizer *optimizer, RewriteSummary *summary)
+{
+    IndexVec ran = match_functions(optimizer, summary);
+    copier_copy(&optimizer->copier, &ran, optimize, optimizer);
+    return ran;
+}
+
 /* The table of a function that stays may lead into the bytes that a patch would cover. */
 static void find_other_tables(Optimizer *optimizer)
 {
@@ -77,6 +85,16 @@ static void add_call(Optimizer *optimizer, uint32_t caller, uint64_t callee, uin
              copier->copies[optimizer->moved.items[caller]]->parts[PART_HOT].size / 2);
 }
 
+/* A sparse profile can miss a function's entry and yet see the calls that lead there. */
+static void raise_to_calls(Optimizer *optimizer, uint64_t *heat)
+{
+    uint64_t *arrivals = arena_array(&optimizer->copier.arena, uint64_t, optimizer->moved.count);
+    for (uint32_t i = 0; i < optimizer->calls.count; i++)
+        arrivals[optimizer->calls.items[i].to] += optimizer->call_counts.items[i];
+    for (uint32_t node = 0; node < optimizer->moved.count; node++)
+        heat[node] = MAX(heat[node], arrivals[node]);
+}
+
 static IndexVec order_by_calls(Optimizer *optimizer)
 {
     Copier *copier = &optimizer->copier;
@@ -92,6 +110,8 @@ static IndexVec order_by_calls(Optimizer *optimizer)
         VEC_EACH (target, &profile->targets)
             add_call(optimizer, node, target->target, target->count);
     }
+    if (optimizer->module->mode != PROFILE_EXACT)
+        raise_to_calls(optimizer, heat);
     WeightedGraph graph = {{count, optimizer->calls.count, optimizer->calls.items},
                            sizes,
                            heat,
@@ -124,23 +144,26 @@ static void note_outcome(Optimizer *optimizer, uint32_t number, RewriteSummary *
     Copier *copier = &optimizer->copier;
     const ProfileFunction *profile = optimizer->profiles[number];
     const Copy *copy = copier->copies[number];
-    uint64_t taken = taken_branches(profile);
-    summary->taken_branches_before += taken;
-    summary->taken_branches_after += copy ? copy->taken_branches : taken;
+    if (summary->mode == PROFILE_EXACT || summary->mode == PROFILE_BURST) {
+        uint64_t taken = taken_branches(profile);
+        summary->taken_branches_before += taken;
+        summary->taken_branches_after += copy ? copy->taken_branches : taken;
+    }
     if (!copy) {
         summary->left_alone[copier->reasons[number]]++;
         return;
     }
     optimizer->node_of[number] = summary->moved_count++;
     vec_push(&copier->arena, &optimizer->moved, number);
-    summary->instructions_moved += profile->instructions_run;
+    summary->instructions_moved += profile->instructions_run + profile->sample_count;
     summary->original_bytes += profile->size;
     summary->hot_bytes += copy->parts[PART_HOT].size;
     summary->cold_bytes += copy->parts[PART_COLD].size;
 }
 
-bool optimize_module(const Module *module, const ProfileModule *profile, Destination destination,
-                     Overlay *overlay, RewriteSummary *summary, Error *err)
+bool optimize_module_of(const Profile *whole, const Module *module, const ProfileModule *profile,
+                        Destination destination, Overlay *overlay, RewriteSummary *summary,
+                        Error *err)
 {
     Optimizer optimizer = {.module = profile};
     Copier *copier = &optimizer.copier;
@@ -150,16 +173,29 @@ bool optimize_module(const Module *module, const ProfileModule *profile, Destina
         arena_array(&copier->arena, const ProfileFunction *, copier->program.regions.count);
     optimizer.node_of = arena_indexes(&copier->arena, copier->program.regions.count);
     *summary = (RewriteSummary){.function_count = copier->program.functions.count,
-                                .instructions_measured = profile->instructions_run};
+                                .mode = profile->mode,
+                                .instructions_measured = profile->mode == PROFILE_SAMPLE
+                                                             ? profile->sample_count
+                                                             : profile->instructions_run};
 
-    IndexVec ran = match_functions(&optimizer, summary);
-    copier_copy(copier, &ran, optimize, &optimizer);
-    find_other_tables(&optimizer);
+    IndexVec ran = profile->mode == PROFILE_SAMPLE
+                       ? copy_sampled_functions(copier, whole, profile, optimizer.profiles,
+                                                &summary->thin_count)
+                       : copy_counted_functions(&optimizer, summary);
+    if (ran.count)
+        find_other_tables(&optimizer);
     VEC_EACH (number, &ran)
         note_outcome(&optimizer, *number, summary);
-    IndexVec order = order_by_calls(&optimizer);
+    IndexVec order = profile->mode == PROFILE_COVER ? optimizer.moved : order_by_calls(&optimizer);
     LinkInput input = copier_prepare_link(copier, &order);
     bool ok = link_overlay(&input, overlay, err);
     copier_close(copier);
     return ok;
+}
+
+bool optimize_module(const Module *module, const ProfileModule *profile, Destination destination,
+                     Overlay *overlay, RewriteSummary *summary, Error *err)
+{
+    static const Profile no_stacks;
+    return optimize_module_of(&no_stacks, module, profile, destination, overlay, summary, err);
 }

@@ -13,9 +13,11 @@ typedef struct {
     uint32_t left_alone[REASON_COUNT]; /* functions, by reason */
 
     /* Only from optimize_module. Counts are of the profiled run. */
-    uint64_t instructions_measured, instructions_moved;
-    uint64_t taken_branches_before, taken_branches_after;
-    uint64_t original_bytes, hot_bytes, cold_bytes; /* of the moved functions */
+    ProfileMode mode;
+    uint32_t thin_count; /* functions that were seen to run, but not well enough to gain */
+    uint64_t instructions_measured, instructions_moved;   /* with PROFILE_SAMPLE: samples */
+    uint64_t taken_branches_before, taken_branches_after; /* only from exact counts and bursts */
+    uint64_t original_bytes, hot_bytes, cold_bytes;       /* of the moved functions */
 } RewriteSummary;
 
 typedef struct {
@@ -32,3 +34,8 @@ bool instrument_module(const Module *module, const InstrumentOptions *options, O
 
 bool optimize_module(const Module *module, const ProfileModule *profile, Destination destination,
                      Overlay *overlay, RewriteSummary *summary, Error *err);
+
+/* The same, with the call stacks of `whole`, which holds `profile`. Samples gain much from them. */
+bool optimize_module_of(const Profile *whole, const Module *module, const ProfileModule *profile,
+                        Destination destination, Overlay *overlay, RewriteSummary *summary,
+                        Error *err);
