@@ -5,12 +5,12 @@
 #include "passes/pipelines.h"
 
 enum {
-    MIN_SAMPLES = 2000,
+    MIN_SAMPLES = 3000,
     MIN_BRANCH_RECORD_SAMPLES = 200, /* each holds many branches */
     MIN_CALLS_OF_UNSEEN = INSTRUCTIONS_PER_SAMPLE / 100,
 };
 
-static const double MAX_UNSEEN_SHARE = 0.15;
+static const double MAX_UNSEEN_SHARE = 0.07;
 
 /* Of forward branches. A compiler that had a profile leaves about a fifth of them taken, and one
  * that guessed two fifths. Timer samples cannot improve on the first. */
