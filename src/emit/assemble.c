@@ -118,7 +118,7 @@ static void note_reference(Writer *writer, const Instruction *instruction)
                       writer->function->tables.items[target].original);
         break;
     case REFERENCE_COUNTER:
-        add_fixup(writer, field, FIXUP_COUNTER, 0, FIRST_COUNTER_OFFSET + WORD_BYTES * target);
+        add_fixup(writer, field, FIXUP_COUNTER, 0, FIRST_COUNTER_OFFSET + WORD_BYTES * target + (uint64_t)shape_displacement(shape, instruction->bytes));
         break;
     case REFERENCE_COUNTER_NUMBER:
         add_fixup(writer, end - FIELD_BYTES, FIXUP_COUNTER_NUMBER, 0, target);

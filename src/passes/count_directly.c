@@ -47,7 +47,7 @@ static void add_probe_pair(const Counting *counting, const ProfileEdge *taken)
     Block *block = function_block(counting->function, taken->from);
     Register reg = register_at_branch(&counting->liveness, block);
     MemoryOperand memory = counter_operand(reg);
-    memory.scale = (uint8_t)(taken[EDGE_NOT_TAKEN].counter - taken->counter);
+    memory.scale = 1;
     Snippet snippet = snippet_at(counting->function, block_last(block)->frame);
     snippet_add(&snippet, encode_set_8(reg, block_last(block)->shape->condition ^ 1));
     snippet_add(&snippet, encode_widen_8(reg));

@@ -7,9 +7,6 @@
 #include "profile/graph_index.h"
 #include "profile/plan.h"
 
-/* In bytes. REFERENCE_COUNTER reaches only the first byte of a counter. */
-enum { PROBE_SPACING = PROBES_PER_COUNTER };
-
 /* Arcs to and from the outside have no code to count in. They come first and form no cycle, so
  * the tree takes them all. */
 static float *arc_costs(const FlowModel *model, const float *block_costs, const float *edge_costs,
@@ -58,20 +55,20 @@ void plan_place_directly(ProfileFunction *function, ProfileMode mode, const bool
 {
     const uint32_t *ways_in = count_ways_in(function, scratch);
     const uint32_t *first_edges = find_first_edges(function, scratch);
-    uint32_t count = 0, step = mode == PROFILE_COVER ? PROBE_SPACING : 1;
+    uint32_t count = 0;
     for (uint32_t id = 0; id < function->blocks.count; id++) {
         ProfileBlock *block = &function->blocks.items[id];
         bool is_last =
             first_edges[id] == first_edges[id + 1] || (mode == PROFILE_COVER && block->may_leave);
-        block->counter = is_last && block->end != PROFILE_END_DISPATCH ? step * count++ : NO_INDEX;
+        block->counter = is_last && block->end != PROFILE_END_DISPATCH ? count++ : NO_INDEX;
     }
     VEC_EACH (edge, &function->edges) {
         const ProfileEdge *taken = &function->edges.items[first_edges[edge->from]];
         bool is_paired = can_pair && can_pair[edge->from] && ways_in[taken->to] > 1;
-        edge->counter = ways_in[edge->to] > 1 || is_paired ? step * count++ : NO_INDEX;
+        edge->counter = ways_in[edge->to] > 1 || is_paired ? count++ : NO_INDEX;
     }
     if (mode == PROFILE_COVER)
-        function->counter_count = (step * count + PROBES_PER_COUNTER - 1) / PROBES_PER_COUNTER;
+        function->counter_count = (count + PROBES_PER_COUNTER - 1) / PROBES_PER_COUNTER;
     else
         place_target_slots(function, count);
 }

@@ -37,7 +37,6 @@ typedef struct {
     int64_t counter_sites; /* ULEB128 distances between counting instructions, from the image */
     uint64_t counter_site_count;
     uint64_t text_bytes; /* the image and all copies */
-    int64_t fixed_path;  /* an absolute profile path that overrides the environment; 0: none */
     uint64_t program_uses_gs;
 
     /* From plan_encode. */

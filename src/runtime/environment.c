@@ -81,10 +81,6 @@ void choose_profile_path(Process *process, Account *account)
 {
     if (is_privileged(process))
         return;
-    if (hone_config.fixed_path) {
-        append(account->path, (const char *)image_address(hone_config.fixed_path));
-        return;
-    }
     if (!process->path_is_chosen) {
         const char *problem = resolve_default_path(process, account->path);
         if (problem) {

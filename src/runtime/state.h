@@ -27,8 +27,8 @@
 #define STATE_TABLE_WORD 24
 #define STATE_ATOMIC_READY 32
 #define CONFIG_MODULE_END 8
-#define CONFIG_TARGET_MASK 88
-#define CONFIG_BYTES 96
+#define CONFIG_TARGET_MASK 80
+#define CONFIG_BYTES 88
 
 #ifndef __ASSEMBLER__
 #include <linux/limits.h>
@@ -72,7 +72,7 @@ typedef struct {
     uint32_t place_count, window_count;
     uint64_t window_bytes, window_bytes_used;
     bool path_is_chosen;
-    char path[PATH_MAX]; /* of the profile, for modules that have none built in */
+    char path[PATH_MAX]; /* of the profile */
     char scratch[PATH_MAX];
     uintptr_t windows[MAX_WINDOWS];
 } Process;

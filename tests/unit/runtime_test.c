@@ -38,7 +38,7 @@ typedef struct {
     size_t size;
 } Loaded;
 
-static bool uses_gs, uses_environment;
+static bool uses_gs;
 static Loaded module;
 
 static Bytes make_plan(uint8_t name, Arena *arena, RuntimeConfig *config)
@@ -118,7 +118,6 @@ static Loaded load(uint8_t name)
     Bytes plan = make_plan(name, &linker.image.arena, &config);
     config.plan = append(&linker.text, plan.data, plan.size);
     config.counter_sites = append(&linker.text, linker.sites.data, linker.sites.size);
-    config.fixed_path = uses_environment ? 0 : append(&linker.text, PROFILE, sizeof PROFILE);
     memcpy(linker.text.data + module_section(&linker.image, ".hone.config")->sh_addr, &config,
            sizeof config);
 
@@ -558,10 +557,8 @@ static void starting_takes_little_stack(void **state)
     expect_exactly('a', 2, 1);
 }
 
-/* The runtime reads the environment that the process started with. */
 static int count_as_a_daemon(void)
 {
-    uses_environment = true;
     module = load('a');
     library = load('b');
     count_once();
@@ -598,6 +595,9 @@ int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "daemon") == 0)
         return count_as_a_daemon();
+    /* The runtime reads the environment that the process started with. */
+    if (argc == 1 && setenv("HONE_PROFILE", PROFILE, true) == 0)
+        return execl(argv[0], argv[0], "again", NULL);
     const struct CMUnitTest tests[] = {
         TEST(threads_and_children_count_exactly),
         TEST(concurrent_runs_add_up_and_later_ones_reuse_their_space),
