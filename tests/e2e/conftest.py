@@ -1,13 +1,15 @@
 """Options and fixtures that all the end-to-end tests share."""
+import functools
 import os
 from pathlib import Path
 
 import corpus
 import pytest
 
-pytest.register_assert_rewrite("hard_cases", "harness", "oracles")
+pytest.register_assert_rewrite("hard_cases", "harness", "live", "oracles")
 
 import harness  # noqa: E402 (its assertions are rewritten only if it is imported afterwards)
+import live  # noqa: E402
 import oracles  # noqa: E402
 
 
@@ -24,6 +26,8 @@ def pytest_configure(config):
     config.option.basetemp = config.option.basetemp or build / "e2e"
     os.environ.pop("HONE_PROFILE", None)
     os.environ.pop("DEBUGINFOD_URLS", None)
+    os.environ["HONE_CACHE"] = str(build / "e2e-cache")
+    os.environ["HONE_CACHE_LIMIT"] = "2G"
     os.environ["LC_ALL"] = "C.UTF-8"
 
 
@@ -60,12 +64,48 @@ def perf(tmp_path_factory):
         pytest.skip(f"perf cannot sample here: {refusal}")
 
 
+@pytest.fixture(params=live.MODES)
+def mode(request):
+    if request.param == "sample":
+        request.getfixturevalue("perf")
+    return request.param
+
+
+@pytest.fixture
+def guest(hone):
+    with live.guest(hone) as account:
+        yield account
+
+
 @pytest.fixture(scope="session")
-def scenarios(tmp_path_factory):
-    return harness.compile_program(tmp_path_factory.mktemp("scenarios") / "scenarios",
-                                   "scenarios.c", "-pthread")
+def programs(tmp_path_factory):
+    """Gives the program from programs/NAME.c."""
+    folder = tmp_path_factory.mktemp("programs")
+    return functools.cache(
+        lambda name: harness.compile_program(folder / name, f"{name}.c", "-pthread"))
+
+
+@pytest.fixture(scope="session")
+def scenarios(programs):
+    return programs("scenarios")
 
 
 @pytest.fixture(scope="session")
 def counting_scenarios(hone, scenarios):
     return hone.instrument(scenarios, scenarios.with_suffix(".counting"))
+
+
+@pytest.fixture(scope="session")
+def assert_work_done(hone, scenarios, tmp_path_factory):
+    """Checks a profile against a multiple of what callgrind counts for one call of work()."""
+    reference = oracles.callgrind(tmp_path_factory.mktemp("work") / "reference", scenarios, "once")
+    ranges = oracles.Symbols(scenarios).ranges
+
+    def work_counts(path):
+        return {address: count for address, count in oracles.read_counts(path, "scenarios").items()
+                if address in ranges["work"] or address in ranges["tick"]}
+
+    def check(times, profile="hone.prof"):
+        want = {address: times * count for address, count in work_counts(reference).items()}
+        assert want and work_counts(hone.export(profile, "exported")) == want
+    return check

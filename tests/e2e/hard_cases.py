@@ -1,9 +1,11 @@
 """A hard case as the tests rewrite it, and the list of functions that may stay in place."""
 import re
-from collections import Counter, namedtuple
+from collections import Counter, defaultdict, namedtuple
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+
+import pytest
 
 import oracles
 from harness import TESTS, VARIANTS, run
@@ -17,6 +19,22 @@ EXCUSES = [Excuse(*line.split())
 
 # What rightly runs outside the copies: the jumps at the old entries, and those of the PLT.
 FORWARDING_JUMP = re.compile(rb"(\xf3\x0f\x1e\xfa)?(\xe9|\xeb|\xf2?\xff\x25)")
+
+
+def representatives(names, opposite=False):
+    """One variant of each case, and one of each special way of building it. They are taken in turn,
+    so that compilers, link modes and stripped twins all get some."""
+    kinds = defaultdict(list)
+    for name in names:
+        variant = VARIANTS[name]
+        kinds[variant.source, variant.keys.get("tag"), variant.driver == "musl-gcc",
+              "static" in variant.link].append(name)
+    return {(kind[::-1] if opposite else kind)[3 * number % len(kind)]
+            for number, kind in enumerate(kinds.values())}
+
+
+def long_unless(is_quick):
+    return [] if is_quick else [pytest.mark.long]
 
 
 class Case:

@@ -2,6 +2,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -16,6 +17,10 @@ WORKLOADS = TESTS.parent / "bench" / "workloads"
 VARIANTS = {name: variant for source in corpus.sources() for variant in corpus.variants(source)
             for name in variant.names}
 HANG_SECONDS = 300
+
+# Calls of work() in scenarios.c.
+THREADS = 3 * 5
+FORKS = 1 + 5
 
 
 @contextlib.contextmanager
@@ -44,6 +49,12 @@ def finish(process, status=0, timeout=HANG_SECONDS):
 def run(*command, status=0, timeout=HANG_SECONDS, **options):
     with started(*command, **options) as process:
         return finish(process, status, timeout)
+
+
+def assert_one_line(result, *causes):
+    assert result.returncode in (1, 2), result.stderr
+    assert result.stderr.startswith("hone: ") and result.stderr.count("\n") == 1, result.stderr
+    assert all(cause in result.stderr for cause in causes), result.stderr
 
 
 def compile_program(output, source, *flags, compiler="gcc"):
@@ -105,10 +116,19 @@ class Hone:
             return self.instrument(program, output)
         return self.train(output, program, *arguments)
 
+    def record(self, *command, flags=(), **options):
+        return self("record", "--quiet", *flags, "--", *command, **options)
+
     def modules(self, profile="hone.prof"):
         """The JSON report's modules, by their files' names."""
         report = json.loads(self("report", profile, "--json").stdout)
         return {Path(module["path"]).name: module for module in report["modules"]}
+
+    def runs(self, profile="hone.prof"):
+        """How many processes had each module, by its file's name. It is quick on large profiles."""
+        text = self("report", profile, "--top", "1").stdout
+        return {Path(path).name: int(count.replace(",", ""))
+                for path, count in re.findall(r"^(/.*)\n.* in ([\d,]+) runs?$", text, re.M)}
 
     def export(self, profile, output):
         self("export", profile, "--format", "callgrind", "-o", output)

@@ -37,6 +37,10 @@ def sample(modules, *command, frequency=4000, **options):
     return result, samples.read_samples(data, modules)
 
 
+def system_library(name):
+    return Path(run("gcc", f"-print-file-name={name}").stdout.strip()).resolve()
+
+
 def section_range(path, name):
     """The addresses of a section; none if it is missing."""
     with open(path, "rb") as file:
@@ -75,8 +79,8 @@ def build_id(path):
 class Symbols:
     """The code symbols of a file."""
 
-    def __init__(self, path):
-        listing = run("nm", "--defined-only", "--numeric-sort", "--print-size", path).stdout
+    def __init__(self, path, *flags):
+        listing = run("nm", "--defined-only", "--numeric-sort", "--print-size", *flags, path).stdout
         rows = re.findall(r"^(\w{16}) (?:(\w{16}) )?[tTwWi] (\S+)$", listing, re.M)
         self.ranges = {name: range(int(start, 16), int(start, 16) + int(size or "0", 16))
                        for start, size, name in rows}
@@ -92,3 +96,7 @@ class Symbols:
         if index < 0:
             return f"{address:#x}"
         return re.sub(r"\.(cold|__part\.\d+)$", "", self.names[index])
+
+
+def copied_functions(path):
+    return Symbols(path).names_within(new_code(path))

@@ -1,5 +1,4 @@
 """hone's counts are callgrind's, instruction by instruction."""
-import itertools
 from collections import Counter
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -7,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import oracles
-from hard_cases import HOT_SHARE, Case
-from harness import VARIANTS, run, stripped
+from hard_cases import HOT_SHARE, Case, long_unless, representatives
+from harness import VARIANTS, WORKLOADS, compile_program, run, stripped
 from interpreters import build_sqlite, shop_script
 
 NOT_COMPARABLE = {
@@ -44,16 +43,8 @@ def matches(name, patterns):
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def one_of_each_case(names):
-    """Takes the variants in turn, so that compilers, link modes and stripped twins all get some."""
-    cases = itertools.groupby(names, lambda name: name.partition(".")[0])
-    for number, (_, group) in enumerate(cases):
-        variants = list(group)
-        yield variants[3 * number % len(variants)]
-
-
 COMPARABLE = [name for name in VARIANTS if not matches(name, NOT_COMPARABLE)]
-QUICK = set(one_of_each_case(COMPARABLE))
+QUICK = representatives(COMPARABLE)
 
 
 def functions_left_in_place(module, symbols):
@@ -83,14 +74,18 @@ def assert_equal_counts(reference, exported, module, file, symbols):
 
 
 @pytest.mark.parametrize("name", [
-    name if name in QUICK else pytest.param(name, marks=pytest.mark.long) for name in COMPARABLE])
+    pytest.param(name, marks=long_unless(name in QUICK)) for name in COMPARABLE])
 def test_hard_case(hone, hard_case, name):
     case = Case(hone, hard_case(name), Path.cwd())
     reference = oracles.callgrind("reference", case.home / case.files[0], status=case.status)
-    modules, exported = case.report, hone.export(case.profile, "exported")
-    for file in case.files:
-        assert_equal_counts(reference, exported, modules[file.name], case.home / file,
-                            case.symbols[file])
+    assert case.training_output
+    hone.record(case.home / case.files[0], status=case.status,
+                flags=[f"--module={file.name}" for file in case.files])
+    for profile in (case.profile, "hone.prof"):
+        modules, exported = hone.modules(profile), hone.export(profile, "exported")
+        for file in case.files:
+            assert_equal_counts(reference, exported, modules[file.name], case.home / file,
+                                case.symbols[file])
 
 
 @pytest.mark.long
@@ -119,3 +114,25 @@ def test_sqlite(hone, scale):
     reference = oracles.callgrind("reference", sqlite, *arguments, timeout=3000)
     run(hone.instrument(sqlite, "counting"), *arguments)
     run(oracles.COMPARE_COUNTS, reference, hone.export("hone.prof", "exported"), sqlite, "99.9")
+
+
+def test_recorded_sqlite_library(hone):
+    program = compile_program("sqlite", WORKLOADS / "src" / "sqlite.c", "-lsqlite3")
+    script = shop_script("shop.sql", 100)
+    reference = oracles.callgrind("reference", program, script, "11")
+    hone.record(program, script, "11")
+    run(oracles.COMPARE_COUNTS, reference, hone.export("hone.prof", "exported"),
+        oracles.system_library("libsqlite3.so.0"), "99.9")
+
+
+def test_recorded_c_library(hone, programs):
+    """In functions that neither the processor's features nor valgrind's environment affect."""
+    program, libc = programs("libc_user"), oracles.system_library("libc.so.6")
+    reference = oracles.callgrind("reference", program)
+    hone.record(program)
+    want, got = (oracles.read_counts(path, libc.name)
+                 for path in (reference, hone.export("hone.prof", "exported")))
+    ranges = oracles.Symbols(libc, "--dynamic", "--without-symbol-versions").ranges
+    for name in ("qsort_r", "random_r", "tsearch", "tdelete", "inet_pton", "l64a"):
+        assert want[ranges[name].start], name
+        assert [got[at] for at in ranges[name]] == [want[at] for at in ranges[name]], name

@@ -8,13 +8,9 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from harness import compile_library, compile_program, copied, files_under, run, stripped
-
-
-def assert_one_line(result, *causes):
-    assert result.returncode in (1, 2), result.stderr
-    assert result.stderr.startswith("hone: ") and result.stderr.count("\n") == 1, result.stderr
-    assert all(cause in result.stderr for cause in causes), result.stderr
+import oracles
+from harness import (assert_one_line, compile_library, compile_program, copied, files_under, run,
+                     stripped)
 
 
 @pytest.fixture
@@ -118,6 +114,7 @@ def test_bad_profile(scenarios, counting_scenarios, refuses, damage, cause):
     run(counting_scenarios, "once")
     Path("bad").write_bytes(damage(Path("hone.prof").read_bytes()))
     refuses(["bad", cause], "optimize", scenarios, "-p", "bad", "-o", "output")
+    refuses(["bad", cause], "run", "-p", "bad", "--", scenarios, "describe", "log")
     refuses(["bad", cause], "report", "bad")
     refuses(["bad", cause], "export", "bad", "--format", "callgrind", "-o", "output")
 
@@ -151,6 +148,16 @@ def test_empty_profile_after_training(scenarios, refuses):
     ("replace the profile", "export hone.prof --format callgrind -o hone.prof"),
     ("not a format", "export hone.prof --format prose -o output"),
     ("No such file", "report missing"),
+    ("either", "record"),
+    ("either", "record --pid 2147483647 -- ./program once"),
+    ("not found", "record -- no-such-command"),
+    ("No such file", "record -o missing/profile -- ./program describe log"),
+    ("not a mode", "record --mode guess -- ./program describe log"),
+    ("exact", "record --mode cover --paths -- ./program describe log"),
+    ("seconds", "record --for ever -- ./program describe log"),
+    ("-p PROFILE", "run -- ./program describe log"),
+    ("No such file", "run -p missing -- ./program describe log"),
+    ("takes no file", "optimize program --all -p hone.prof -o folder"),
     ("number", "report --top many"),
     ("not a command", "polish program")])
 def test_bad_command_line(scenarios, counting_scenarios, refuses, cause, line):
@@ -191,11 +198,11 @@ def test_full_disk(hone, writing_command, output):
     assert result.stdout == "earlier\nearlier\n"
 
 
-def test_full_disk_for_temporary_files(hone, scenarios):
+def test_training_needs_no_room_for_temporary_files_or_a_cache(hone, scenarios):
     result = on_full_disk(hone.path, "optimize", "-o", "output", "--", scenarios, "once",
-                          env={"TMPDIR": "disk"})
-    assert_one_line(result, "No space left")
-    assert result.stdout == "earlier\nearlier\n" and not os.path.exists("output")
+                          env={"TMPDIR": "disk", "HONE_CACHE": "disk/cache"})
+    assert result.returncode == 0, result.stderr
+    assert "work" in oracles.copied_functions("output")
 
 
 def test_counting_program_survives_a_full_disk(scenarios, counting_scenarios):

@@ -10,29 +10,8 @@ from pathlib import Path
 
 import pytest
 
-import oracles
-from harness import (compile_library, compile_program, files_under, finish, function_named, run,
-                     started)
-
-# Calls of work() in scenarios.c.
-THREADS = 3 * 5
-FORKS = 1 + 5
-
-
-@pytest.fixture(scope="module")
-def assert_work_done(hone, scenarios, tmp_path_factory):
-    """Checks a profile against a multiple of what callgrind counts for one call of work()."""
-    reference = oracles.callgrind(tmp_path_factory.mktemp("work") / "reference", scenarios, "once")
-    ranges = oracles.Symbols(scenarios).ranges
-
-    def work_counts(path):
-        return {address: count for address, count in oracles.read_counts(path, "scenarios").items()
-                if address in ranges["work"] or address in ranges["tick"]}
-
-    def check(times, profile="hone.prof"):
-        want = {address: times * count for address, count in work_counts(reference).items()}
-        assert want and work_counts(hone.export(profile, "exported")) == want
-    return check
+from harness import (FORKS, THREADS, compile_library, compile_program, files_under, finish,
+                     function_named, run, started)
 
 
 @pytest.mark.parametrize("scenario, times", [

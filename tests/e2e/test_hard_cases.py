@@ -6,14 +6,15 @@ from fnmatch import fnmatchcase
 import pytest
 
 import oracles
-from hard_cases import EXCUSES, HOT_SHARE, Case
+from hard_cases import EXCUSES, HOT_SHARE, Case, long_unless, representatives
 from harness import VARIANTS, stripped
 
 STRAY_SAMPLES = 5  # Start-up code can catch a few, however short the run.
+QUICK = representatives(VARIANTS) | representatives(VARIANTS, opposite=True)
 
 
 @pytest.fixture(scope="module", params=[
-    pytest.param(name, marks=pytest.mark.xdist_group(variant.name))
+    pytest.param(name, marks=[pytest.mark.xdist_group(variant.name), *long_unless(name in QUICK)])
     for name, variant in VARIANTS.items()])
 def case(request, hone, hard_case, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param, numbered=False)

@@ -136,7 +136,7 @@ def test_cc1plus_writes_the_same_assembly(hone):
     ("libgfortran.so.5", "fortran-entries.gfortran-pie"),
 ])
 def test_system_library(hone, hard_case, library, user):
-    original = copied(run("gcc", f"-print-file-name={library}").stdout.strip(), f"old/{library}")
+    original = copied(oracles.system_library(library), f"old/{library}")
     program, environment = hard_case(user), {"LD_LIBRARY_PATH": os.path.abspath("new")}
     expected = run(program).stdout
     os.mkdir("new")

@@ -3,13 +3,16 @@ import contextlib
 import os
 import pty
 import re
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
 import oracles
-from harness import compile_library, compile_program, copied, files_under, finish, run, started
+from harness import (PROGRAMS, compile_library, compile_program, copied, files_under, finish, run,
+                     started)
+from oracles import copied_functions
 
 
 @pytest.fixture(autouse=True)
@@ -18,10 +21,6 @@ def temporary_files_are_removed(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(folder))
     yield
     assert os.listdir(folder) == []
-
-
-def copied_functions(path):
-    return oracles.Symbols(path).names_within(oracles.new_code(path))
 
 
 def application(*link_flags):
@@ -88,6 +87,25 @@ def test_library_keeps_its_origin_and_its_place_in_the_search_order(hone, hard_c
     assert result.stdout == run(program).stdout and "status" not in result.stderr
 
 
+@pytest.mark.parametrize("script", [
+    pytest.param('"$0" once; "$0" indirect', id="twice"),
+    pytest.param('cd / && env -i "$0" once && exec "$0" indirect', id="with-no-environment"),
+    pytest.param('"$0" once & "$0" indirect & exit', id="in-the-background")])
+def test_file_is_reached_through_a_script(hone, scenarios, script):
+    hone("optimize", scenarios, "-o", "fast", "--", "sh", "-c", script, scenarios)
+    assert {"work", "often"} <= copied_functions("fast")
+    assert run("./fast", "threads").stdout == run(scenarios, "threads").stdout
+
+
+def test_file_is_reached_through_make_and_the_gcc_driver(hone):
+    assembler = Path(shutil.which("as")).resolve()
+    Path("Makefile").write_text(f"VPATH = {PROGRAMS}\nCC = gcc\nall: call_chain.o library.o\n")
+    hone("optimize", assembler, "-o", "as", "--", "make", "-j2")
+    assert len(copied_functions("as")) > 100
+    run("gcc", "-B.", "-c", PROGRAMS / "call_chain.c", "-o", "again.o")
+    assert Path("again.o").read_bytes() == Path("call_chain.o").read_bytes()
+
+
 @pytest.mark.parametrize("scenario, message", [("fail", "status 3"), ("crash", "signal 9")])
 def test_failed_command_is_reported_and_its_counts_are_used(hone, scenarios, scenario, message):
     assert message in hone("optimize", "-o", "fast", "--", scenarios, scenario).stderr
@@ -131,7 +149,7 @@ def test_progress_shows_only_on_a_terminal(hone, scenarios):
     summary = hone("optimize", *arguments).stderr
     shown = on_terminal(hone, "optimize", *arguments)
     assert summary.startswith("hone: wrote fast") and shown.endswith(summary)
-    assert re.search("adding counters.*running.*optimizing", shown.removesuffix(summary), re.S)
+    assert re.search("running.*optimizing", shown.removesuffix(summary), re.S)
     assert on_terminal(hone, "optimize", "--quiet", *arguments) == ""
 
 

@@ -4,6 +4,7 @@
 #include <pwd.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,7 @@
 
 #define SEPARATE __attribute__((noinline, used))
 
-enum { ROUNDS = 100000, WORKERS = 4, WAVES = 3, DEPTH = 10, JUMPS = 50 };
+enum { ROUNDS = 100000, WORKERS = 4, WAVES = 3, DEPTH = 10, JUMPS = 50, CROWD = 1000 };
 
 static char **arguments;
 static _Thread_local volatile unsigned sink;
@@ -129,6 +130,74 @@ static void exec_other(void)
     execl("/bin/true", "true", NULL);
 }
 
+static void spawn(void)
+{
+    char *words[] = {arguments[0], "once", NULL};
+    work();
+    posix_spawn(NULL, words[0], NULL, NULL, words, environ);
+    wait(NULL);
+    if (vfork() == 0) { // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+        execv(words[0], words);
+        _exit(1);
+    }
+    wait(NULL);
+    work();
+}
+
+static void *exec_self_in_thread(void *unused)
+{
+    exec_self();
+    return unused;
+}
+
+static void exec_from_thread(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, exec_self_in_thread, NULL);
+    pause();
+}
+
+/* The daemon works once its input has ended. */
+static void start_daemon(void)
+{
+    if (fork())
+        exit(0);
+    setsid();
+    while (getchar() != EOF)
+        ;
+    work();
+}
+
+/* Works once for each line of input. */
+static void serve(void)
+{
+    char line[100];
+    for (int served = 0; printf("served %d\n", served), fflush(stdout) == 0; served++) {
+        if (!fgets(line, sizeof line, stdin))
+            return;
+        work();
+    }
+}
+
+static void *crowd_member(void *unused)
+{
+    work();
+    pthread_barrier_wait(&start_line);
+    pause();
+    return unused;
+}
+
+static void crowd(void)
+{
+    pthread_t thread;
+    pthread_barrier_init(&start_line, NULL, CROWD + 1);
+    for (int i = 0; i < CROWD; i++)
+        if (pthread_create(&thread, NULL, crowd_member, NULL))
+            exit(1);
+    pthread_barrier_wait(&start_line);
+    serve();
+}
+
 static void await_signal(void)
 {
     work();
@@ -207,6 +276,11 @@ int main(int argc, char **argv)
         {"_exit", immediate_exit},
         {"exec-self", exec_self},
         {"exec-other", exec_other},
+        {"exec-from-thread", exec_from_thread},
+        {"spawn", spawn},
+        {"daemon", start_daemon},
+        {"serve", serve},
+        {"crowd", crowd},
         {"await-signal", await_signal},
         {"fail", fail},
         {"crash", crash},

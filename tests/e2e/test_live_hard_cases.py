@@ -1,0 +1,57 @@
+"""Every hard case behaves the same under each kind of recording, and under `hone run`."""
+from pathlib import Path
+
+import pytest
+
+from hard_cases import Case, long_unless, representatives
+from harness import VARIANTS
+from live import weights
+
+QUICK = representatives(VARIANTS)
+
+
+@pytest.fixture(scope="module", params=[
+    pytest.param(name, marks=[pytest.mark.xdist_group(variant.name), *long_unless(name in QUICK)])
+    for name, variant in VARIANTS.items()])
+def case(request, hone, hard_case):
+    return Case(hone, hard_case(request.param), Path())
+
+
+def assert_same_under(case, *arguments):
+    """hone has nothing to remark on either, so it has not just left the program alone."""
+    result = case.hone(*arguments, "--quiet", "--", case.home / case.files[0], status=case.status,
+                       timeout=120)
+    assert result.stdout == case.expected
+    assert case.is_go or all("which is empty" in line for line in result.stderr.splitlines()
+                             if line.startswith("hone:")), result.stderr
+
+
+def blocks_that_ran(module):
+    return {block["address"] for function in module["functions"]
+            for block in function.get("blocks", []) if block["count"] and block["instructions"]}
+
+
+def test_exact_cover_and_run(case):
+    assert_same_under(case, "record", "-o", "exact")
+    assert_same_under(case, "record", "-o", "cover", "--mode", "cover")
+    assert_same_under(case, "run", "-p", "exact")
+    if case.is_go:
+        return
+    exact, cover = case.hone.modules("exact"), case.hone.modules("cover")
+    for file in case.files:
+        assert weights(exact[file.name]) and weights(cover[file.name])
+        # Threads and timers take other ways on each run, above all within a static C library.
+        if not case.name.startswith(("thread", "lock-prefix", "signal-redzone", "tls-models")):
+            assert blocks_that_ran(cover[file.name]) <= blocks_that_ran(exact[file.name])
+
+
+def test_paths(case):
+    assert_same_under(case, "record", "--paths")
+
+
+def test_burst(case):
+    assert_same_under(case, "record", "--mode", "burst")
+
+
+def test_sample(case, perf):
+    assert_same_under(case, "record", "--mode", "sample")
