@@ -5,9 +5,15 @@ import re
 import sys
 from pathlib import Path
 
+from . import file_tables, live_tables
 from .measure import BenchError
-from .subjects import Subject, build_workloads, workload_names
-from .tables import TABLES
+from .report import Report
+from .subjects import Bench, Subject, build_workloads, workload_names
+
+TABLES = {table.__name__: table for table in (
+    file_tables.speed, file_tables.counting, file_tables.cost, file_tables.size, file_tables.moved,
+    live_tables.recording, live_tables.startup, live_tables.pause, live_tables.sparse,
+    live_tables.running)}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -15,7 +21,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
     parser.add_argument("--hone", type=Path, default=Path("build/hone"), metavar="FILE")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), metavar="DIR",
-                        help="where rewritten files, profiles and results.md go")
+                        help="where rewritten files, profiles, caches and results.md go; "
+                             "runs at the same time each need their own")
     parser.add_argument("--built", type=Path, metavar="DIR",
                         help="use the workloads already built there, and BOLT's files beside them")
     parser.add_argument("--workloads", nargs="+", choices=names, default=names, metavar="NAME",
@@ -24,6 +31,8 @@ def parse_arguments() -> argparse.Namespace:
                         metavar="NAME", help=f"some of: {' '.join(TABLES)}")
     parser.add_argument("--pairs", type=int, default=21, metavar="N",
                         help="timed runs of each program (21)")
+    parser.add_argument("--no-bolt-counting", dest="bolt_counting", action="store_false",
+                        help="leave BOLT's slow instrumented copies out of `counting`")
     arguments = parser.parse_args()
     if arguments.pairs < 1:
         parser.error("--pairs must be at least 1")
@@ -43,15 +52,14 @@ def main() -> None:
     workloads = (arguments.built or output / "workloads").resolve()
     if not arguments.built:
         build_workloads(workloads)
-    subjects = [Subject(name, workloads, output, arguments.hone.resolve())
-                for name in arguments.workloads]
+    hone = arguments.hone.resolve()
+    subjects = [Subject(name, workloads, output, hone) for name in arguments.workloads]
+    report = Report(output / "results.md", heading(arguments.pairs))
+    bench = Bench(subjects, arguments.pairs, hone, output, arguments.bolt_counting, report)
 
-    parts = [heading(arguments.pairs)]
-    print(parts[0], flush=True)
+    print(report.heading, flush=True)
     for name in arguments.tables:
-        parts.append(str(TABLES[name](subjects, arguments.pairs)))
-        print(parts[-1], flush=True)
-        (output / "results.md").write_text("\n".join(parts))
+        print(TABLES[name](bench), flush=True)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,14 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 
 class BenchError(Exception):
@@ -25,6 +30,9 @@ class Command:
     def under(self, *wrapper: str | Path) -> "Command":
         return Command([*wrapper, *self.words], self.environment, self.leaves_behind)
 
+    def with_environment(self, **settings: str) -> "Command":
+        return Command(self.words, {**self.environment, **settings}, self.leaves_behind)
+
     def __str__(self) -> str:
         settings = [f"{name}={value}" for name, value in self.environment.items()]
         return shlex.join([*settings, *map(str, self.words)])
@@ -34,6 +42,7 @@ class Command:
 class Run:
     output: bytes
     seconds: float  # User and system time, of the command and all that it waited for.
+    wall_seconds: float
 
 
 @dataclass(frozen=True)
@@ -61,9 +70,11 @@ def note(message: str) -> None:
 
 def run(command: Command) -> Run:
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        start = time.monotonic()
         process = subprocess.Popen(command.words, env={**os.environ, **command.environment},
                                    stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
         _, status, usage = os.wait4(process.pid, 0)
+        wall_seconds = time.monotonic() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         if command.leaves_behind:
             command.leaves_behind.unlink(missing_ok=True)
@@ -72,7 +83,14 @@ def run(command: Command) -> Run:
         if process.returncode != 0:
             message = errors.read()[-2000:].decode(errors="replace").strip()
             raise BenchError(f"status {process.returncode} from {command}\n{message}")
-        return Run(output.read(), usage.ru_utime + usage.ru_stime)
+        return Run(output.read(), usage.ru_utime + usage.ru_stime, wall_seconds)
+
+
+def run_printing(command: Command, expected: bytes) -> Run:
+    result = run(command)
+    if result.output != expected:
+        raise BenchError(f"this prints something other than the original: {command}")
+    return result
 
 
 def cost_of(command: Command) -> Cost:
@@ -92,18 +110,24 @@ def summarize(ratios: list[float], baseline_seconds: float) -> Comparison:
                       baseline_seconds)
 
 
-def compare(baseline: Command, rivals: Sequence[Command], pairs: int) -> list[Comparison]:
-    """Each round runs every command once, in a new order, so that drift hits them all alike."""
-    commands = [baseline, *rivals]
-    expected = run(baseline).output
-    seconds: list[list[float]] = [[] for _ in commands]
+def shuffled_rounds(tasks: Sequence[Task], perform: Callable[[Task], Result],
+                    rounds: int) -> list[list[Result]]:
+    """Each round performs every task once, in a new order, so that drift hits them all alike."""
+    results: list[list[Result]] = [[] for _ in tasks]
     shuffler = random.Random(1)
-    for _ in range(pairs):
-        for index in shuffler.sample(range(len(commands)), len(commands)):
-            result = run(commands[index])
-            if result.output != expected:
-                raise BenchError(f"this prints something other than the original: "
-                                 f"{commands[index]}")
-            seconds[index].append(result.seconds)
-    return [summarize([new / old for new, old in zip(times, seconds[0])],
-                      statistics.median(seconds[0])) for times in seconds[1:]]
+    for _ in range(rounds):
+        for index in shuffler.sample(range(len(tasks)), len(tasks)):
+            results[index].append(perform(tasks[index]))
+    return results
+
+
+def run_rounds(commands: Sequence[Command], rounds: int) -> list[list[Run]]:
+    """All must print what the first does."""
+    expected = run(commands[0]).output
+    return shuffled_rounds(commands, lambda command: run_printing(command, expected), rounds)
+
+
+def compare(baseline: Command, rivals: Sequence[Command], pairs: int) -> list[Comparison]:
+    before, *others = run_rounds([baseline, *rivals], pairs)
+    return [summarize([new.seconds / old.seconds for new, old in zip(after, before)],
+                      statistics.median(old.seconds for old in before)) for after in others]

@@ -25,6 +25,10 @@ class Region:
     def holds(self, address: int) -> bool:
         return self.address <= address < self.address + self.size
 
+    def overlap(self, other: "Region") -> int:
+        end = min(self.address + self.size, other.address + other.size)
+        return max(0, end - max(self.address, other.address))
+
 
 def readelf(option: str, module: Path) -> str:
     return run(Command(["readelf", "--wide", option, module])).output.decode(errors="replace")

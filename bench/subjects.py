@@ -1,11 +1,14 @@
 """A workload, and what hone and BOLT make of it. Each is made when first asked for."""
+import fcntl
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from .measure import BenchError, Command, Cost, cost_of, note, run
+from .measure import Command, Cost, cost_of, note, run, run_printing
+from .report import Report
 
 SOURCES = Path(__file__).resolve().parent / "workloads"
 AS_SHIPPED = ("cc1plus", "clang")  # No symbols and no relocations, so nothing for BOLT.
@@ -14,6 +17,14 @@ CLANG_LIBRARIES = ("libLLVM.so.22.1", "libclang-cpp.so.22.1")
 
 def workload_names() -> list[str]:
     return run(Command([SOURCES / "workloads", "list"])).output.decode().split()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Several runs may share the workloads, and only one may make what is missing there."""
+    with path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def build_workloads(directory: Path) -> None:
@@ -41,6 +52,10 @@ class Subject:
     hone: Path
 
     @property
+    def folder(self) -> Path:
+        return self.output / self.name
+
+    @property
     def has_bolt(self) -> bool:
         return self.name not in AS_SHIPPED
 
@@ -63,9 +78,9 @@ class Subject:
             words.append(files[0])
         return Command(words, environment, leaves_behind)
 
-    def rewrite(self, action: str, *options: str | Path) -> Rewritten:
+    def rewrite(self, action: str, *options: str | Path, folder: str = "") -> Rewritten:
         note(f"{self.name}: hone {action}")
-        directory = self.output / self.name / action
+        directory = self.folder / (folder or action)
         directory.mkdir(parents=True, exist_ok=True)
         files = [directory / original.name for original in self.originals]
         costs = [cost_of(Command([self.hone, action, original, *options, "-o", file]))
@@ -79,26 +94,38 @@ class Subject:
 
     @cached_property
     def optimized(self) -> Rewritten:
-        profile = self.output / self.name / "train.prof"
+        profile = self.folder / "train.prof"
         profile.unlink(missing_ok=True)
-        training = run(self.command(self.instrumented.files, "train", profile))
-        if training.output != run(self.command(self.originals, "train")).output:
-            raise BenchError(f"{self.name}: the instrumented copy prints something else")
+        run_printing(self.command(self.instrumented.files, "train", profile),
+                     run(self.command(self.originals, "train")).output)
         return self.rewrite("optimize", "-p", profile)
 
     def counting_command(self) -> Command:
-        profile = self.output / self.name / "test.prof"
+        profile = self.folder / "test.prof"
         return self.command(self.instrumented.files, profile=profile, leaves_behind=profile)
 
     def bolt_file(self, suffix: str) -> Path:
         """One of the files that the script `bolt` writes; it runs if that one is out of date."""
         program = self.workloads / self.name
         file = program.with_name(self.name + suffix)
-        if not file.exists() or file.stat().st_mtime < program.stat().st_mtime:
-            note(f"{self.name}: BOLT")
-            run(Command([SOURCES / "bolt", self.workloads, self.name]))
+        with locked(program):
+            if not file.exists() or file.stat().st_mtime < program.stat().st_mtime:
+                note(f"{self.name}: BOLT")
+                run(Command([SOURCES / "bolt", self.workloads, self.name]))
         return file
 
     def bolt_cost(self, suffix: str) -> Cost:
         user, system, kilobytes = self.bolt_file(suffix + ".cost").read_text().split()
         return Cost(float(user) + float(system), 1024 * int(kilobytes))
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What a table is made from, and where it goes."""
+
+    subjects: Sequence[Subject]
+    pairs: int
+    hone: Path
+    output: Path
+    bolt_counting: bool
+    report: Report

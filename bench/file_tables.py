@@ -1,81 +1,54 @@
-"""One function for each table. Each also judges the goals that its figures bear on."""
+"""The tables for rewritten files. Each also judges the goals that its figures bear on."""
 import statistics
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 
-from .measure import Comparison, Cost, compare, note
+from .measure import Cost, compare, note
+from .report import Table, share_of_gain
 from .samples import NEW_CODE_SECTION, samples_in_new_code, sections
-from .subjects import Subject
+from .subjects import Bench
 
 MEGABYTE = 1 << 20
-
-
-@dataclass
-class Table:
-    title: str
-    heads: list[str]
-    rows: list[list[str]] = field(default_factory=list)
-    goals: list[tuple[bool, str]] = field(default_factory=list)
-
-    def add(self, *cells: object) -> None:
-        self.rows.append([str(cell) for cell in cells] + [""] * (len(self.heads) - len(cells)))
-
-    def goal(self, met: bool, text: str) -> None:
-        self.goals.append((met, text))
-
-    def __str__(self) -> str:
-        """Markdown that also reads well on a terminal."""
-        widths = [max(map(len, column)) for column in zip(self.heads, *self.rows)]
-        grid = [self.heads, ["-" * width for width in widths], *self.rows]
-        lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in grid]
-        verdicts = [f"- {'met' if met else 'MISSED'}: {text}" for met, text in self.goals]
-        return "\n".join([f"## {self.title}", "", *lines, "", *verdicts, ""])
 
 
 def megabytes(size: int) -> str:
     return f"{size / MEGABYTE:.2f} MB"
 
 
-def share_of_gain(hone: Comparison, bolt: Comparison) -> str:
-    if bolt.high >= 1:
-        return "BOLT's is within noise"
-    return f"{(1 - hone.median) / (1 - bolt.median):.0%}"
-
-
-def speed(subjects: Sequence[Subject], pairs: int) -> Table:
-    table = Table("CPU time once optimized, against the original",
-                  ["workload", "original", "hone", "BOLT", "share of BOLT's gain"])
-    slower = []
-    for subject in subjects:
+def speed(bench: Bench) -> Table:
+    table = bench.report.table(
+        "CPU time once optimized, against the original",
+        ["workload", "original", "hone", "BOLT", "share of BOLT's gain"])
+    results = {}
+    for subject in bench.subjects:
         rivals = [subject.command(subject.optimized.files)]
         if subject.has_bolt:
             rivals.append(subject.command([subject.bolt_file(".bolt")]))
         note(f"{subject.name}: timing the optimized copies")
-        hone, *bolt = compare(subject.command(subject.originals), rivals, pairs)
+        hone, *bolt = compare(subject.command(subject.originals), rivals, bench.pairs)
         table.add(subject.name, f"{hone.baseline_seconds:.2f} s", hone, *bolt,
-                  *(share_of_gain(hone, peer) for peer in bolt))
-        if hone.low > 1:
-            slower.append(subject.name)
+                  *(share_of_gain(hone, peer, "BOLT's") for peer in bolt))
+        results[subject.name] = hone
         if subject.name == "llvm":
             table.goal(1 - hone.median >= 0.85 * (1 - bolt[0].median),
                        "llvm gets at least 85% of BOLT's gain")
         if subject.name == "cc1plus":
             table.goal(hone.median <= 0.95, "cc1plus takes at least 5% less time")
-    table.goal(not slower, "no workload is slower beyond noise" +
-               (f" (slower: {', '.join(slower)})" if slower else ""))
+    table.goal_none_slower(results, "no workload is slower beyond noise")
     return table
 
 
-def counting(subjects: Sequence[Subject], pairs: int) -> Table:
-    table = Table("CPU time while counting, against the original", ["workload", "hone", "BOLT"])
+def counting(bench: Bench) -> Table:
+    table = bench.report.table(
+        "CPU time while counting, against the original",
+        ["workload", "hone", *(["BOLT"] if bench.bolt_counting else [])])
     ours, theirs = [], []
-    for subject in subjects:
+    for subject in bench.subjects:
         rivals = [subject.counting_command()]
-        if subject.has_bolt:
+        if subject.has_bolt and bench.bolt_counting:
             rivals.append(subject.command([subject.bolt_file(".bolt-inst")]))
         note(f"{subject.name}: timing the instrumented copies")
-        hone, *bolt = compare(subject.command(subject.originals), rivals, pairs)
+        hone, *bolt = compare(subject.command(subject.originals), rivals, bench.pairs)
         table.add(subject.name, hone, *bolt)
         ours.append(hone.median)
         theirs += [peer.median for peer in bolt]
@@ -90,10 +63,11 @@ def describe(cost: Cost) -> str:
     return f"{cost.seconds:.2f} s, {cost.peak_bytes / MEGABYTE:.0f} MB"
 
 
-def cost(subjects: Sequence[Subject], _pairs: int) -> Table:
-    table = Table("The rewriter's own CPU time and peak memory",
-                  ["workload", "job", "hone", "BOLT", "BOLT/hone: time", "memory"])
-    for subject in subjects:
+def cost(bench: Bench) -> Table:
+    table = bench.report.table(
+        "The rewriter's own CPU time and peak memory",
+        ["workload", "job", "hone", "BOLT", "BOLT/hone: time", "memory"])
+    for subject in bench.subjects:
         jobs = [("optimize", subject.optimized.cost, ".bolt", 5),
                 ("instrument", subject.instrumented.cost, ".bolt-inst", 10)]
         for job, hone, suffix, memory_goal in jobs:
@@ -119,15 +93,23 @@ def section_bytes(files: Sequence[Path]) -> int:
     return sum(section.size for file in files for section in sections(file).values())
 
 
-def size(subjects: Sequence[Subject], _pairs: int) -> Table:
-    table = Table("How the optimized file grows",
-                  ["workload", "original", "growth", "code", "tables and symbols",
-                   "headers and padding"])
+def abandoned_bytes(before: Path, after: Path) -> int:
+    """A loaded section that moves leaves its old bytes in the file, outside any section."""
+    old, new = ([section for section in sections(file).values() if section.address]
+                for file in (before, after))
+    return sum(section.size - sum(map(section.overlap, new)) for section in old)
+
+
+def size(bench: Bench) -> Table:
+    table = bench.report.table(
+        "How the optimized file grows",
+        ["workload", "original", "growth", "code", "tables and symbols", "headers and padding"])
     most_padding = 0
-    for subject in subjects:
+    for subject in bench.subjects:
         before, after = subject.originals, subject.optimized.files
         growth = file_bytes(after) - file_bytes(before)
-        contents = section_bytes(after) - section_bytes(before)
+        contents = (section_bytes(after) - section_bytes(before) +
+                    sum(map(abandoned_bytes, before, after)))
         code = sum(sections(file)[NEW_CODE_SECTION].size for file in after)
         table.add(subject.name, *map(megabytes, [file_bytes(before), growth, code, contents - code,
                                                  growth - contents]))
@@ -136,19 +118,15 @@ def size(subjects: Sequence[Subject], _pairs: int) -> Table:
     return table
 
 
-def moved(subjects: Sequence[Subject], _pairs: int) -> Table:
-    table = Table("Timer samples in the optimized module",
-                  ["workload", "samples", f"in {NEW_CODE_SECTION}"])
+def moved(bench: Bench) -> Table:
+    table = bench.report.table(
+        "Timer samples in the optimized module",
+        ["workload", "samples", f"in {NEW_CODE_SECTION}"])
     shares = []
-    for subject in subjects:
+    for subject in bench.subjects:
         files = subject.optimized.files
         inside, total = samples_in_new_code(subject.command(files), files)
         shares.append(inside / max(total, 1))
         table.add(subject.name, total, f"{shares[-1]:.1%}")
     table.goal(min(shares) >= 0.95, "at least 95% land in new code on every workload")
     return table
-
-
-TABLES: dict[str, Callable[[Sequence[Subject], int], Table]] = {
-    "speed": speed, "counting": counting, "cost": cost, "size": size, "moved": moved,
-}

@@ -1,0 +1,47 @@
+"""Puts `hone record` or `hone run` before a command, with a cache of its own."""
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from .measure import BenchError, Command
+
+
+def empty_cache(folder: Path) -> Path:
+    cache = folder / "cache"
+    if cache.exists():
+        shutil.rmtree(cache)
+    cache.mkdir(mode=0o700, parents=True)
+    return cache
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """A new one's cache is empty, so its first run is cold."""
+
+    words: list[str | Path]
+    profile: Path
+    cache: Path
+
+    @staticmethod
+    def recorder(hone: Path, folder: Path, mode: str) -> "Launcher":
+        profile = folder / "hone.prof"
+        return Launcher([hone, "record", "--quiet", "--mode", mode, "-o", profile], profile,
+                        empty_cache(folder))
+
+    @staticmethod
+    def runner(hone: Path, folder: Path, profile: Path) -> "Launcher":
+        return Launcher([hone, "run", "-p", profile], profile, empty_cache(folder))
+
+    def around(self, command: Command) -> Command:
+        return command.under(*self.words, "--").with_environment(HONE_CACHE=str(self.cache))
+
+    def inside(self, workload: Command) -> Command:
+        """Goes before the workload's program, and leaves out the script that starts it."""
+        prefix = " ".join(map(str, [*self.words, "--"]))
+        if len(prefix.split()) != len(self.words) + 1:
+            raise BenchError(f"the paths of hone and the output may hold no spaces: {prefix}")
+        return workload.with_environment(WRAP=prefix, HONE_CACHE=str(self.cache))
+
+    def attach(self, pid: int, seconds: float) -> Command:
+        return Command([*self.words, "--pid", str(pid), "--for", str(seconds)],
+                       {"HONE_CACHE": str(self.cache)})
