@@ -18,7 +18,7 @@ BUILD_PACKAGES = gcc libc6-dev binutils cmake ninja-build libzydis-dev libzycore
 DEMO_PACKAGES = g++ python3
 TEST_PACKAGES = libcmocka-dev python3 python3-pytest python3-pytest-xdist python3-pyelftools \
 	g++ clang lld musl-tools gfortran rustc golang-go valgrind gdb linux-perf systemtap-sdt-dev \
-	libpython3.11-testsuite libsqlite3-dev liblua5.4-dev strace postgresql-15 redis-tools
+	libpython3.11-testsuite libsqlite3-dev liblua5.4-dev procps strace postgresql-15 redis-tools
 LINT_PACKAGES = git clang-format clang-tidy shellcheck mypy flake8 libcmocka-dev g++ \
 	systemtap-sdt-dev libsqlite3-dev liblua5.4-dev llvm-22-dev
 BENCH_PACKAGES = python3 linux-perf $(shell bench/workloads/workloads packages)

@@ -91,11 +91,11 @@ def function_named(module, name):
 
 
 class Hone:
-    def __init__(self, path):
-        self.path = path
+    def __init__(self, path, prefix=()):
+        self.path, self.prefix = path, prefix
 
     def __call__(self, *arguments, **options):
-        return run(self.path, *arguments, **options)
+        return run(*self.prefix, self.path, *arguments, **options)
 
     def instrument(self, file, output):
         self("instrument", file, "-o", output)

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import copied, finish, run, started
+from harness import Hone, copied, finish, run, started
 
 COUNTING_MODES = ["exact", "cover", "burst"]
 MODES = [*COUNTING_MODES, "sample"]
-PATIENCE = 120  # seconds
+PATIENCE = 60  # seconds
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as two users")
 
@@ -49,7 +49,7 @@ def threads_of(pid):
 
 
 def children_of(pid):
-    return [int(word) for word in run("ps", "-o", "pid=", "--ppid", pid, status=None).stdout.split()]
+    return list(map(int, run("ps", "-o", "pid=", "--ppid", pid, status=None).stdout.split()))
 
 
 def mappings(pid):
@@ -97,9 +97,9 @@ def resident(*command, **options):
 
 
 def visit(hone, pids, mode, seconds=0.05, *flags):
-    """Attaches, records and leaves, with nothing to remark on."""
-    said = hone("record", "--quiet", "--mode", mode, "--pid", pids, "--for", seconds, *flags,
-                timeout=PATIENCE).stderr
+    """Attaches, records and leaves, with nothing to remark on. With no mode, hone chooses."""
+    said = hone("record", "--quiet", "--pid", pids, "--for", seconds, *flags,
+                *["--mode", mode] if mode else [], timeout=PATIENCE).stderr
     assert all("which is empty" in line for line in said.splitlines()), said
 
 
@@ -141,7 +141,7 @@ class Guest:
             os.chown(folder, user.pw_uid, user.pw_gid)
             self.prefix = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}",
                            "--clear-groups", *self.prefix]
-        self.hone = [*self.prefix, self.give(hone.path)]
+        self.hone = Hone(self.give(hone.path), self.prefix)
 
     def give(self, file):
         return copied(file, self.folder / Path(file).name)

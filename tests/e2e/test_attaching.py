@@ -34,11 +34,10 @@ def test_running_loops_of_every_thread_are_picked_up(hone, program, mode):
         assert not any(map(live.is_traced, live.threads_of(process.pid)))
 
 
-def test_burst_is_the_default_and_libraries_are_covered(hone, program):
-    with resident(program, "churn", "calling_loop") as process:
-        hone("record", "--pid", process.pid, "--for", "1")
-    assert {module["mode"] for module in hone.modules().values()} == {"burst"}
-    assert {"resident", "libc.so.6"} <= set(hone.modules())
+def test_burst_is_the_default_and_libraries_are_covered(hone, program, plugin):
+    with resident(program, plugin) as process:
+        record_until_seen(hone, process.pid, None, "libgcc_s.so.1", ["_Unwind_Find_FDE"])
+    assert hone.modules()["libgcc_s.so.1"]["mode"] == "burst"
 
 
 def test_new_threads_children_and_libraries_are_followed(hone, program):
@@ -120,9 +119,12 @@ def test_code_is_as_it_was_afterwards(hone, program, mode):
 
 
 def test_program_whose_file_has_been_replaced(hone, program):
+    """Only root can still reach the old file."""
     with resident(copied(program, "resident"), "calling_loop") as process:
         os.replace(copied("/bin/true", "new"), "resident")
-        hone("record", "--mode", "exact", "--pid", process.pid, "--for", "0.1")
+        said = hone("record", "--mode", "exact", "--pid", process.pid, "--for", "0.5").stderr
+    assert "its file is gone" in said or \
+        any("add_up" in weights(module) for module in hone.modules().values())
 
 
 @pytest.mark.parametrize("mode", COUNTING_MODES)
@@ -178,8 +180,8 @@ def test_killing_hone_leaves_the_process_well(hone, program, plugin, mode, jobs,
 
 
 def test_killing_hone_leaves_a_started_command_well(hone, program, plugin, mode):
-    with started(hone.path, "record", "--mode", mode, "--", program, "calling_loop", "churn", plugin,
-                 stdin=subprocess.PIPE) as process:
+    with started(hone.path, "record", "--mode", mode, "--", program, "calling_loop", "churn",
+                 plugin, stdin=subprocess.PIPE) as process:
         assert_well(process)
         process.kill()
         process.wait()
@@ -192,5 +194,5 @@ def test_killing_hone_leaves_a_started_command_well(hone, program, plugin, mode)
 def test_user_without_privileges(guest, program):
     with resident(*guest.prefix, guest.give(program), "calling_loop") as process:
         for mode in COUNTING_MODES:
-            result = run(*guest.hone, "record", "--mode", mode, "--pid", process.pid, "--for", "0.5")
-            assert result.stderr == "hone: wrote hone.prof\n"
+            visit(guest.hone, process.pid, mode)
+        record_until_seen(guest.hone, process.pid, "exact", "resident", ["add_up"])

@@ -19,8 +19,13 @@ def assert_let_go(result, cause):
     assert re.search(rf"^hone: .*let go.*{cause}", result.stderr, re.M), result.stderr
 
 
+def attempt(hone, pid, mode="burst"):
+    return hone("record", "--mode", mode, "--pid", pid, "--for", 1, status=None)
+
+
 def assert_refused(result, cause, remedy):
-    assert_one_line(result, cause, remedy)
+    assert_one_line(result, cause)
+    assert re.search(remedy, result.stderr), result.stderr
     assert not os.path.exists("hone.prof")
 
 
@@ -29,7 +34,8 @@ def test_debugger_is_given_its_child(hone, programs, mode):
     result = hone.record("gdb", "--batch", "--nx", "-ex", "break inner", "-ex", "run", "-ex", "bt",
                          "--args", programs("call_chain"), 5,
                          flags=["--mode", mode, "--module", "call_chain", "--module", "libc.*"])
-    assert re.findall(r"^#\d.* (\w+) \(", result.stdout, re.M) == ["inner", "middle", "outer", "main"]
+    frames = re.findall(r"^#\d.* (\w+) \(", result.stdout, re.M)
+    assert frames == ["inner", "middle", "outer", "main"]
     assert_let_go(result, "trace")
 
 
@@ -68,14 +74,14 @@ def set_uid_id(guest):
 @counting_modes
 def test_set_uid_child_gets_its_rights(guest, set_uid_id, mode):
     program, output = set_uid_id
-    result = run(*guest.hone, "record", "--mode", mode, "--", "sh", "-c", '"$0" -u; exit', program)
+    result = guest.hone.record("sh", "-c", '"$0" -u; exit', program, flags=["--mode", mode])
     assert result.stdout == output
     assert_let_go(result, "set-uid")
 
 
 @needs_root
 def test_set_uid_command_is_refused(guest, set_uid_id, mode):
-    result = run(*guest.hone, "record", "--mode", mode, "--", set_uid_id[0], status=None)
+    result = guest.hone.record(set_uid_id[0], flags=["--mode", mode], status=None)
     assert_refused(result, "set-uid", "a copy")
     assert result.stdout == ""
 
@@ -83,34 +89,30 @@ def test_set_uid_command_is_refused(guest, set_uid_id, mode):
 @needs_root
 def test_process_of_another_user_is_refused(guest, programs, mode):
     with resident(programs("resident"), "epoll_wait") as process:
-        assert_refused(run(*guest.hone, "record", "--mode", mode, "--pid", process.pid, "--for", 1,
-                           status=None), "no permission", "run hone as")
+        assert_refused(attempt(guest.hone, process.pid, mode), "no permission", "run hone as")
 
 
 def test_missing_process_is_refused(hone, mode):
     never_given = Path("/proc/sys/kernel/pid_max").read_text().strip()
-    result = hone("record", "--mode", mode, "--pid", never_given, status=None)
-    assert_refused(result, never_given, " ps")
+    assert_refused(attempt(hone, never_given, mode), never_given, " ps")
 
 
 @counting_modes
 def test_traced_process_is_refused(hone, programs, mode):
     with resident("strace", "-f", "-o", "/dev/null", programs("resident"), "read") as tracer:
         (target,) = live.children_of(tracer.pid)
-        assert_refused(hone("record", "--mode", mode, "--pid", target, "--for", 1, status=None),
-                       "traced by strace", "detach")
+        assert_refused(attempt(hone, target, mode), "traced by strace", "detach")
 
 
 def test_second_hone_is_refused(hone, programs):
     with resident(programs("resident"), "calling_loop") as process, \
             attached(hone, process.pid, "burst", "-o", "first"):
-        assert_refused(hone("record", "--pid", process.pid, "--for", 1, status=None),
-                       "traced by hone", "detach")
+        assert_refused(attempt(hone, process.pid), "traced by hone", "detach")
 
 
 @pytest.mark.parametrize("target", ["command", "pid"])
 @pytest.mark.parametrize("denied, mode, cause, remedy", [
-    ("ptrace", "exact", "no permission to trace", ";"),
+    ("ptrace", "exact", "no permission to trace", r"; (allow ptrace|run hone as)"),
     ("perf", "sample", "no permission to open perf events", "--mode burst")])
 def test_container_that_denies_a_call(hone, programs, target, denied, mode, cause, remedy):
     with resident(programs("resident"), "epoll_wait") as process:
@@ -131,8 +133,7 @@ def test_process_with_a_killing_filter_is_refused_untouched(hone, programs, mode
     with resident(programs("without"), "mremap", programs("resident")) as process:
         wait_until(lambda: live.status_field(process.pid, "State") == "S", "the process waits")
         before = everything_about(process.pid)
-        assert_refused(hone("record", "--mode", mode, "--pid", process.pid, "--for", 1, status=None),
-                       "seccomp", "--mode sample")
+        assert_refused(attempt(hone, process.pid, mode), "seccomp", "--mode sample")
         assert everything_about(process.pid) == before
 
 
@@ -144,7 +145,8 @@ def test_process_with_a_killing_filter_can_be_sampled(hone, programs, perf):
 
 @counting_modes
 def test_child_with_a_killing_filter_is_let_go(hone, programs, scenarios, mode):
-    result = hone.record(programs("without"), "mremap", scenarios, "threads", flags=["--mode", mode])
+    result = hone.record(programs("without"), "mremap", scenarios, "threads",
+                         flags=["--mode", mode])
     assert result.stdout == run(scenarios, "threads").stdout
     assert_let_go(result, "seccomp")
 
@@ -173,5 +175,4 @@ def test_command_survives_a_filter_that_it_installs_later(hone, programs, mode):
 def test_static_program_is_refused_with_a_remedy(hone):
     program = compile_program("resident", "resident.c", "-pthread", "-static")
     with resident(program, "calling_loop") as process:
-        assert_refused(hone("record", "--pid", process.pid, "--for", 1, status=None),
-                       "statically", "--mode sample")
+        assert_refused(attempt(hone, process.pid), "statically", "--mode sample")

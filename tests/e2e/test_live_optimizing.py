@@ -44,7 +44,8 @@ def test_run_moves_the_work_of_children_and_libraries(hone):
     assert hone("run", "-p", "hone.prof", "--module", "libwhere.so", "--", *command).stdout == \
         "library moved\nprogram stayed\n"
     compile_program("where", "where.c", library, "-O1")
-    assert hone("run", "-p", "hone.prof", "--", *command).stdout == "library moved\nprogram stayed\n"
+    assert hone("run", "-p", "hone.prof", "--", *command).stdout == \
+        "library moved\nprogram stayed\n"
 
 
 @pytest.mark.parametrize("mode", ["burst", "sample"], indirect=True)

@@ -64,15 +64,20 @@ def test_library_that_is_unloaded_and_loaded_again(hone):
     assert function_named(hone.modules()["libstep.so"], "library_step")["calls"] == sum(range(10))
 
 
-def chain_command(programs):
-    """It runs long enough for spells and samples."""
-    return [programs("call_chain"), 12000]
+def record_chain(hone, *command, flags):
+    """On a busy machine the spells can miss a short run, so longer ones follow."""
+    for rounds in (10000, 30000, 90000):
+        hone.record(*command, rounds, flags=flags)
+        modules = hone.modules()
+        if "call_chain" in modules and "inner" in weights(modules["call_chain"]):
+            return modules
+    pytest.fail(f"inner() never showed in {list(modules)}")
 
 
 def test_each_mode_sees_the_children(hone, programs, mode):
-    hone.record("sh", "-c", '"$@"; true', "sh", *chain_command(programs), flags=["--mode", mode])
-    module = hone.modules()["call_chain"]
-    assert module["mode"] == mode and "inner" in weights(module)
+    modules = record_chain(hone, "sh", "-c", '"$@"; true', "sh", programs("call_chain"),
+                           flags=["--mode", mode])
+    assert {module["mode"] for module in modules.values()} == {mode}
 
 
 @pytest.mark.parametrize("patterns, wanted", [
@@ -85,10 +90,9 @@ def test_module_patterns(hone, scenarios, patterns, wanted):
 
 
 def test_function_patterns(hone, programs, mode):
-    hone.record(*chain_command(programs),
-                flags=["--mode", mode, "--function", "inn*", "--function", "outer"])
-    seen = {name for module in hone.modules().values() for name in weights(module)}
-    assert {"inner"} <= seen <= {"inner", "outer"}
+    modules = record_chain(hone, programs("call_chain"),
+                           flags=["--mode", mode, "--function", "inne?", "--function", "outer"])
+    assert {name for module in modules.values() for name in weights(module)} <= {"inner", "outer"}
 
 
 def test_patterns_that_match_nothing_are_pointed_out(hone, scenarios):
@@ -157,7 +161,7 @@ def test_killing_the_target_leaves_a_usable_profile(hone, programs, mode):
                  stdin=subprocess.PIPE) as process:
         live.assert_well(process)
         (target,) = live.children_of(process.pid)
-        live.wait_for_work(target, ticks=40)
+        live.wait_for_work(target, ticks=200 if mode == "burst" else 20)
         os.kill(target, signal.SIGKILL)
         finish(process, -signal.SIGKILL)
     assert "add_up" in weights(hone.modules()["resident"])
@@ -167,7 +171,8 @@ def test_killing_the_target_leaves_a_usable_profile(hone, programs, mode):
 
 def memory_bytes(pid):
     """All that is not a file's, with page tables."""
-    return 1024 * sum(int(live.status_field(pid, name)) for name in ("RssAnon", "RssShmem", "VmPTE"))
+    fields = ("RssAnon", "RssShmem", "VmPTE")
+    return 1024 * sum(int(live.status_field(pid, name)) for name in fields)
 
 
 def test_memory_of_a_thousand_threads(hone, scenarios, assert_work_done):

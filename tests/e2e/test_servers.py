@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import live
+from hard_cases import long_unless
 from harness import TESTS, files_under, finish, function_named, run, started
 from live import wait_until
 
@@ -31,7 +32,7 @@ class Server:
     def running(self, *prefix):
         with open("log", "w") as log, \
                 started(*prefix, *self.command, stdout=log, stderr=log) as process:
-            wait_until(lambda: process.poll() is not None or self.READY in self.log(), "it is ready")
+            wait_until(lambda: process.poll() is not None or self.READY in self.log(), "it is up")
             assert process.poll() is None, self.log()
             self.pid = live.children_of(process.pid)[0] if prefix else process.pid
             try:
@@ -89,10 +90,9 @@ class Postgres(Server):
         """Lasting backends are attached to by number. Those of the other load are followed."""
         lasting = [POSTGRES / "pgbench", "--no-vacuum", "--select-only", "--time=100000"]
         with started(*lasting, env={**self.environment, "PGAPPNAME": "lasting"}) as client:
-            backend = wait_until(lambda: self.client("psql", "-XAtc", """
-                select pid from pg_stat_activity
-                where application_name = 'lasting' and query like '%abalance%'""").strip(),
-                "the backend is at work")
+            query = """select pid from pg_stat_activity
+                       where application_name = 'lasting' and query like '%abalance%'"""
+            backend = wait_until(lambda: self.client("psql", "-XAtc", query).strip(), "it works")
             yield f"{self.pid},{backend}"
             assert client.poll() is None, finish(client, None)
 
@@ -132,7 +132,7 @@ def server(request, guest):
 
 
 @pytest.mark.parametrize("mode", [
-    "exact", *(pytest.param(mode, marks=pytest.mark.long) for mode in live.MODES[1:])], indirect=True)
+    pytest.param(mode, marks=long_unless(mode == "exact")) for mode in live.MODES], indirect=True)
 def test_recorded_from_launch(hone, server, mode):
     with server.running(hone.path, "record", "--mode", mode, "--"):
         server.fill()
