@@ -31,13 +31,13 @@ static const ProfileModule *find_counts(const Module *module, const Profile *pro
     return NULL;
 }
 
-static bool write_optimized(const Module *module, const ProfileModule *counts, const char *output,
-                            Error *err)
+static bool write_optimized(const Module *module, const Profile *profile,
+                            const ProfileModule *counts, const char *output, Error *err)
 {
     Overlay overlay;
     RewriteSummary summary;
     show_progress("optimizing %s", module->path);
-    if (!optimize_module(module, counts, (Destination){0}, &overlay, &summary, err))
+    if (!optimize_module(profile, module, counts, (Destination){0}, &overlay, &summary, err))
         return false;
     bool ok = install_file(module, &overlay, output, err);
     arena_free(&overlay.arena);
@@ -56,7 +56,7 @@ static bool optimize_file(const Arguments *arguments, const char *path, Error *e
                                  : profile_read(&profile, arguments->profile, err);
     if (ok) {
         const ProfileModule *counts = find_counts(&module, &profile, arguments->profile, err);
-        ok = counts && write_optimized(&module, counts, arguments->output, err);
+        ok = counts && write_optimized(&module, &profile, counts, arguments->output, err);
         profile_free(&profile);
     }
     module_close(&module);
@@ -86,7 +86,8 @@ static const char *output_for(Batch *batch, const Module *module)
 }
 
 /* A module that has gone or changed since is passed over. */
-static bool optimize_recorded(Batch *batch, const ProfileModule *counts, Error *err)
+static bool optimize_recorded(Batch *batch, const Profile *profile, const ProfileModule *counts,
+                              Error *err)
 {
     Module module;
     uint8_t identity[MODULE_IDENTITY_BYTES];
@@ -102,7 +103,7 @@ static bool optimize_recorded(Batch *batch, const ProfileModule *counts, Error *
     else if (is_same_file(output, module.path))
         ok = error_set(err, "%s: the output would replace the original; name another folder",
                        output);
-    else if ((ok = write_optimized(&module, counts, output, err)))
+    else if ((ok = write_optimized(&module, profile, counts, output, err)))
         vec_push(&batch->arena, &batch->written, output);
     module_close(&module);
     return ok;
@@ -126,7 +127,7 @@ static bool optimize_all(const Arguments *arguments, Error *err)
         VEC_EACH (counts, &profile.modules)
             if (ok && module_is_hot(&profile, counts) &&
                 profile_find_module(&profile, counts->identity) == counts)
-                ok = optimize_recorded(&batch, counts, err);
+                ok = optimize_recorded(&batch, &profile, counts, err);
         ok = ok && (batch.written.count ||
                     error_set(err, "the profile has no hot module that is still there"));
         profile_free(&profile);

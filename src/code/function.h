@@ -19,6 +19,7 @@ typedef enum {
     REFERENCE_NONE,
     REFERENCE_ORIGINAL,    /* an address in the module */
     REFERENCE_FUNCTION,    /* an entry: its copy if it has one */
+    REFERENCE_DETOUR,      /* a call to the block of that number, which goes on to the callee */
     REFERENCE_TABLE,       /* the number of a Table, RIP-relative */
     REFERENCE_TABLE_SHIFT, /* the same, added as the distance from the table that it replaces */
     REFERENCE_COUNTER,     /* one of the function's counters, as an offset from GS */
@@ -32,6 +33,9 @@ typedef enum {
     RUNTIME_RECORD_TARGET,
     RUNTIME_ROUTINE_COUNT,
 } RuntimeRoutine;
+
+/* The first two of every function's rows. */
+enum { ROW_AT_ENTRY, ROW_UNKNOWN };
 
 /* How to unwind from a place in the code. */
 typedef struct {
@@ -87,6 +91,7 @@ typedef struct {
     uint8_t end;
     uint8_t alignment; /* in bytes, or 0 */
     bool is_landing_pad;
+    bool is_detour;         /* holds only a probe that will be bypassed, so it lies out of line */
     bool is_transfer_point; /* the original code at `address` is to jump here */
     bool may_leave;         /* its last instruction may not come back, or come back twice */
 } Block;

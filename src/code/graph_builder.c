@@ -2,7 +2,7 @@
 
 #include "code/imports.h"
 
-enum { MAX_INSTRUCTIONS = 1000000, ROW_AT_ENTRY = 0, ROW_UNKNOWN = 1 };
+enum { MAX_INSTRUCTIONS = 1000000 };
 
 static void fail(GraphBuilder *builder, Reason reason)
 {

@@ -92,7 +92,9 @@ void function_place_new_blocks(Function *function)
     Ring ring = ring_from_order(function);
     Predecessors predecessors = function_predecessors(function);
     for (BlockId id = 0; id < function->blocks.count; id++)
-        if (ring.next[id] == NO_INDEX && predecessors.first[id] < predecessors.first[id + 1])
+        if (ring.next[id] == NO_INDEX && function_block(function, id)->is_detour)
+            insert_after(&ring, ring.previous[ring.cold_end], id);
+        else if (ring.next[id] == NO_INDEX && predecessors.first[id] < predecessors.first[id + 1])
             place(&ring, id, &predecessors.items[predecessors.first[id]]);
 
     function->order.count = 0;

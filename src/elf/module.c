@@ -78,6 +78,13 @@ bool module_open_bytes(Module *module, const char *name, Bytes file, Error *err)
     return load(module, name, err) || refuse(module, name, err);
 }
 
+bool module_open_names(Module *module, const char *name, Bytes mapping, Error *err)
+{
+    *module = (Module){.path = name, .file = mapping, .is_mapped = true};
+    return load_headers(module, err) && load_dynamic(module, err) && load_symbols(module, err) &&
+           load_notes(module, err);
+}
+
 void module_close(Module *module)
 {
     if (module->is_mapped)

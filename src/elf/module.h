@@ -76,6 +76,10 @@ bool module_open(Module *module, const char *path, Error *err);
 
 /* The same for bytes that are 8-aligned and outlive the module. */
 bool module_open_bytes(Module *module, const char *name, Bytes file, Error *err);
+
+/* Quicker, for naming and unwinding: no relocations and no initializers. It takes over a mapping of
+ * the file, and has to be closed even after a failure. */
+bool module_open_names(Module *module, const char *name, Bytes mapping, Error *err);
 void module_close(Module *module);
 
 /* A hash of what gets loaded, so `strip` does not change it. */

@@ -94,6 +94,15 @@ static void branch_to_module(Writer *writer, uint64_t address)
               address - writer->function->program->module->image.start);
 }
 
+/* The field is the last four bytes that were written. */
+static void note_detour(Writer *writer, BlockId id)
+{
+    if (function_block(writer->function, id)->is_detour)
+        vec_push(writer->function->arena, &writer->copy->detours,
+                 (Detour){{position(writer) - FIELD_BYTES, (uint8_t)writer->part},
+                          writer->plan.blocks[id].place});
+}
+
 static void note_reference(Writer *writer, const Instruction *instruction)
 {
     const Shape *shape = instruction->shape;
@@ -107,6 +116,11 @@ static void note_reference(Writer *writer, const Instruction *instruction)
     case REFERENCE_FUNCTION:
         branch_to_module(writer, target);
         break;
+    case REFERENCE_DETOUR:
+        note_detour(writer, (BlockId)target);
+        add_fixup(writer, end - FIELD_BYTES, FIXUP_PART_DISTANCE, PART_COLD,
+                  writer->plan.blocks[target].place.offset - end);
+        break;
     case REFERENCE_TABLE:
         add_fixup(writer, field, FIXUP_PART_DISTANCE, PART_TABLES,
                   writer->table_offsets[target] - end);
@@ -118,7 +132,9 @@ static void note_reference(Writer *writer, const Instruction *instruction)
                       writer->function->tables.items[target].original);
         break;
     case REFERENCE_COUNTER:
-        add_fixup(writer, field, FIXUP_COUNTER, 0, FIRST_COUNTER_OFFSET + WORD_BYTES * target + (uint64_t)shape_displacement(shape, instruction->bytes));
+        add_fixup(writer, field, FIXUP_COUNTER, 0,
+                  FIRST_COUNTER_OFFSET + WORD_BYTES * target +
+                      (uint64_t)shape_displacement(shape, instruction->bytes));
         break;
     case REFERENCE_COUNTER_NUMBER:
         add_fixup(writer, end - FIELD_BYTES, FIXUP_COUNTER_NUMBER, 0, target);
@@ -166,6 +182,8 @@ static void write_jump(Writer *writer, const Block *block, const Jump *jump)
     write_encoding(writer, jump->kind == JUMP_IF
                                ? encode_branch(jump->condition, jump->is_short, distance)
                                : encode_jump(jump->is_short, distance));
+    if (jump->to != NO_INDEX && !jump->is_short)
+        note_detour(writer, jump->to);
     if (jump->to == NO_INDEX)
         branch_to_module(writer, jump->address);
     else if (target.part != writer->part)
@@ -340,6 +358,7 @@ Reason assemble_function(Assembler *assembler, const Function *function, Arena *
     keep_vec(arena, &copy->gates);
     keep_vec(arena, &copy->loops);
     keep_vec(arena, &copy->exits);
+    keep_vec(arena, &copy->detours);
     return writer.reason;
 }
 

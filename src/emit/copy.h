@@ -58,15 +58,21 @@ typedef struct {
 
 typedef VEC(Twin) TwinVec;
 
+/* A long jump, or a call, to a block that holds a probe and then goes on. */
+typedef struct {
+    Place field, block;
+} Detour;
+
 typedef struct {
     const Region *entry;
     Fragment parts[PART_COUNT]; /* the entry's patch leads to the start of the hot one */
     Place direct_entry;         /* where other copies call it */
     TwinVec probes;
-    TwinVec labels;           /* that its own indirect jumps reach by way of the original code */
-    TwinVec blocks;           /* where each starts, hot ones first; none if the copy counts */
-    TwinVec gates, loops;     /* as Transfer has them */
-    TwinVec exits;            /* counters, and where the original would go on from there */
+    TwinVec labels;       /* that its own indirect jumps reach by way of the original code */
+    TwinVec blocks;       /* where each starts, hot ones first; none if the copy counts */
+    TwinVec gates, loops; /* as Transfer has them */
+    TwinVec exits;        /* counters, and where the original would go on from there */
+    VEC(Detour) detours;
     const Handlers *handlers; /* NULL: no exception table */
     TablePointer personality;
     bool has_unwind;

@@ -1,6 +1,7 @@
 #include "emit/link.h"
 
 #include "emit/idle_text.h"
+#include "emit/retirements.h"
 #include "emit/runtime_image.h"
 #include "x86/encode.h"
 
@@ -242,6 +243,12 @@ static void equip_for_process(Linker *linker, const Counting *counting, RuntimeC
         (Bytes){arena_copy(&overlay->arena, counting->plan.data, counting->plan.size, 1),
                 counting->plan.size};
     overlay->live.config = config;
+    overlay->live.retirements.count = counting->probe_count;
+    overlay->live.retirements.items =
+        arena_array(&overlay->arena, Retirement, counting->probe_count);
+    for (uint32_t i = 0; counting->probe_count && i < linker->input->copy_count; i++)
+        plan_retirements(linker->text, overlay->text.address, linker->input->copies[i],
+                         overlay->live.retirements.items);
 }
 
 static void configure_runtime(Linker *linker, const Counting *counting)

@@ -9,6 +9,7 @@
 typedef struct {
     RuntimeConfig config; /* as plan_encode left it */
     Bytes plan;
+    uint32_t probe_count; /* for coverage; else 0 */
 } Counting;
 
 typedef struct {

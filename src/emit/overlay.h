@@ -34,11 +34,18 @@ typedef struct {
     uint64_t address, origin;
 } Origin;
 
+/* A store into the text: see retirements.h. */
+typedef struct {
+    uint32_t offset; /* 0 if there is none */
+    uint32_t value;
+} Retirement;
+
 /* What only the installer for processes needs. */
 typedef struct {
-    Bytes idle_text;         /* of an overlay that counts: see idle_text.h */
-    IndexVec counter_fields; /* offsets in the text of the displacements from GS */
-    VEC(ProbeCopy) loops;    /* sorted: where to move a thread that no gate would bring in */
+    Bytes idle_text;             /* of an overlay that counts: see idle_text.h */
+    IndexVec counter_fields;     /* offsets in the text of the displacements from GS */
+    VEC(ProbeCopy) loops;        /* sorted: where to move a thread that no gate would bring in */
+    VEC(Retirement) retirements; /* for each probe, of an overlay for coverage */
     Bytes plan;
     RuntimeConfig config;
     uint64_t lone_return; /* a return instruction in the module that no patch covers, or 0 */

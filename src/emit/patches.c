@@ -70,22 +70,40 @@ static void add_spare(Planner *planner, uint64_t start, uint64_t end)
         vec_push(planner->arena, &planner->spare, (AddressRange){start, end});
 }
 
+/* The padding that ends a region, after a jump or a return or with nothing before it. */
+static uint64_t start_of_padding(const Planner *planner, const Region *region)
+{
+    Bytes code = module_bytes_at(planner->program->module, region->start);
+    uint64_t start = region->end;
+    if (region->is_padding || region->reason)
+        return region->is_padding ? region->start : start;
+    for (size_t offset = MIN(code.size, region->end - region->start); offset-- > 0;) {
+        if (!(program_marks(planner->program, region->start + offset) & MARK_INSTRUCTION))
+            continue;
+        const Shape *shape = decode(planner->decoder, code.data + offset, code.size - offset);
+        if (!shape || region->start + offset + shape->length != start)
+            break;
+        if (!shape_is_padding(shape))
+            return shape_is_terminator(shape) ? start : region->end;
+        start = region->start + offset;
+    }
+    return region->end;
+}
+
 /* Bytes behind a short jump are spare only if that jump finds an island, so they are not used. */
 static void find_spare_bytes(Planner *planner)
 {
+    const RedirectVec *redirects = &planner->redirects;
     uint32_t next = 0;
     uint64_t claimed = 0;
     VEC_EACH (region, &planner->program->regions) {
-        if (region->is_padding)
-            add_spare(planner, MAX(region->start, claimed),
-                      next_pin(planner, region->start, region->end));
-        for (;
-             next < planner->redirects.count && planner->redirects.items[next].origin < region->end;
-             next++) {
+        for (; next < redirects->count && redirects->items[next].origin < region->end; next++) {
             claimed = planner->rooms[next].end;
-            if (planner->redirects.items[next].jump)
+            if (redirects->items[next].jump)
                 add_spare(planner, planner->rooms[next].start + JUMP_BYTES, claimed);
         }
+        uint64_t padding = start_of_padding(planner, region);
+        add_spare(planner, MAX(padding, claimed), next_pin(planner, padding, region->end));
     }
 }
 

@@ -79,6 +79,7 @@ static void gather(Packer *packer, const Module *module, const Overlay *overlay)
     set_piece(packer, PIECE_IDLE_TEXT, overlay->text.address, live->idle_text);
     set_piece(packer, PIECE_PLAN, 0, live->plan);
     set_piece(packer, PIECE_COUNTER_FIELDS, 0, VEC_BYTES(&live->counter_fields));
+    set_piece(packer, PIECE_RETIREMENTS, 0, VEC_BYTES(&live->retirements));
     set_piece(packer, PIECE_LOOPS, 0, VEC_BYTES(&live->loops));
 }
 

@@ -15,6 +15,7 @@ typedef enum {
     PIECE_COUNTER_FIELDS, /* uint32_t offsets in the text */
     PIECE_PATCHES,        /* uint32_t offsets in PIECE_PATCHED; sorted */
     PIECE_LOOPS,          /* ProbeCopy */
+    PIECE_RETIREMENTS,
     PIECE_COUNT,
 } PieceKind;
 

@@ -83,6 +83,10 @@ bool catalog_open(Catalog *catalog, const Job *job, Error *err)
 
 static void close_package(const Package *package)
 {
+    if (package->own_text) {
+        munmap(package->own_text, package->header->pieces[PIECE_TEXT].size);
+        close(package->own_text_file);
+    }
     munmap((void *)package->header, package_size(package->header));
     close(package->file);
 }
@@ -240,7 +244,8 @@ static bool build_overlay(Catalog *catalog, Built *built, Destination destinatio
     module_identity(&built->module, identity);
     const ProfileModule *counts = profile_find_module(&catalog->profile, identity);
     return !counts || !module_is_hot(&catalog->profile, counts) ||
-           optimize_module(&built->module, counts, destination, &built->overlay, &summary, err);
+           optimize_module(&catalog->profile, &built->module, counts, destination, &built->overlay,
+                           &summary, err);
 }
 
 static int build(Catalog *catalog, const KnownFile *file, Destination destination, Digest key,
@@ -348,7 +353,6 @@ static Digest key_for(const Catalog *catalog, const KnownFile *file, Destination
     Buffer text = {0};
     write_bytes(&text, &catalog->job_digest, sizeof(Digest));
     write_bytes(&text, &file->digest, sizeof(Digest));
-    write_string(&text, catalog->job->profile ? "" : file->path);
     write_uleb(&text, destination.way);
     write_uleb(&text, destination.start);
     return finish_digest(&text);
@@ -370,6 +374,8 @@ Package *catalog_package(Catalog *catalog, const KnownFile *file, Installation w
         if (!package)
             package = add_package(catalog, (Package){.key = key, .way = way},
                                   build(catalog, file, destination, key, err), err);
+        if (package && !package->path)
+            package->path = file->path;
         if (!package || package->header->pieces[PIECE_PATCHED].size == 0)
             return package;
         if (has_room(context, key, package->header->span))

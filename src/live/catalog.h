@@ -15,10 +15,16 @@
 typedef struct {
     Digest key;
     Installation way;
+    const char *path; /* of the first file with these contents that the session met */
     int file;
     const PackageHeader *header; /* the whole file is mapped */
     bool has_counters;           /* its range in the windows is reserved */
     uint64_t runs;
+
+    /* For coverage: see retire.h. */
+    uint8_t *own_text; /* or NULL */
+    int own_text_file;
+    uint64_t *retired; /* the probes that have been seen to fire, laid out as the counters are */
 } Package;
 
 typedef struct {

@@ -10,13 +10,14 @@
 
 #include "live/inject.h"
 #include "profile/format.h"
+#include "profile/plan.h"
 #include "profile/writer.h"
 
 #define MEMORY_NAME "hone-counters"
 
 enum {
     MAX_SLOTS = 4096,
-    MAX_BURST_SLOTS = 64, /* Spells are short, so two threads seldom count in one slot at once. */
+    MAX_SHAREABLE_SLOTS = 64,          /* Sharing harms no probe, and little in a short spell. */
     MAX_TOUCHED_BYTES = 1 << 30,       /* beyond which new threads share */
     ROOM_FOR_LATER_MODULES = 64 << 20, /* address space only */
     ROOM_UNDER_A_LIMIT = 4 << 20,
@@ -43,11 +44,6 @@ void counters_close(Session *session)
     close(session->counters.file);
 }
 
-static bool is_bursting(const Session *session)
-{
-    return session->job->mode == PROFILE_BURST;
-}
-
 /* NO_INDEX if threads have to share from now on. */
 static uint32_t take_slot(Session *session)
 {
@@ -55,7 +51,8 @@ static uint32_t take_slot(Session *session)
     struct stat status;
     if (memory->free_slots.count)
         return vec_pop(&memory->free_slots);
-    if (memory->slot_count == (is_bursting(session) ? MAX_BURST_SLOTS : MAX_SLOTS) ||
+    if (memory->slot_count ==
+            (session->job->mode == PROFILE_EXACT ? MAX_SLOTS : MAX_SHAREABLE_SLOTS) ||
         (fstat(memory->file, &status) == 0 && status.st_blocks * S_BLKSIZE > MAX_TOUCHED_BYTES))
         return NO_INDEX;
     return memory->slot_count++;
@@ -250,6 +247,15 @@ void windows_unmap_old(Thread *thread)
     }
 }
 
+bool counters_read(const Session *session, const Package *package, uint32_t slot, uint64_t first,
+                   uint64_t *words, uint64_t count)
+{
+    uint64_t block = slot * SLOT_BYTES + package->header->counter_offset;
+    ssize_t size = (ssize_t)(count * sizeof *words);
+    return pread(session->counters.file, words, size,
+                 (off_t)(block + RECORD_HEADER_BYTES + first * sizeof *words)) == size;
+}
+
 bool counters_write_profile(Session *session, FILE *out, Error *err)
 {
     const CounterMemory *memory = &session->counters;
@@ -261,13 +267,10 @@ bool counters_write_profile(Session *session, FILE *out, Error *err)
         uint64_t *offsets = arena_array(&session->arena, uint64_t, memory->slot_count);
         for (uint32_t slot = 0; slot < memory->slot_count; slot++)
             offsets[slot] = slot * SLOT_BYTES + header->counter_offset;
+        Bytes plan = {package_piece(header, PIECE_PLAN), header->pieces[PIECE_PLAN].size};
         vec_push(&session->arena, &modules,
-                 (RawCounts){{package_piece(header, PIECE_PLAN), header->pieces[PIECE_PLAN].size},
-                             memory->file,
-                             offsets,
-                             memory->slot_count,
-                             memory->caveats,
-                             (*package)->runs});
+                 (RawCounts){plan_with_path(plan, (*package)->path, &session->arena), memory->file,
+                             offsets, memory->slot_count, memory->caveats, (*package)->runs});
     }
     return profile_write_counts(out, modules.items, modules.count, err);
 }

@@ -27,4 +27,7 @@ void windows_free(Process *process);
 void windows_find_old(Process *process, const Maps *maps);
 void windows_unmap_old(Thread *thread);
 
+bool counters_read(const Session *session, const Package *package, uint32_t slot, uint64_t first,
+                   uint64_t *words, uint64_t count);
+
 bool counters_write_profile(Session *session, FILE *out, Error *err);

@@ -59,7 +59,6 @@ static bool take_in(Thread *thread, Arena *scratch, Error *err)
     if (!agent_install(thread, &maps, registers.rip, err))
         return false;
     process_write_word(process, AGENT_FIELD(process, may_be_counting), true);
-    process->is_starting = true;
     const char *cause = modules_update(thread, (NewModules){0});
     return !cause || error_set(err, "%s", cause);
 }

@@ -53,15 +53,12 @@ static bool has_room_for_hook(const Module *module, uint64_t address)
 static void read_symbols(const Module *module, ModuleFacts *facts)
 {
     const SymbolTable *table = &module->dynamic_symbols;
-    bool defines_hooks = is_c_library(module);
     for (uint32_t i = 0; i < table->count; i++) {
         const Elf64_Sym *symbol = &table->items[i];
         const char *name = symbol_name(table, symbol);
         if (symbol->st_shndx == SHN_UNDEF)
             continue;
-        facts->checks_for_leaks |= strcmp(name, "__lsan_do_leak_check") == 0;
-        if (!defines_hooks)
-            continue;
+
         uint64_t value_field = module_dynamic_value(module, DT_SYMTAB) + i * sizeof *symbol +
                                offsetof(Elf64_Sym, st_value);
         if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
@@ -71,6 +68,22 @@ static void read_symbols(const Module *module, ModuleFacts *facts)
         if (strcmp(name, "_r_debug") == 0)
             facts->loader_state = symbol->st_value;
     }
+}
+
+/* It makes its own system calls, and may be linked in with no symbols. So this goes by its text,
+ * which is in two parts here lest hone find it in itself. */
+static bool holds_leak_checker(const Module *module)
+{
+    static const char *const message[] = {"LeakSanitizer does not work", " under ptrace"};
+    VEC_EACH (segment, &module->loads) {
+        Bytes bytes = module_segment_bytes(module, segment);
+        const uint8_t *found = memmem(bytes.data, bytes.size, message[0], strlen(message[0]));
+        size_t rest = found ? bytes.size - (size_t)(found - bytes.data) - strlen(message[0]) : 0;
+        if (rest >= strlen(message[1]) &&
+            memcmp(found + strlen(message[0]), message[1], strlen(message[1])) == 0)
+            return true;
+    }
+    return false;
 }
 
 static void find_obstacle(const Module *module, ModuleFacts *facts)
@@ -106,7 +119,9 @@ void module_facts(const Module *module, ModuleFacts *facts)
     facts->is_library = module->is_library || module_dynamic_tag(module, DT_SONAME);
     facts->has_go_code = module->has_go_code;
     find_obstacle(module, facts);
-    read_symbols(module, facts);
+    if (is_c_library(module))
+        read_symbols(module, facts);
+    facts->checks_for_leaks = holds_leak_checker(module);
     facts->is_library |= facts->loader_hook != 0;
     facts->is_static = !facts->is_library && !module_segment(module, PT_INTERP);
     VEC_EACH (relocation, &module->relocations)

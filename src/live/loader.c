@@ -8,9 +8,9 @@
 #include "live/phases.h"
 #include "live/spells.h"
 
-static void take_in(Thread *thread, uint64_t only)
+static void take_in(Thread *thread, NewModules wanted)
 {
-    const char *cause = modules_update(thread, (NewModules){.only = only});
+    const char *cause = modules_update(thread, wanted);
     if (cause)
         process_let_go(thread->process, cause);
 }
@@ -21,12 +21,11 @@ void loader_at_hook(Thread *thread)
     if (process->phase >= PHASE_LEAVING)
         return;
     spell_cut_short(thread);
-    /* musl runs nothing before it is done. A loader that is itself the program has mapped the real
-     * program before its first word. */
-    if (!process->loader_state || process->is_starting)
-        take_in(thread, 0);
-    process->is_starting = false;
+    /* glibc may have mapped a library before it says that it is busy. musl runs nothing before it
+     * is done. */
     thread->is_in_loader = loader_is_busy(process);
+    if (thread->is_in_loader || !process->loader_state)
+        take_in(thread, (NewModules){.only_listed = process->loader_state != 0});
 }
 
 static void after_call(Thread *thread, int64_t result)
@@ -36,7 +35,7 @@ static void after_call(Thread *thread, int64_t result)
         !(arguments[3] & MAP_ANONYMOUS)) {
         thread->new_code = (uint64_t)result;
     } else if (thread->call_number == SYS_close && thread->new_code) {
-        take_in(thread, thread->new_code);
+        take_in(thread, (NewModules){.only = thread->new_code});
         thread->new_code = 0;
     } else if (thread->call_number == SYS_munmap &&
                modules_overlap(thread->process,

@@ -84,30 +84,32 @@ static void add_move(Batch *batch, uint64_t from, uint64_t to, AddressRange like
                MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, to);
 }
 
+/* The loan is of the package, and then of its own text if it has one. */
 static void add_piece(Batch *batch, const Loaded *module, PieceKind kind, uint64_t address,
-                      int file)
+                      const Loan *loan)
 {
+    bool is_own = kind == PIECE_TEXT && module->package->own_text;
     batch_then(batch, mmap, address, size_of(piece_range(module, kind)),
                kind == PIECE_DATA ? PROT_READ : PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
-               file, module->package->header->pieces[kind].offset);
+               loan->numbers[is_own], is_own ? 0 : module->package->header->pieces[kind].offset);
 }
 
-static void add_pieces(Batch *batch, const Loaded *module, int file)
+static void add_pieces(Batch *batch, const Loaded *module, const Loan *loan)
 {
     const AgentOverlay *overlay = &module->overlay;
     bool is_new = module->package->way == INTO_NEW_MODULE;
-    add_piece(batch, module, PIECE_DATA, piece_range(module, PIECE_DATA).start, file);
-    add_piece(batch, module, is_new ? PIECE_TEXT : PIECE_IDLE_TEXT, overlay->text, file);
+    add_piece(batch, module, PIECE_DATA, piece_range(module, PIECE_DATA).start, loan);
+    add_piece(batch, module, is_new ? PIECE_TEXT : PIECE_IDLE_TEXT, overlay->text, loan);
     if (counts(module)) {
         batch_then(batch, mprotect, overlay->span.start, PAGE_BYTES, PROT_READ | PROT_WRITE);
-        add_piece(batch, module, PIECE_IDLE_TEXT, overlay->copies.idle, file);
+        add_piece(batch, module, PIECE_IDLE_TEXT, overlay->copies.idle, loan);
         add_move(batch, overlay->module.in_use.start, overlay->module.idle, overlay->module.in_use);
     }
     if (!is_new)
-        add_piece(batch, module, PIECE_TEXT, overlay->copies.busy, file);
+        add_piece(batch, module, PIECE_TEXT, overlay->copies.busy, loan);
     if (is_new || has_spells(module))
         add_piece(batch, module, PIECE_PATCHED,
-                  is_new ? overlay->module.in_use.start : overlay->module.busy, file);
+                  is_new ? overlay->module.in_use.start : overlay->module.busy, loan);
 }
 
 static void start_runtime(const Process *process, const Loaded *module)
@@ -154,7 +156,8 @@ bool overlay_map(Thread *thread, Loaded *module, Error *err)
         add_reservation(&batch, module->overlay.span.start, size_of(module->overlay.span));
     if (old == NO_INDEX && counts(module))
         add_reservation(&batch, 0, parking_size(module));
-    if (!lend_files(thread, &batch, &module->package->file, 1, &loan, err))
+    const int files[] = {module->package->file, module->package->own_text_file};
+    if (!lend_files(thread, &batch, files, module->package->own_text ? 2 : 1, &loan, err))
         return false;
 
     bool reserved = batch_succeeded(&batch, 0, err);
@@ -163,7 +166,7 @@ bool overlay_map(Thread *thread, Loaded *module, Error *err)
                                                : (uint64_t)batch.calls[1].result);
     batch.count = 0;
     if (reserved)
-        add_pieces(&batch, module, loan.numbers[0]);
+        add_pieces(&batch, module, &loan);
     batch_return_loan(&batch, &loan);
     if (!inject(thread, &batch, err) || !reserved || !batch_succeeded(&batch, 0, err))
         return false;

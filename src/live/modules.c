@@ -6,9 +6,10 @@
 #include "live/agent_link.h"
 #include "live/counters.h"
 #include "live/mapper.h"
+#include "live/retire.h"
 #include "profile/format.h"
 
-enum { MAX_NAMESPACES = 16 };
+enum { MAX_NAMESPACES = 16, MAX_LIBRARIES = 1 << 14 };
 
 static AddressRange text_of(const Loaded *module)
 {
@@ -46,7 +47,7 @@ static void leave_out(const Process *process, KnownFile *file, const char *cause
 }
 
 /* The module whose text starts in the mapping; it has no file if there is none. */
-static Loaded module_in(Process *process, pid_t tid, const Mapping *mapping)
+static Loaded module_in(Process *process, pid_t tid, const Maps *maps, const Mapping *mapping)
 {
     if (!mapping->is_executable || mapping->is_shared || !mapping->inode ||
         is_hones_own(process, mapping->range.start) || modules_overlap(process, mapping->range))
@@ -59,7 +60,11 @@ static Loaded module_in(Process *process, pid_t tid, const Mapping *mapping)
     uint64_t offset = facts->text_offset - mapping->offset;
     if (!facts->is_module || offset >= mapping->range.end - mapping->range.start)
         return (Loaded){0};
-    return (Loaded){.file = file, .bias = mapping->range.start + offset - facts->text.start};
+    /* The text by itself is a parked one, or the program's own view of the file. */
+    uint64_t bias = mapping->range.start + offset - facts->text.start;
+    const Mapping *head = maps_at(maps, bias + facts->image.start);
+    return head && head->inode == mapping->inode ? (Loaded){.file = file, .bias = bias}
+                                                 : (Loaded){0};
 }
 
 typedef struct {
@@ -119,7 +124,7 @@ bool modules_prepare(Process *process, const Maps *maps, Error *err)
     bool ok = true;
     for (const Mapping *mapping = maps->items; ok && mapping < maps->items + maps->count;
          mapping++) {
-        Loaded module = module_in(process, tid, mapping);
+        Loaded module = module_in(process, tid, maps, mapping);
         if (!module.file)
             continue;
         const ModuleFacts *facts = &module.file->facts;
@@ -144,7 +149,7 @@ bool modules_prepare(Process *process, const Maps *maps, Error *err)
 uint64_t modules_find_loader(Process *process, pid_t tid, const Maps *maps)
 {
     VEC_EACH (mapping, maps) {
-        Loaded module = module_in(process, tid, mapping);
+        Loaded module = module_in(process, tid, maps, mapping);
         if (module.file && module.file->facts.loader_hook)
             return module.bias + module.file->facts.loader_hook;
     }
@@ -160,7 +165,8 @@ static bool check_text(const Thread *thread, const Maps *maps, const Loaded *mod
     const Mapping *mapping = maps_at(maps, range.start);
     return (mapping && mapping->inode == module->file->inode && range.end <= mapping->range.end &&
             !mapping->is_writable &&
-            (module->package->way == INTO_NEW_MODULE || !pages_are_modified(thread->tid, range))) ||
+            (module->package->way == INTO_NEW_MODULE || module->file->facts.loader_hook ||
+             !pages_are_modified(thread->tid, range))) ||
            error_set(err, "its code has been changed in memory");
 }
 
@@ -169,7 +175,7 @@ static void give_overlay(Thread *thread, const Maps *maps, Loaded *module)
     Process *process = thread->process;
     Package *package = module->package;
     Error err;
-    if (check_text(thread, maps, module, &err) &&
+    if (check_text(thread, maps, module, &err) && retire_prepare(package, &err) &&
         (!package->has_counters || windows_make_room(thread, package, &err)) &&
         overlay_map(thread, module, &err)) {
         package->runs++;
@@ -215,6 +221,42 @@ void modules_forget_unmapped(Thread *thread)
     arena_free(&scratch);
 }
 
+/* Reads the state of the namespace at `*address`, and moves that on to the next. */
+static bool read_namespace(const Process *process, uint64_t *address, struct r_debug *state)
+{
+    struct r_debug_extended extended;
+    if (!*address || !process_read(process, *address, &extended, sizeof extended))
+        return false;
+    *state = extended.base;
+    *address = state->r_version > 1 ? (uint64_t)extended.r_next : 0;
+    return true;
+}
+
+bool loader_is_busy(const Process *process)
+{
+    uint64_t address = process->loader_state;
+    struct r_debug state;
+    for (int i = 0; i < MAX_NAMESPACES && read_namespace(process, &address, &state); i++)
+        if (state.r_state != RT_CONSISTENT)
+            return true;
+    return false;
+}
+
+static bool loader_lists(const Process *process, uint64_t bias)
+{
+    uint64_t address = process->loader_state;
+    struct r_debug state;
+    for (int i = 0; i < MAX_NAMESPACES && read_namespace(process, &address, &state); i++) {
+        struct link_map link = {.l_next = state.r_map};
+        for (int n = 0; n < MAX_LIBRARIES && link.l_next &&
+                        process_read(process, (uint64_t)link.l_next, &link, sizeof link);
+             n++)
+            if (link.l_addr == bias)
+                return true;
+    }
+    return false;
+}
+
 /* All packages are chosen before any is mapped, so that the windows are made once. */
 static const char *find_new(Thread *thread, Site *site, NewModules wanted)
 {
@@ -222,9 +264,9 @@ static const char *find_new(Thread *thread, Site *site, NewModules wanted)
     Installation way = way_for(process->session->job, wanted.are_running);
     VEC_EACH (mapping, site->maps) {
         Loaded module = !wanted.only || range_contains(mapping->range, wanted.only)
-                            ? module_in(process, thread->tid, mapping)
+                            ? module_in(process, thread->tid, site->maps, mapping)
                             : (Loaded){0};
-        if (!module.file)
+        if (!module.file || (wanted.only_listed && !loader_lists(process, module.bias)))
             continue;
         if (module.file->facts.checks_for_leaks)
             return "it traces itself to check for leaks";
@@ -259,20 +301,6 @@ const char *modules_update(Thread *thread, NewModules wanted)
             agent_hook_slots(process, module);
     arena_free(&scratch);
     return cause;
-}
-
-bool loader_is_busy(const Process *process)
-{
-    uint64_t address = process->loader_state;
-    for (int i = 0; address && i < MAX_NAMESPACES; i++) {
-        struct r_debug_extended state;
-        if (!process_read(process, address, &state, sizeof state))
-            return false;
-        if (state.base.r_state != RT_CONSISTENT)
-            return true;
-        address = state.base.r_version > 1 ? (uint64_t)state.r_next : 0;
-    }
-    return false;
 }
 
 void move_into_loop(const Thread *thread)

@@ -6,6 +6,7 @@
 typedef struct {
     bool are_running; /* some of their code may have run */
     uint64_t only;    /* an address in the one module to take, or 0 for all */
+    bool only_listed; /* by glibc's loader; the program may unmap others unseen */
 } NewModules;
 
 /* Builds the packages that modules_update will need, without touching the process. False if it

@@ -11,7 +11,7 @@ enum {
     BYTES_PER_PAUSE = 4 << 20,
     STACK_BYTES_SEARCHED = 32 << 10,
     USER_CODE_SEGMENT = 0x33,
-    JUMP_BYTE = 0xe9
+
 };
 
 static uint64_t bytes_to_patch(const Loaded *module)

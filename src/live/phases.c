@@ -30,6 +30,12 @@ static void start_hold(Process *process)
     interrupt_all(process);
 }
 
+static void hold(Thread *thread)
+{
+    thread->is_held = true;
+    thread->process->deadline = monotonic_nanoseconds() + HOLD_PATIENCE;
+}
+
 static void end_hold(Process *process, uint64_t next)
 {
     Thread *thread;
@@ -121,11 +127,13 @@ static void switch_off_for_good(Thread *thread)
 {
     Process *process = thread->process;
     Error err;
+    bool was_patching = process->hold_count > 0;
     process->phase = PHASE_DETACHING;
     if (!process->agent)
         return;
     process_write_word(process, AGENT_FIELD(process, is_traced), false);
-    if (process->is_counting) {
+    /* Even before the first patch, hone has made the pages the process's own. */
+    if (process->is_counting || was_patching) {
         modules_forget_unmapped(thread);
         leave_islands(process);
         if (!overlays_switch(thread, SWITCH_OFF_FROM_ANY_STATE, &err)) {
@@ -211,7 +219,7 @@ void phase_at_stop(Thread *thread)
     if (process->phase == PHASE_DETACHING)
         detach(thread);
     else if (process->is_holding)
-        thread->is_held = true;
+        hold(thread);
     else
         thread_resume(thread, 0);
     phase_advance(process);

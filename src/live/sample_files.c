@@ -6,8 +6,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "elf/load.h"
-
 /* Hashing less than this is quicker than asking the cache. */
 enum { LARGE_FILE_BYTES = 4 << 20 };
 
@@ -135,10 +133,7 @@ static bool load_module(SampledFile *file, int descriptor, Error *err)
     const void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
         return error_from_errno(err, "cannot read");
-    Module *module = &file->module;
-    *module = (Module){.path = file->path, .file = {data, size}, .is_mapped = true};
-    return load_headers(module, err) && load_dynamic(module, err) && load_symbols(module, err) &&
-           load_notes(module, err);
+    return module_open_names(&file->module, file->path, (Bytes){data, size}, err);
 }
 
 static bool read_file(SampledFiles *files, SampledFile *file, Error *err)

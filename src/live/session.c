@@ -12,6 +12,7 @@
 #include "live/exec.h"
 #include "live/loader.h"
 #include "live/phases.h"
+#include "live/retire.h"
 #include "live/spells.h"
 
 enum { SYSTEM_CALL_STOP = SIGTRAP | 0x80, EVENTS_AT_ONCE = 256 };
@@ -24,8 +25,8 @@ Session *session_create(const Job *job, Child *child, Error *err)
     Session *session = heap_resize(NULL, 1, sizeof *session);
     *session = (Session){.job = job, .child = child, .counters.file = -1};
     task_status_read(getpid(), &session->own_status);
-    if (job->mode == PROFILE_BURST)
-        session->next_spell = monotonic_nanoseconds();
+    if (job->mode == PROFILE_BURST || job->mode == PROFILE_COVER)
+        session->next_round = monotonic_nanoseconds();
     if (catalog_open(&session->catalog, job, err) && (job->profile || counters_open(session, err)))
         return session;
     session_free(session);
@@ -254,8 +255,10 @@ void session_work(Session *session)
         if (is_due(process->deadline))
             phase_advance(process);
     }
-    if (is_due(session->next_spell))
+    if (is_due(session->next_round) && session->job->mode == PROFILE_BURST)
         spells_start(session);
+    else if (is_due(session->next_round))
+        retire_fired_probes(session);
 }
 
 static uint64_t sooner(uint64_t a, uint64_t b)
@@ -268,7 +271,7 @@ uint64_t session_deadline(const Session *session)
     if (session->has_more_events || session->next_deferred < session->deferred.count)
         return 1;
     uint64_t deadline =
-        sooner(session->next_spell, session->early.count ? session->early_deadline : 0);
+        sooner(session->next_round, session->early.count ? session->early_deadline : 0);
     const Process *process;
     LIST_FOREACH (process, &session->processes, siblings)
         deadline = sooner(deadline, process->deadline);
@@ -288,7 +291,7 @@ void session_leave(Session *session)
 {
     Process *process;
     session->is_leaving = true;
-    session->next_spell = 0;
+    session->next_round = 0;
     LIST_FOREACH (process, &session->processes, siblings)
         process_let_go(process, NULL);
 }

@@ -39,7 +39,7 @@ static bool is_ready(Process *process)
 static void drop_modified_modules(Process *process)
 {
     VEC_EACH (module, &process->modules)
-        if (module->package &&
+        if (module->package && !module->file->facts.loader_hook &&
             pages_are_modified(LIST_FIRST(&process->threads)->tid, module->overlay.module.in_use)) {
             process_notify(process,
                            "%s is left out from now on: its code has been changed in memory",
@@ -73,7 +73,7 @@ static void interrupt_runners(Process *process)
 
 void spells_start(Session *session)
 {
-    uint64_t interval = MIN((uint64_t)FIRST_INTERVAL << MIN(session->spell_count, 8), INTERVAL);
+    uint64_t interval = MIN((uint64_t)FIRST_INTERVAL << MIN(session->round_count, 8), INTERVAL);
     bool is_early = false;
     Process *process;
     LIST_FOREACH (process, &session->processes, siblings) {
@@ -87,9 +87,9 @@ void spells_start(Session *session)
         process->deadline = monotonic_nanoseconds() + INTERVAL;
         interrupt_runners(process);
     }
-    session->spell_count += !is_early;
+    session->round_count += !is_early;
     /* Uneven intervals keep the spells from falling in step with the program's own rhythm. */
-    session->next_spell =
+    session->next_round =
         monotonic_nanoseconds() + (is_early ? SPELL : interval / 2 + (uint64_t)random() % interval);
 }
 

@@ -3,7 +3,7 @@
 
 #include "live/tracee.h"
 
-/* At `session->next_spell`. */
+/* At `session->next_round`. */
 void spells_start(Session *session);
 
 /* At the process's deadline. */

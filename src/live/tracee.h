@@ -69,7 +69,6 @@ struct Process {
 
     uint64_t runner, agent; /* 0 until they are there */
     uint64_t loader_state;
-    bool is_starting;  /* the loader has not yet run any of the modules' code */
     bool is_sandboxed; /* hone can make no more system calls in it */
     bool is_counting, wants_counting;
     pid_t spell_thread;
@@ -118,8 +117,8 @@ struct Session {
     uint64_t early_deadline;
     TaskStatus own_status;
     bool has_more_events, is_leaving;
-    uint64_t next_spell, spell_count;
-    Error failure; /* of an attach; "" if none */
+    uint64_t next_round, round_count, round_interval; /* of spells, or of retiring probes */
+    Error failure;                                    /* of an attach; "" if none */
     Arena arena;
 };
 

@@ -50,8 +50,7 @@ void plan_place_counters(ProfileFunction *function, const float *block_costs,
     place_target_slots(function, count);
 }
 
-void plan_place_directly(ProfileFunction *function, ProfileMode mode, const bool *can_pair,
-                         Arena *scratch)
+void plan_place_directly(ProfileFunction *function, ProfileMode mode, Arena *scratch)
 {
     const uint32_t *ways_in = count_ways_in(function, scratch);
     const uint32_t *first_edges = find_first_edges(function, scratch);
@@ -62,11 +61,8 @@ void plan_place_directly(ProfileFunction *function, ProfileMode mode, const bool
             first_edges[id] == first_edges[id + 1] || (mode == PROFILE_COVER && block->may_leave);
         block->counter = is_last && block->end != PROFILE_END_DISPATCH ? count++ : NO_INDEX;
     }
-    VEC_EACH (edge, &function->edges) {
-        const ProfileEdge *taken = &function->edges.items[first_edges[edge->from]];
-        bool is_paired = can_pair && can_pair[edge->from] && ways_in[taken->to] > 1;
-        edge->counter = ways_in[edge->to] > 1 || is_paired ? count++ : NO_INDEX;
-    }
+    VEC_EACH (edge, &function->edges)
+        edge->counter = ways_in[edge->to] > 1 ? count++ : NO_INDEX;
     if (mode == PROFILE_COVER)
         function->counter_count = (count + PROBES_PER_COUNTER - 1) / PROBES_PER_COUNTER;
     else

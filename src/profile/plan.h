@@ -11,10 +11,8 @@ void plan_place_counters(ProfileFunction *function, const float *block_costs,
                          const float *edge_costs, Arena *scratch);
 
 /* The same for PROFILE_BURST and PROFILE_COVER, whose flow does not add up. Counts are derived
- * backwards, and only by adding: see direct_model.h. Where `can_pair` is set for a branch
- * whose taken edge needs a counter, its other edge gets the next one. It may be NULL. */
-void plan_place_directly(ProfileFunction *function, ProfileMode mode, const bool *can_pair,
-                         Arena *scratch);
+ * backwards, and only by adding: see direct_model.h. */
+void plan_place_directly(ProfileFunction *function, ProfileMode mode, Arena *scratch);
 
 /* Appends the function without its counts. Encodings do not depend on one another. */
 void plan_encode_function(Buffer *out, const ProfileFunction *function);
@@ -32,3 +30,6 @@ typedef struct {
 
 /* Returns the record, and fills in the fields of `config` that describe it and its counters. */
 Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config);
+
+/* The same record, for the same file under another name. */
+Bytes plan_with_path(Bytes record, const char *path, Arena *arena);

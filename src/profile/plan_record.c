@@ -78,6 +78,33 @@ static void write_chunks(Buffer *out, const PlanInput *input)
     buffer_free(&chunk);
 }
 
+static Bytes finish_record(Buffer *out, Arena *arena)
+{
+    RecordHeader header = {.kind = RECORD_PLAN, .size = out->size};
+    header.plan = XXH3_64bits(out->data + sizeof header, out->size - sizeof header);
+    memcpy(out->data, &header, sizeof header);
+    return buffer_finish(out, arena);
+}
+
+Bytes plan_with_path(Bytes record, const char *path, Arena *arena)
+{
+    Plan plan;
+    Error ignored;
+    Bytes contents = {record.data + sizeof(RecordHeader), record.size - sizeof(RecordHeader)};
+    if (!plan_open_summary(&plan, contents, &ignored) || strcmp(plan.path, path) == 0)
+        return record;
+    Buffer out = {0};
+    buffer_extend(&out, sizeof(RecordHeader));
+    write_summary(&out,
+                  &(PlanInput){.mode = plan.mode,
+                               .path = path,
+                               .identity = plan.identity.data,
+                               .build_id = plan.build_id},
+                  &plan);
+    write_bytes(&out, contents.data + plan.chunks.position, reader_remaining(&plan.chunks));
+    return finish_record(&out, arena);
+}
+
 Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config)
 {
     uint64_t starts = table_starts(input);
@@ -88,15 +115,11 @@ Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config)
     write_summary(&out, input, &plan);
     write_chunks(&out, input);
 
-    RecordHeader header = {.kind = RECORD_PLAN, .size = out.size};
-    header.plan = XXH3_64bits(out.data + sizeof header, out.size - sizeof header);
-    memcpy(out.data, &header, sizeof header);
-
     config->plan_bytes = out.size;
     config->block_bytes = plan_block_bytes(&plan);
     config->target_table = plan_table_start(&plan);
     config->target_mask = starts ? (starts - 1) * TARGET_SLOT_WORDS : 0;
-    return buffer_finish(&out, arena);
+    return finish_record(&out, arena);
 }
 
 bool plan_open(Plan *plan, Bytes contents, uint64_t hash, Error *err)

@@ -2,6 +2,7 @@
 #include "code/lift.h"
 #include "passes/passes.h"
 #include "passes/pipelines.h"
+#include "profile/format.h"
 #include "profile/plan.h"
 #include "rewrite/copier.h"
 #include "rewrite/rewrite.h"
@@ -134,7 +135,7 @@ static void guard_callers(Instrumenter *instrumenter)
     copier_copy(copier, &callers, add_counters, instrumenter);
 }
 
-static Bytes encode_plan(Instrumenter *instrumenter, RuntimeConfig *config)
+static Counting encode_plan(Instrumenter *instrumenter)
 {
     Copier *copier = &instrumenter->copier;
     Program *program = &copier->program;
@@ -160,7 +161,11 @@ static Bytes encode_plan(Instrumenter *instrumenter, RuntimeConfig *config)
         input.counter_count += plan.counter_count;
         input.target_slot_count += plan.target_slot_count;
     }
-    return plan_encode(&input, &copier->arena, config);
+    Counting counting = {.probe_count = input.mode == PROFILE_COVER
+                                            ? (uint32_t)input.counter_count * PROBES_PER_COUNTER
+                                            : 0};
+    counting.plan = plan_encode(&input, &copier->arena, &counting.config);
+    return counting;
 }
 
 /* Functions that share code are chosen together. */
@@ -203,8 +208,7 @@ bool instrument_module(const Module *module, const InstrumentOptions *options, O
     instrumenter.plans = arena_array(&copier->arena, FunctionPlan, program->regions.count);
     LinkInput input = copy_functions(&instrumenter);
 
-    Counting counting = {0};
-    counting.plan = encode_plan(&instrumenter, &counting.config);
+    Counting counting = encode_plan(&instrumenter);
     input.counting = &counting;
     *summary = (RewriteSummary){.function_count = program->functions.count,
                                 .moved_count = input.copy_count};

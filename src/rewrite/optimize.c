@@ -161,9 +161,8 @@ static void note_outcome(Optimizer *optimizer, uint32_t number, RewriteSummary *
     summary->cold_bytes += copy->parts[PART_COLD].size;
 }
 
-bool optimize_module_of(const Profile *whole, const Module *module, const ProfileModule *profile,
-                        Destination destination, Overlay *overlay, RewriteSummary *summary,
-                        Error *err)
+bool optimize_module(const Profile *whole, const Module *module, const ProfileModule *profile,
+                     Destination destination, Overlay *overlay, RewriteSummary *summary, Error *err)
 {
     Optimizer optimizer = {.module = profile};
     Copier *copier = &optimizer.copier;
@@ -191,11 +190,4 @@ bool optimize_module_of(const Profile *whole, const Module *module, const Profil
     bool ok = link_overlay(&input, overlay, err);
     copier_close(copier);
     return ok;
-}
-
-bool optimize_module(const Module *module, const ProfileModule *profile, Destination destination,
-                     Overlay *overlay, RewriteSummary *summary, Error *err)
-{
-    static const Profile no_stacks;
-    return optimize_module_of(&no_stacks, module, profile, destination, overlay, summary, err);
 }

@@ -32,10 +32,7 @@ typedef struct {
 bool instrument_module(const Module *module, const InstrumentOptions *options, Overlay *overlay,
                        RewriteSummary *summary, Error *err);
 
-bool optimize_module(const Module *module, const ProfileModule *profile, Destination destination,
-                     Overlay *overlay, RewriteSummary *summary, Error *err);
-
-/* The same, with the call stacks of `whole`, which holds `profile`. Samples gain much from them. */
-bool optimize_module_of(const Profile *whole, const Module *module, const ProfileModule *profile,
-                        Destination destination, Overlay *overlay, RewriteSummary *summary,
-                        Error *err);
+/* `profile` is one of the modules of `whole`, whose call stacks are used too. */
+bool optimize_module(const Profile *whole, const Module *module, const ProfileModule *profile,
+                     Destination destination, Overlay *overlay, RewriteSummary *summary,
+                     Error *err);

@@ -176,28 +176,6 @@ Encoding encode_and_32(Register reg, int32_t mask)
     return with_immediate(with_registers((Encoding){0}, 0x81, false, 4, reg), mask);
 }
 
-/* Without a REX prefix, the low bytes of rsp to rdi would mean ah to bh. */
-static Encoding on_low_byte(uint8_t opcode, uint32_t field, Register reg)
-{
-    Encoding encoding = {0};
-    if (reg >= RSP)
-        put(&encoding, REX | high_bit(field) << 2 | high_bit(reg));
-    put(&encoding, 0x0f);
-    put(&encoding, opcode);
-    put_fields(&encoding, MODE_REGISTER, field, reg);
-    return encoding;
-}
-
-Encoding encode_set_8(Register reg, uint8_t condition)
-{
-    return on_low_byte(0x90 | condition, 0, reg);
-}
-
-Encoding encode_widen_8(Register reg)
-{
-    return on_low_byte(0xb6, reg, reg);
-}
-
 Encoding encode_multiply_32(Register to, Register from, uint32_t factor)
 {
     return with_immediate(with_registers((Encoding){0}, 0x69, false, to, from), (int32_t)factor);

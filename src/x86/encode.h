@@ -13,6 +13,7 @@ enum {
     WORD_BYTES = 8,
     BREAKPOINT_BYTE = 0xcc,
     RETURN_BYTE = 0xc3,
+    JUMP_BYTE = 0xe9, /* with a 32-bit distance */
 };
 
 typedef struct {
@@ -60,8 +61,6 @@ Encoding encode_move_immediate(Register to, int32_t value);
 Encoding encode_subtract(Register from, Register amount);
 Encoding encode_compare(Register reg, int32_t value);
 Encoding encode_and_32(Register reg, int32_t mask);
-Encoding encode_set_8(Register reg, uint8_t condition);
-Encoding encode_widen_8(Register reg); /* clears all but its low byte */
 Encoding encode_multiply_32(Register to, Register from, uint32_t factor);
 Encoding encode_shift_right_32(Register reg, uint8_t bits);
 Encoding encode_push(Register reg);

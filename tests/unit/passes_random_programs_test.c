@@ -271,9 +271,9 @@ static void check_program(void)
     expect_own_counts(&module, profile.modules.items);
     check_other_modes(&module, profile.modules.items);
 
-    expect(
-        optimize_module(&module, profile.modules.items, (Destination){0}, &overlay, &summary, &err),
-        "%s", err.message);
+    expect(optimize_module(&profile, &module, profile.modules.items, (Destination){0}, &overlay,
+                           &summary, &err),
+           "%s", err.message);
     assert_true(summary.moved_count >= FUNCTIONS && summary.cold_bytes > 0);
     install(&module, &overlay, "fast");
     specimen_run("for words in '' a 'a b' 'a b c'; do ./original $words >expected && "

@@ -44,7 +44,7 @@ static ProfileFunction new_function(ProfileMode mode, Arena *arena)
         vec_push(arena, &function.blocks, blocks[i]);
         vec_push(arena, &function.edges, edges[i]);
     }
-    plan_place_directly(&function, mode, NULL, arena);
+    plan_place_directly(&function, mode, arena);
     return function;
 }
 

@@ -227,8 +227,8 @@ static RewriteSummary optimize_from_samples(const Lifted *lifted, int rounds, Ov
     RewriteSummary summary;
     Error err;
     const Profile *profile = &collector.tally.profile;
-    expect(optimize_module_of(profile, &lifted->specimen.module, profile->modules.items,
-                              (Destination){0}, overlay, &summary, &err),
+    expect(optimize_module(profile, &lifted->specimen.module, profile->modules.items,
+                           (Destination){0}, overlay, &summary, &err),
            "%s", err.message);
     collector_free(&collector);
     return summary;

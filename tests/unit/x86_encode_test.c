@@ -49,10 +49,6 @@ static void register_forms_name_their_registers(void **state)
         expect_text(encode_move_immediate(a, -2), "mov %s, 0xFFFFFFFFFFFFFFFE", name);
         expect_text(encode_compare(a, 0x1234), "cmp %s, 0x1234", name);
         expect_text(encode_and_32(a, 0x1ff), "and %s, 0x1FF", name_of(a, true));
-        const char *low = ZydisRegisterGetString(
-            (ZydisRegister)(a < RSP ? ZYDIS_REGISTER_AL + a : ZYDIS_REGISTER_SPL + a - RSP));
-        expect_text(encode_set_8(a, CONDITION_BELOW), "setb %s", low);
-        expect_text(encode_widen_8(a), "movzx %s, %s", name_of(a, true), low);
         expect_text(encode_shift_right_32(a, 0x1b), "shr %s, 0x1B", name_of(a, true));
         for (Register b = RAX; b < REGISTER_COUNT; b++) {
             expect_text(encode_move(a, b), "mov %s, %s", name, name_of(b, false));
