@@ -16,7 +16,7 @@
 
 #include "filter.h"
 
-#define SEPARATE __attribute__((noipa))
+#define SEPARATE __attribute__((noinline, used))
 #define REQUIRE(condition) ((condition) || (perror(#condition), _exit(1), 0))
 
 enum { MAX_JOBS = 16, STEPS = 1000, STEPS_SUM = 874500, DAY = 86400 };
@@ -43,7 +43,7 @@ static SEPARATE unsigned seldom(unsigned i)
 /* Calls often() three times for each call of seldom(). */
 static SEPARATE unsigned add_up(void)
 {
-    unsigned sum = 0;
+    volatile unsigned sum = 0; /* so that no call is left out */
     for (unsigned i = 0; i < STEPS; i++)
         sum += i % 4 == 3 ? seldom(i) : often(i);
     return sum;
@@ -65,10 +65,11 @@ static SEPARATE void tiny_loop(Job *job)
 static SEPARATE void register_loop(Job *job)
 {
     double real = 0;
-    for (unsigned long whole = 0, triple = 0;; whole++, triple += 3, real += 1) {
+    for (unsigned long whole = 0, triple = 0;; whole++, triple += 3) {
         __asm__ volatile("" : "+r"(whole), "+r"(triple), "+x"(real));
         REQUIRE(triple == 3 * whole && real == (double)whole);
         job->rounds = whole;
+        real += 1;
     }
 }
 

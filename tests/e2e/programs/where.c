@@ -6,12 +6,13 @@ extern __attribute__((visibility("hidden"))) const char __ehdr_start[], __etext[
 
 void in_library(void);
 
-static __attribute__((noipa)) const char *place_of_call(void)
+static __attribute__((noinline, used)) const char *place_of_call(void)
 {
-    return __builtin_return_address(0);
+    const char *volatile place = __builtin_return_address(0);
+    return place;
 }
 
-static __attribute__((noipa)) void say_where(const char *name)
+static __attribute__((noinline, used)) void say_where(const char *name)
 {
     const char *place = NULL;
     for (int i = 0; i < 1000000; i++)
