@@ -52,7 +52,7 @@ static bool optimize_file(const Arguments *arguments, const char *path, Error *e
     Profile profile;
     if (!open_input(&module, path, err))
         return false;
-    bool ok = arguments->command ? train(path, arguments->command, &profile, err)
+    bool ok = arguments->command ? train(&module, arguments->command, &profile, err)
                                  : profile_read(&profile, arguments->profile, err);
     if (ok) {
         const ProfileModule *counts = find_counts(&module, &profile, arguments->profile, err);

@@ -6,6 +6,8 @@
 
 #include "cli/messages.h"
 #include "cli/target.h"
+#include "elf/unwind.h"
+#include "live/facts.h"
 
 static void report_failure(const char *name, int status)
 {
@@ -16,9 +18,30 @@ static void report_failure(const char *name, int status)
         say("%s exited with status %d; going on with what it did", name, WEXITSTATUS(status));
 }
 
-bool train(const char *file, char **command, Profile *profile, Error *err)
+/* What would leave the module out should not cost a run. */
+static bool check_module(const Module *module, Error *err)
 {
-    Job job = {.mode = PROFILE_EXACT, .only_file = file, .notify = say_line};
+    ModuleFacts facts;
+    UnwindTable table;
+    Arena arena = {0};
+    module_facts(module, &facts);
+    const char *obstacle =
+        facts.checks_for_leaks ? "it traces itself to check for leaks" : facts.obstacle.message;
+    bool ok =
+        unwind_read(module, &arena, &table, err) &&
+        (!*obstacle ||
+         error_set(err, "%s: cannot be counted in a process, as %s; use 'hone instrument' and -p",
+                   module->path, obstacle));
+    arena_free(&arena);
+    return ok;
+}
+
+bool train(const Module *module, char **command, Profile *profile, Error *err)
+{
+    if (module && !check_module(module, err))
+        return false;
+    Job job = {
+        .mode = PROFILE_EXACT, .only_file = module ? module->path : NULL, .notify = say_line};
     ProfileSink sink = {.file = fdopen(memfd_create("hone-profile", MFD_CLOEXEC), "w")};
     Outcome outcome;
     if (!sink.file)

@@ -3,6 +3,7 @@
 
 #include "profile/profile.h"
 
-/* Counts in `file` alone, unless that is NULL. The command's failure is reported, and is no error.
+/* Counts in `module` alone, unless that is NULL. The command's failure is reported, and is no
+ * error.
  */
-bool train(const char *file, char **command, Profile *profile, Error *err);
+bool train(const Module *module, char **command, Profile *profile, Error *err);

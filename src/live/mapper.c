@@ -140,6 +140,16 @@ static void add_reservation(Batch *batch, uint64_t address, uint64_t size)
                -1);
 }
 
+bool overlay_reserve(Thread *thread, const Loaded *module, Error *err)
+{
+    AddressRange span = module->package->header->span;
+    Batch batch;
+    batch.count = 0;
+    add_reservation(&batch, module->bias + span.start, size_of(span));
+    return overlay_find_old(thread->process, module->package->key, module->bias) != NO_INDEX ||
+           (inject(thread, &batch, err) && batch_succeeded(&batch, 0, err));
+}
+
 /* Return addresses may still lead into what an earlier session left, so that is used again. */
 bool overlay_map(Thread *thread, Loaded *module, Error *err)
 {
@@ -152,8 +162,6 @@ bool overlay_map(Thread *thread, Loaded *module, Error *err)
     Loan loan;
     Batch batch;
     batch.count = 0;
-    if (old == NO_INDEX)
-        add_reservation(&batch, module->overlay.span.start, size_of(module->overlay.span));
     if (old == NO_INDEX && counts(module))
         add_reservation(&batch, 0, parking_size(module));
     const int files[] = {module->package->file, module->package->own_text_file};
@@ -163,7 +171,7 @@ bool overlay_map(Thread *thread, Loaded *module, Error *err)
     bool reserved = batch_succeeded(&batch, 0, err);
     if (reserved && counts(module))
         divide_parking(module, old != NO_INDEX ? process->table.items[old].parking.start
-                                               : (uint64_t)batch.calls[1].result);
+                                               : (uint64_t)batch.calls[0].result);
     batch.count = 0;
     if (reserved)
         add_pieces(&batch, module, &loan);

@@ -41,6 +41,9 @@ static bool is_hones_own(const Process *process, uint64_t address)
 
 static void leave_out(const Process *process, KnownFile *file, const char *cause)
 {
+    size_t length = strlen(file->path);
+    if (strncmp(cause, file->path, length) == 0 && cause[length] == ':')
+        cause += length + strlen(": ");
     if (file->is_selected && !file->was_noticed)
         process_notify(process, "%s is left out: %s", file->path, cause);
     file->was_noticed = true;
@@ -170,23 +173,45 @@ static bool check_text(const Thread *thread, const Maps *maps, const Loaded *mod
            error_set(err, "its code has been changed in memory");
 }
 
-static void give_overlay(Thread *thread, const Maps *maps, Loaded *module)
+static void drop_package(Process *process, Loaded *module, const Error *err)
+{
+    leave_out(process, module->file, err->message);
+    process->session->counters.caveats |= module->package->runs ? CAVEAT_COUNTS_LOST : 0;
+    module->package = NULL;
+}
+
+static void give_overlay(Thread *thread, Loaded *module)
 {
     Process *process = thread->process;
     Package *package = module->package;
     Error err;
-    if (check_text(thread, maps, module, &err) && retire_prepare(package, &err) &&
-        (!package->has_counters || windows_make_room(thread, package, &err)) &&
-        overlay_map(thread, module, &err)) {
-        package->runs++;
-        process->is_counting |= package->has_counters && package->way == INTO_NEW_MODULE;
-        if (module->file->facts.is_static)
-            agent_extend_headers(thread, module);
+    if (!retire_prepare(package, &err) ||
+        (package->has_counters && !windows_make_room(thread, package, &err)) ||
+        !overlay_map(thread, module, &err)) {
+        drop_package(process, module, &err);
         return;
     }
-    leave_out(process, module->file, err.message);
-    process->session->counters.caveats |= package->runs ? CAVEAT_COUNTS_LOST : 0;
-    module->package = NULL;
+    package->runs++;
+    process->is_counting |= package->has_counters && package->way == INTO_NEW_MODULE;
+    if (module->file->facts.is_static)
+        agent_extend_headers(thread, module);
+}
+
+static void take_in(Thread *thread, const Maps *maps, uint32_t first)
+{
+    Process *process = thread->process;
+    Loaded *start = process->modules.items + first,
+           *end = process->modules.items + process->modules.count;
+    Error err;
+    for (Loaded *module = start; module < end; module++)
+        if (module->package &&
+            !(check_text(thread, maps, module, &err) && overlay_reserve(thread, module, &err)))
+            drop_package(process, module, &err);
+    for (Loaded *module = start; module < end; module++) {
+        if (module->package)
+            give_overlay(thread, module);
+        agent_hook_module(process, module);
+    }
 }
 
 /* Patched text shows the package's file. */
@@ -290,12 +315,7 @@ const char *modules_update(Thread *thread, NewModules wanted)
     const char *cause = find_new(thread, &site, wanted);
     if (cause)
         process->modules.count = first;
-    for (Loaded *module = process->modules.items + first;
-         module < process->modules.items + process->modules.count; module++) {
-        if (module->package)
-            give_overlay(thread, &maps, module);
-        agent_hook_module(process, module);
-    }
+    take_in(thread, &maps, first);
     if (wanted.are_running)
         VEC_EACH (module, &process->modules)
             agent_hook_slots(process, module);
