@@ -5,8 +5,11 @@ import pytest
 
 import interpreters
 import oracles
-from harness import compile_library, compile_program, copied, function_named, run
+from harness import compile_library, compile_program, function_named, run
+from live import weights
 from oracles import copied_functions
+
+AMPLE_SAMPLES = 6000
 
 
 @pytest.fixture
@@ -48,37 +51,55 @@ def test_run_moves_the_work_of_children_and_libraries(hone):
         "library moved\nprogram stayed\n"
 
 
-@pytest.mark.parametrize("mode", ["burst", "sample"], indirect=True)
-def test_sparse_profile_optimizes_an_interpreter(hone, mode):
-    lua, script = interpreters.build_lua("lua"), interpreters.lua_script("mixed.lua", 2)
-    hone.record(lua, script, 11,
-                flags=["--mode", mode, *["--frequency", "10000"] * (mode == "sample")])
+@pytest.fixture(scope="module")
+def lua(tmp_path_factory):
+    return interpreters.build_lua(tmp_path_factory.mktemp("lua") / "lua")
+
+
+def sample_amply(hone, lua):
+    """A faster machine needs more runs for as many samples."""
+    script = interpreters.lua_script("mixed.lua", 2)
+    for runs in (1, 4, 16):
+        hone.record("sh", "-c", '"$@"; ' * runs, "sh", lua, script, 11,
+                    flags=["--mode", "sample", "--frequency", "10000"])
+        if (module := hone.modules()["lua"])["samples"] > AMPLE_SAMPLES:
+            return module
+    pytest.fail(f"only {module['samples']} samples")
+
+
+def assert_profile_optimizes(hone, lua):
     fast = hone.optimize(lua, "hone.prof", "fast")
     assert "luaV_execute" in copied_functions(fast)
-    test = [interpreters.lua_script("short.lua", 8), 7919]
+    test = [interpreters.lua_script("short.lua", 16), 7919]
     assert run(fast, *test).stdout == run(lua, *test).stdout == \
         hone("run", "-p", "hone.prof", "--", lua, *test).stdout
 
 
-def test_thin_evidence_leaves_code_alone(hone, perf):
-    lua, script = interpreters.build_lua("lua"), interpreters.lua_script("mixed.lua", 8)
-    hone.record(lua, script, 11, flags=["--mode", "sample", "--frequency", "40"])
-    result = hone("optimize", lua, "-p", "hone.prof", "-o", "fast", status=None)
-    assert result.returncode in (0, 1)
-    assert "sample" in result.stderr if result.returncode else len(copied_functions("fast")) <= 1
+def test_bursts_optimize(hone, lua):
+    hone.record(lua, interpreters.lua_script("mixed.lua", 1), 11, flags=["--mode", "burst"])
+    assert_profile_optimizes(hone, lua)
 
 
-def test_samples_of_an_optimized_file_map_back(hone, perf):
-    program = compile_program("old/chain", "call_chain.c")
-    deployed = copied(hone.train("fast", program, 300), "new/chain")
-    hone.record(deployed, 20000, flags=["--mode", "sample", "--frequency", "10000"])
-    module, inner = hone.modules()["chain"], oracles.Symbols(program).ranges["inner"]
-    function = function_named(module, "inner")
-    assert module["build_id"] == oracles.build_id(program)
-    assert function["samples"] > 0.9 * module["samples"]
+def test_samples_optimize(hone, perf, lua):
+    sample_amply(hone, lua)
+    assert_profile_optimizes(hone, lua)
+
+
+def test_thin_evidence_leaves_code_alone(hone, perf, lua):
+    hone.record(lua, interpreters.lua_script("mixed.lua", 8), 11,
+                flags=["--mode", "sample", "--frequency", "200"])
+    assert "too thin" in hone("optimize", lua, "-p", "hone.prof", "-o", "fast").stderr
+    assert not copied_functions("fast")
+
+
+def test_samples_of_an_optimized_file_map_back(hone, perf, lua):
+    os.mkdir("deployed")
+    module = sample_amply(
+        hone, hone.train("deployed/lua", lua, interpreters.lua_script("short.lua", 16), 11))
+    function = function_named(module, "luaV_execute")
+    assert module["build_id"] == oracles.build_id(lua)
+    assert function["samples"] == max(weights(module).values())
     assert {int(place["address"], 16) for place in function["sampled_addresses"]} <= \
-        set(inner) & oracles.comparable_addresses(program)
-    assert function_named(module, "main")["inclusive_samples"] >= function["samples"]
-    again = hone.optimize(program, "hone.prof", "again")
-    assert "inner" in copied_functions(again)
-    assert run(again, 50).stdout == run(program, 50).stdout
+        set(oracles.Symbols(lua).ranges["luaV_execute"]) & oracles.comparable_addresses(lua)
+    assert function_named(module, "main")["inclusive_samples"] > function["samples"]
+    assert_profile_optimizes(hone, lua)
