@@ -230,6 +230,26 @@ static void write_instructions(Writer *writer, const Block *block)
     }
 }
 
+/* A new run starts wherever the copy's distances stop being the original's. Inserted code stands
+ * for the instruction that it replaced. */
+static void note_origins(Writer *writer, const Block *block, Place place)
+{
+    const Function *function = writer->function;
+    uint64_t origin = block->address;
+    bool starts_run = false;
+    vec_push(function->arena, &writer->copy->blocks, (Twin){origin, place});
+    for (uint32_t i = 0, start = place.offset; i < block->instruction_count; i++) {
+        const Instruction *instruction = &block->instructions[i];
+        bool is_copied = instruction_is_copied(function, instruction);
+        origin = instruction->origin ? instruction->origin : origin;
+        if (is_copied && place.offset > start && (starts_run || !instruction->origin))
+            vec_push(function->arena, &writer->copy->blocks, (Twin){origin, place});
+        starts_run = !is_copied || !instruction->origin;
+        origin += instruction->origin ? instruction->shape->length : 0;
+        place.offset += is_copied ? instruction->shape->length : 0;
+    }
+}
+
 static void write_block(Writer *writer, BlockId id)
 {
     const Block *block = function_block(writer->function, id);
@@ -240,8 +260,7 @@ static void write_block(Writer *writer, BlockId id)
         encode_nops(buffer_extend(&writer->out->bytes, padding), padding);
     }
     if (!writer->function->counts)
-        vec_push(writer->function->arena, &writer->copy->blocks,
-                 (Twin){block->address, placed->place});
+        note_origins(writer, block, placed->place);
     write_instructions(writer, block);
     for (uint32_t i = 0; i < placed->jump_count; i++)
         write_jump(writer, block, &placed->jumps[i]);

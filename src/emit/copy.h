@@ -69,7 +69,7 @@ typedef struct {
     Place direct_entry;         /* where other copies call it */
     TwinVec probes;
     TwinVec labels;       /* that its own indirect jumps reach by way of the original code */
-    TwinVec blocks;       /* where each starts, hot ones first; none if the copy counts */
+    TwinVec blocks;       /* where each run starts, hot ones first; none if the copy counts */
     TwinVec gates, loops; /* as Transfer has them */
     TwinVec exits;        /* counters, and where the original would go on from there */
     VEC(Detour) detours;

@@ -28,7 +28,7 @@ typedef struct {
     uint64_t origin, address;
 } ProbeCopy;
 
-/* From `address` up to the next Origin, the code is a copy of the block that starts at `origin`;
+/* From `address` up to the next Origin, the code is a copy of what starts at `origin`;
  * or, if that is 0, code of hone's own. */
 typedef struct {
     uint64_t address, origin;

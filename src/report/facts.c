@@ -4,6 +4,19 @@
 
 #include "code/reasons.h"
 
+/* What runs from there until the next call or return is the original, which has no counters. */
+static bool jumps_into_original(const ProfileModule *module)
+{
+    VEC_EACH (function, &module->functions)
+        VEC_EACH (target, &function->targets) {
+            uint32_t before = vec_count_below(&module->functions, target->target);
+            const ProfileFunction *around = &module->functions.items[before ? before - 1 : 0];
+            if (before && !around->reason && target->target - around->address < around->size)
+                return true;
+        }
+    return false;
+}
+
 uint32_t module_caveats(const ProfileModule *module, Caveat caveats[MAX_CAVEATS])
 {
     uint32_t count = 0;
@@ -19,6 +32,10 @@ uint32_t module_caveats(const ProfileModule *module, Caveat caveats[MAX_CAVEATS]
     if (module->targets_lost)
         caveats[count++] = (Caveat){
             "targets-lost", "indirect calls had more targets than there was room to record"};
+    if (module->mode == PROFILE_EXACT && jumps_into_original(module))
+        caveats[count++] = (Caveat){
+            "left-copy",
+            "an indirect jump led into the middle of original code, so counts there are low"};
     return count;
 }
 

@@ -8,7 +8,7 @@ typedef struct {
     const char *name, *text;
 } Caveat;
 
-enum { MAX_CAVEATS = 4 };
+enum { MAX_CAVEATS = 5 };
 
 /* Returns how many there are. */
 uint32_t module_caveats(const ProfileModule *module, Caveat caveats[MAX_CAVEATS]);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "formats/callgrind.h"
+#include "report/facts.h"
 #include "report/names.h"
 #include "report/report.h"
 
@@ -240,6 +241,22 @@ static void json_tells_zero_from_not_measured(void **state)
     json_decref(report);
 }
 
+static void a_jump_into_the_original_is_a_caveat(void **state)
+{
+    (void)state;
+    ProfileTarget target = {0, 0x2000, 1};
+    ProfileFunction functions[] = {{.address = 0x1000, .size = 16, .targets = {&target, 1, 1}},
+                                   {.address = 0x2000, .size = 16}};
+    ProfileModule module = {.mode = PROFILE_EXACT, .functions = {functions, 2, 2}};
+    Caveat caveats[MAX_CAVEATS];
+    assert_int_equal(module_caveats(&module, caveats), 0);
+    target.target = 0x2004;
+    assert_int_equal(module_caveats(&module, caveats), 1);
+    assert_string_equal(caveats[0].name, "left-copy");
+    functions[1].reason = "computed-jump";
+    assert_int_equal(module_caveats(&module, caveats), 0);
+}
+
 static void callgrind_has_instructions_jumps_and_calls(void **state)
 {
     (void)state;
@@ -327,6 +344,7 @@ int main(void)
         cmocka_unit_test(text_has_hot_functions_reasons_and_caveats),
         cmocka_unit_test(text_caps_each_reason),
         cmocka_unit_test(json_tells_zero_from_not_measured),
+        cmocka_unit_test(a_jump_into_the_original_is_a_caveat),
         cmocka_unit_test(callgrind_has_instructions_jumps_and_calls),
         cmocka_unit_test(samples_are_own_and_inclusive),
         cmocka_unit_test(coverage_paths_and_selection_are_shown),
