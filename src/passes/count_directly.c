@@ -66,13 +66,12 @@ static void count_on_edge(const Counting *counting, BlockId from, uint32_t edge,
     add_counter(function, function_split_edge(function, edge), spot, counter);
 }
 
-/* Coverage must not claim the way back from a call that never came back, and a jump can lead to
- * its probe. */
+/* Coverage must not claim an edge before it is taken, but a dispatch has no place for a probe. */
 static bool counts_in_source(const Counting *counting, const ProfileEdge *edge)
 {
     const Block *source = function_block(counting->function, edge->from);
     if (counting->is_cover)
-        return (source->end == END_FALL && !source->may_leave) || source->end == END_INDIRECT_JUMP;
+        return source->end == END_INDIRECT_JUMP;
     return source->edge_count == 1 && source->end != END_DISPATCH;
 }
 

@@ -69,6 +69,8 @@ bool derive_directly(ProfileFunction *function, ProfileMode mode, const uint64_t
     }
     for (uint32_t id = 0; id < block_count; id++)
         pass_back(&derivation, id);
+    VEC_EACH (edge, &function->edges)
+        function->blocks.items[edge->to].count |= derivation.is_cover ? edge->count : 0;
     function->calls = arrivals_from_outside(&derivation);
     return true;
 }

@@ -59,7 +59,9 @@ void plan_place_directly(ProfileFunction *function, ProfileMode mode, Arena *scr
         ProfileBlock *block = &function->blocks.items[id];
         bool is_last =
             first_edges[id] == first_edges[id + 1] || (mode == PROFILE_COVER && block->may_leave);
-        block->counter = is_last && block->end != PROFILE_END_DISPATCH ? count++ : NO_INDEX;
+        bool is_implied = mode == PROFILE_COVER && ways_in[id] > 1 && !block->is_entry;
+        block->counter =
+            is_last && !is_implied && block->end != PROFILE_END_DISPATCH ? count++ : NO_INDEX;
     }
     VEC_EACH (edge, &function->edges)
         edge->counter = ways_in[edge->to] > 1 ? count++ : NO_INDEX;
