@@ -459,7 +459,8 @@ static void other_files_are_left_alone(void **state)
     specimen_run("seq 1000 > " PROFILE);
     run(count_in_threads_and_a_child);
     specimen_run("seq 1000 | cmp - " PROFILE);
-    specimen_run("echo 'hone: not counting into " PROFILE ": it is not a hone profile' |"
+    specimen_run("echo \"hone: not counting into $(pwd -P)/" PROFILE
+                 ": it is not a hone profile\" |"
                  "cmp - errors");
 }
 
