@@ -1,5 +1,6 @@
 #include "live/agent_link.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 #include "live/agent_image.h"
@@ -57,6 +58,20 @@ bool agent_read_table(Process *process)
     process->table.items = arena_array(&process->arena, AgentOverlay, process->table.count);
     return process_read(process, AGENT_FIELD(process, overlays), process->table.items,
                         process->table.count * sizeof(AgentOverlay));
+}
+
+bool agent_find(Process *process)
+{
+    process->agent = runner_agent(process);
+    process->table.count = 0;
+    return process->agent && agent_read_table(process);
+}
+
+bool agent_lists(const Process *process, const Loaded *module)
+{
+    return module->entry < process->table.count &&
+           memcmp(&process->table.items[module->entry], &module->overlay, sizeof(AgentOverlay)) ==
+               0;
 }
 
 /* The agent's own frames are in its table too, for callbacks that unwind through them. */

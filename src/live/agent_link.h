@@ -11,6 +11,10 @@
 bool agent_install(Thread *thread, const Maps *maps, uint64_t neighbour, Error *err);
 bool agent_read_table(Process *process);
 
+/* Learns afresh whether the process has an agent, and what its table holds. */
+bool agent_find(Process *process);
+bool agent_lists(const Process *process, const Loaded *module);
+
 /* Points the module's symbols at the agent, and the loader's hook if it is the loader. */
 void agent_hook_module(Process *process, const Loaded *module);
 

@@ -1,10 +1,10 @@
 #include "live/counters.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -33,7 +33,8 @@ bool counters_open(Session *session, Error *err)
     int file = session->counters.file = memfd_create(MEMORY_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     return (file >= 0 && ftruncate(file, (off_t)(MAX_SLOTS * SLOT_BYTES)) == 0 &&
             fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) ||
-           error_from_errno(err, "cannot make memory for the counters");
+           error_from_errno(err, "cannot make memory for the counters%s",
+                            errno == EFBIG ? " under 'ulimit -f'" : "");
 }
 
 /* Windows stay mapped in the processes that hone has left, but need no memory. */
@@ -111,9 +112,7 @@ static uint32_t threads_without_windows(const Process *process)
 
 static uint64_t window_size_for(const Process *process)
 {
-    struct rlimit limit = {0};
-    prlimit(process->pid, RLIMIT_AS, NULL, &limit);
-    bool is_limited = limit.rlim_cur && limit.rlim_cur != RLIM_INFINITY;
+    bool is_limited = process_spare_addresses(process) != UINT64_MAX;
     return process->session->catalog.window_bytes +
            (is_limited ? ROOM_UNDER_A_LIMIT : ROOM_FOR_LATER_MODULES);
 }
@@ -122,14 +121,16 @@ static bool add_windows(Thread *thread, Error *err)
 {
     Process *process = thread->process;
     Window windows[WINDOWS_AT_ONCE];
-    uint32_t count = 0, wanted = MIN(threads_without_windows(process), WINDOWS_AT_ONCE);
+    if (process->windows.count == 0)
+        process->window_bytes = window_size_for(process);
+    uint64_t count = 0, affordable = process_spare_addresses(process) / process->window_bytes,
+             wanted = MIN(MIN(threads_without_windows(process), WINDOWS_AT_ONCE), affordable);
+    if (affordable == 0)
+        return error_set(err, TOO_FEW_ADDRESSES);
     for (uint32_t slot; count < wanted && (slot = take_slot(process->session)) != NO_INDEX;)
         windows[count++] = (Window){0, slot, 0};
-    if (process->windows.count == 0) {
-        process->window_bytes = window_size_for(process);
-        if (count == 0)
-            windows[count++] = (Window){0, NO_INDEX, 0};
-    }
+    if (process->windows.count == 0 && count == 0)
+        windows[count++] = (Window){0, NO_INDEX, 0};
     bool ok = count == 0 || map_windows(thread, windows, count, err);
     for (uint32_t i = 0; i < count; i++)
         if (ok)

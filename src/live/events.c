@@ -1,6 +1,8 @@
 #include "live/events.h"
 
+#include <sys/ptrace.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "live/agent_image.h"
 
@@ -20,6 +22,13 @@ static void note_child(Child *child, pid_t tid, int status)
     }
 }
 
+static bool is_from_hone(const Thread *thread)
+{
+    siginfo_t signal;
+    return ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &signal) == 0 && signal.si_code == SI_USER &&
+           signal.si_pid == getpid();
+}
+
 /* A signal whose stop has been collected is lost if hone dies, so hone only looks at it. */
 static bool passes_signal(Session *session, const Thread *watched, const siginfo_t *report)
 {
@@ -28,7 +37,7 @@ static bool passes_signal(Session *session, const Thread *watched, const siginfo
                          : NULL;
     if (!thread || thread == watched || is_agent_stop(thread, report->si_status))
         return false;
-    if (thread->pid == session->child->pid)
+    if (thread->pid == session->child->pid && !is_from_hone(thread))
         session->child->signalled_at[report->si_status] = monotonic_nanoseconds();
     thread_resume(thread, report->si_status);
     return true;

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/rseq.h>
 #include <signal.h>
 #include <string.h>
@@ -85,6 +86,13 @@ bool runner_note_agent(const Process *process)
 {
     return process_write_word(process, process->runner + offsetof(RunnerPlace, agent),
                               process->agent);
+}
+
+uint64_t runner_agent(const Process *process)
+{
+    uint64_t agent = 0;
+    process_read(process, process->runner + offsetof(RunnerPlace, agent), &agent, sizeof agent);
+    return agent;
 }
 
 /* The kernel would abort a restartable sequence that the thread stopped in, but it will see only
@@ -192,7 +200,6 @@ static bool run_to_signal(Thread *thread)
 /* The order of the steps matters: after any of them, hone may be dead. */
 static bool run_batch(Thread *thread, Batch *batch, const TaskStatus *status)
 {
-    uint64_t all_signals = UINT64_MAX;
     uint32_t count = batch->count;
     Injection injection;
     if (!thread_registers(thread, &injection.saved) ||
@@ -205,7 +212,7 @@ static bool run_batch(Thread *thread, Batch *batch, const TaskStatus *status)
     batch->count = count;
     if (!aimed)
         return false;
-    ptrace(PTRACE_SETSIGMASK, thread->tid, WORD_BYTES, &all_signals);
+    thread_block_signals(thread);
     thread->wants_stop |= thread->is_job_stopped;
     if (!run_to_signal(thread))
         return false;
@@ -240,14 +247,23 @@ typedef struct {
     _Alignas(struct cmsghdr) uint8_t control[CMSG_SPACE(MAX_LOANS * sizeof(int))];
 } Receipt;
 
-static bool send_files(pid_t pid, int socket_there, const int *files, uint32_t count, Error *err)
+/* The main thread's descriptors may be gone, or be others. Linux before 6.9 gives only those. */
+static int open_thread(const Thread *thread)
+{
+    enum { OF_THREAD = O_EXCL };
+    int handle = pidfd_open(thread->tid, OF_THREAD);
+    return handle >= 0 ? handle : pidfd_open(thread->pid, 0);
+}
+
+static bool send_files(const Thread *thread, int socket_there, const int *files, uint32_t count,
+                       Error *err)
 {
     Receipt sent = {.message = {.msg_control = sent.control,
                                 .msg_controllen = CMSG_SPACE(count * sizeof *files)}};
     struct cmsghdr *header = (struct cmsghdr *)sent.control;
     *header = (struct cmsghdr){CMSG_LEN(count * sizeof *files), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(header), files, count * sizeof *files);
-    int process = pidfd_open(pid, 0),
+    int process = open_thread(thread),
         socket = process < 0 ? -1 : pidfd_getfd(process, socket_there, 0);
     bool ok = (socket >= 0 && sendmsg(socket, &sent.message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0) ||
               error_from_errno(err, "cannot hand it a file");
@@ -272,7 +288,7 @@ bool lend_files(Thread *thread, Batch *batch, const int *files, uint32_t count, 
     if (!inject(thread, batch, err) || !batch_succeeded(batch, first, err))
         return false;
     process_read(process, there, receipt.sockets, sizeof receipt.sockets);
-    bool sent = send_files(thread->pid, receipt.sockets[0], files, count, err);
+    bool sent = send_files(thread, receipt.sockets[0], files, count, err);
 
     own.count = 0;
     batch_add(&own, recvmsg, receipt.sockets[1], there + offsetof(Receipt, message),

@@ -29,6 +29,9 @@ bool is_sandboxed(const Session *session, const TaskStatus *status);
 bool runner_install(Process *process, const Maps *maps, Error *err);
 bool runner_note_agent(const Process *process);
 
+/* What was noted there, or 0. */
+uint64_t runner_agent(const Process *process);
+
 /* Fills in the results. False if the calls could not be made at all. */
 bool inject(Thread *thread, Batch *batch, Error *err);
 

@@ -1,6 +1,8 @@
 #include "live/launch.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <paths.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,6 +62,28 @@ bool launch_prepare(Launch *launch, char **command, const sigset_t *mask, Error 
 void launch_release(const Launch *launch)
 {
     send(launch->channel, "", 1, MSG_NOSIGNAL);
+}
+
+static bool is_inherited_pipe(int file)
+{
+    struct stat status;
+    return fcntl(file, F_GETFD) == 0 && fstat(file, &status) == 0 &&
+           (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
+}
+
+void close_inherited_pipes(void)
+{
+    int nothing = open(_PATH_DEVNULL, O_RDWR | O_CLOEXEC);
+    DIR *listing = opendir("/proc/self/fd");
+    for (const struct dirent *entry; nothing >= 0 && listing && (entry = readdir(listing));) {
+        int file = (int)strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] != '.' && file != STDERR_FILENO && is_inherited_pipe(file))
+            dup2(nothing, file);
+    }
+    if (listing)
+        closedir(listing);
+    if (nothing >= 0)
+        close(nothing);
 }
 
 void launch_cancel(Launch *launch)

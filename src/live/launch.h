@@ -23,3 +23,6 @@ void launch_cancel(Launch *launch);
 
 /* Once the child has ended: false if that was because exec failed. */
 bool launch_finish(Launch *launch, const char *name, Error *err);
+
+/* So that the other end sees the command close a pipe or socket. hone keeps its standard error. */
+void close_inherited_pipes(void);

@@ -52,7 +52,8 @@ static bool has_spells(const Loaded *module)
 /* A new module is switched off once and never on again, so its busy versions need no place. */
 static uint64_t parking_size(const Loaded *module)
 {
-    uint64_t pair = size_of(module->overlay.module.in_use) + size_of(module->overlay.copies.in_use);
+    uint64_t pair =
+        size_of(piece_range(module, PIECE_PATCHED)) + size_of(piece_range(module, PIECE_TEXT));
     return module->package->way == INTO_NEW_MODULE ? pair : 2 * pair + PARKING_PLACES * TABLE_BYTES;
 }
 
@@ -140,14 +141,19 @@ static void add_reservation(Batch *batch, uint64_t address, uint64_t size)
                -1);
 }
 
-bool overlay_reserve(Thread *thread, const Loaded *module, Error *err)
+bool overlay_reserve(Thread *thread, const Loaded *module, uint64_t *spare, Error *err)
 {
+    if (overlay_find_old(thread->process, module->package->key, module->bias) != NO_INDEX)
+        return true;
     AddressRange span = module->package->header->span;
+    uint64_t size = size_of(span) + (counts(module) ? parking_size(module) : 0);
+    if (size > *spare)
+        return error_set(err, TOO_FEW_ADDRESSES);
+    *spare -= size;
     Batch batch;
     batch.count = 0;
     add_reservation(&batch, module->bias + span.start, size_of(span));
-    return overlay_find_old(thread->process, module->package->key, module->bias) != NO_INDEX ||
-           (inject(thread, &batch, err) && batch_succeeded(&batch, 0, err));
+    return inject(thread, &batch, err) && batch_succeeded(&batch, 0, err);
 }
 
 /* Return addresses may still lead into what an earlier session left, so that is used again. */

@@ -7,8 +7,9 @@
 
 #include "live/tracee.h"
 
-/* Keeps the overlay's place free from the other mappings that hone makes. */
-bool overlay_reserve(Thread *thread, const Loaded *module, Error *err);
+/* Keeps the overlay's place free from the other mappings that hone makes. Takes what the
+ * overlay will need from the `spare` addresses. */
+bool overlay_reserve(Thread *thread, const Loaded *module, uint64_t *spare, Error *err);
 
 /* Gives the module its package's overlay. Only one for a new module is switched on at once. */
 bool overlay_map(Thread *thread, Loaded *module, Error *err);

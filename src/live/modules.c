@@ -202,10 +202,11 @@ static void take_in(Thread *thread, const Maps *maps, uint32_t first)
     Process *process = thread->process;
     Loaded *start = process->modules.items + first,
            *end = process->modules.items + process->modules.count;
+    uint64_t spare = process_spare_addresses(process);
     Error err;
     for (Loaded *module = start; module < end; module++)
-        if (module->package &&
-            !(check_text(thread, maps, module, &err) && overlay_reserve(thread, module, &err)))
+        if (module->package && !(check_text(thread, maps, module, &err) &&
+                                 overlay_reserve(thread, module, &spare, &err)))
             drop_package(process, module, &err);
     for (Loaded *module = start; module < end; module++) {
         if (module->package)

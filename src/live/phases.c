@@ -228,10 +228,11 @@ void phase_at_stop(Thread *thread)
 static void start_counting(Process *process)
 {
     const Thread *thread;
+    process->deadline = monotonic_nanoseconds() + HOLD_PATIENCE; /* The main thread may end. */
     LIST_FOREACH (thread, &process->threads, siblings)
         if (thread->needs_window)
             return;
-    process->hold_count = 0;
+    process->deadline = process->hold_count = 0;
     process->phase = prepare_patching(process) ? PHASE_PATCHING : PHASE_FOLLOWING;
     if (process->phase == PHASE_PATCHING)
         start_hold(process);

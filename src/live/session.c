@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "live/agent_link.h"
 #include "live/counters.h"
 #include "live/events.h"
 #include "live/exec.h"
@@ -56,6 +57,22 @@ static uint64_t clone_flags(const Thread *parent)
     return registers.orig_rax == SYS_clone ? registers.rdi : flags;
 }
 
+/* hone may have mapped more through another thread between the fork and its report. The child has
+ * only what its own agent lists, and may use the other addresses for itself. */
+static void drop_what_came_later(Process *child)
+{
+    bool is_whole = agent_find(child);
+    VEC_EACH (module, &child->modules)
+        if (module->package && !agent_lists(child, module)) {
+            module->package = NULL;
+            is_whole = false;
+        }
+    if (!is_whole && child->phase < PHASE_FOLLOWING) {
+        child->phase = PHASE_ARRIVING;
+        child->modules.count = 0;
+    }
+}
+
 static void add_forked(const Thread *parent, pid_t pid)
 {
     const Process *old = parent->process;
@@ -69,6 +86,8 @@ static void add_forked(const Thread *parent, pid_t pid)
     process->phase = MIN(old->phase, PHASE_FOLLOWING);
     if (process->phase == PHASE_PATCHING)
         process->phase = PHASE_EQUIPPING;
+    if (old->thread_count > 1 && process->memory >= 0)
+        drop_what_came_later(process);
     if (parent->window != NO_INDEX) {
         vec_push(&process->arena, &process->windows,
                  (Window){old->windows.items[parent->window].address, NO_INDEX, 1});
@@ -187,6 +206,8 @@ static void at_agent_stop(Thread *thread)
     uint64_t news = registers.r12;
     registers.r12 = 0;
     thread_set_registers(thread, &registers);
+    /* The same signal may wait for the program. The agent puts the program's mask back next. */
+    thread_block_signals(thread);
     if (news == AGENT_NEWS_LOADER)
         loader_at_hook(thread);
     if (news != AGENT_NEWS_PTRACE || !give_way(thread, (int)registers.r13, (pid_t)registers.r14))

@@ -36,16 +36,21 @@ static bool is_ready(Process *process)
 }
 
 /* A switch would undo what the program, or a tracer's probe, has written into its code. */
-static void drop_modified_modules(Process *process)
+static bool drop_modified_modules(Process *process)
 {
-    VEC_EACH (module, &process->modules)
-        if (module->package && !module->file->facts.loader_hook &&
-            pages_are_modified(LIST_FIRST(&process->threads)->tid, module->overlay.module.in_use)) {
-            process_notify(process,
-                           "%s is left out from now on: its code has been changed in memory",
-                           module->file->path);
-            module->package = NULL;
-        }
+    TaskStatus status;
+    pid_t tid = process_living_thread(process, &status);
+    VEC_EACH (module, &process->modules) {
+        if (!module->package || module->file->facts.loader_hook ||
+            !pages_are_modified(tid, module->overlay.module.in_use))
+            continue;
+        if (!task_status_read(tid, &status) || status.is_ending)
+            return false; /* A thread that has ended shows no pages. */
+        process_notify(process, "%s is left out from now on: its code has been changed in memory",
+                       module->file->path);
+        module->package = NULL;
+    }
+    return true;
 }
 
 /* Running threads may be in loops with no gate. Examined threads go to the back of the list. */
@@ -79,10 +84,10 @@ void spells_start(Session *session)
     LIST_FOREACH (process, &session->processes, siblings) {
         uint64_t time = cpu_time(process->pid);
         is_early |= process->phase < PHASE_FOLLOWING;
-        if (!is_ready(process) || time - process->time_at_spell < interval / BUSY_SHARE)
+        if (!is_ready(process) || time - process->time_at_spell < interval / BUSY_SHARE ||
+            !drop_modified_modules(process))
             continue;
         process->time_at_spell = time;
-        drop_modified_modules(process);
         process->wants_counting = true;
         process->deadline = monotonic_nanoseconds() + INTERVAL;
         interrupt_runners(process);

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -91,6 +92,29 @@ bool process_write_word(const Process *process, uint64_t address, uint64_t word)
     return process_write(process, address, &word, sizeof word);
 }
 
+pid_t process_living_thread(const Process *process, TaskStatus *status)
+{
+    const Thread *thread;
+    LIST_FOREACH (thread, &process->threads, siblings)
+        if (task_status_read(thread->tid, status) && !status->is_ending)
+            return thread->tid;
+    return task_status_read(process->pid, status) && !status->is_ending ? process->pid : 0;
+}
+
+uint64_t process_spare_addresses(const Process *process)
+{
+    enum { HONES_SHARE = 8 };
+    struct rlimit limit;
+    if (prlimit(process->pid, RLIMIT_AS, NULL, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return UINT64_MAX;
+    uint64_t share = limit.rlim_cur / HONES_SHARE,
+             taken = process->windows.count * process->window_bytes;
+    VEC_EACH (overlay, &process->table)
+        taken +=
+            overlay->span.end - overlay->span.start + overlay->parking.end - overlay->parking.start;
+    return share - MIN(taken, share);
+}
+
 void process_notify(const Process *process, const char *format, ...)
 {
     Error text;
@@ -100,8 +124,7 @@ void process_notify(const Process *process, const char *format, ...)
     vsnprintf(text.message, sizeof text.message, format, arguments);
     va_end(arguments);
     /* What failed because the process has ended is no news. */
-    pid_t tid = LIST_EMPTY(&process->threads) ? process->pid : LIST_FIRST(&process->threads)->tid;
-    if (task_status_read(tid, &status) && !status.is_ending)
+    if (process_living_thread(process, &status))
         job_notify(process->session->job, "%s (%d): %s", status.name, process->pid, text.message);
 }
 
@@ -113,6 +136,12 @@ bool thread_registers(const Thread *thread, Registers *registers)
 bool thread_set_registers(const Thread *thread, const Registers *registers)
 {
     return ptrace(PTRACE_SETREGS, thread->tid, 0, registers) == 0;
+}
+
+void thread_block_signals(const Thread *thread)
+{
+    uint64_t all = UINT64_MAX;
+    ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof all, &all);
 }
 
 /* Any stop uses up a request for one, so the request is made again. */

@@ -93,7 +93,7 @@ typedef struct {
     bool has_ended;
     int status;                  /* from waitpid */
     int stop_signal;             /* that has just stopped it, or 0 */
-    uint64_t signalled_at[NSIG]; /* when a signal was last passed on to it */
+    uint64_t signalled_at[NSIG]; /* when it last got a signal that was not from hone */
 } Child;
 
 /* The memory that all windows are views of. */
@@ -144,12 +144,20 @@ bool process_read(const Process *process, uint64_t address, void *data, size_t s
 bool process_write(const Process *process, uint64_t address, const void *data, size_t size);
 bool process_write_word(const Process *process, uint64_t address, uint64_t word);
 
+/* A thread that is not ending, and its status; or 0. */
+pid_t process_living_thread(const Process *process, TaskStatus *status);
+
+/* Under `ulimit -v`, what hone maps is lost to the program. UINT64_MAX if there is no limit. */
+uint64_t process_spare_addresses(const Process *process);
+#define TOO_FEW_ADDRESSES "'ulimit -v' leaves too little room"
+
 /* Tells the user "NAME (PID): ...". */
 void process_notify(const Process *process, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* These take a thread that is stopped. If it has been killed they fail, and its end is reported. */
 bool thread_registers(const Thread *thread, Registers *registers);
 bool thread_set_registers(const Thread *thread, const Registers *registers);
+void thread_block_signals(const Thread *thread);
 void thread_resume(Thread *thread, int signal);
 
 /* Asks a thread for a stop at which hone can act. */

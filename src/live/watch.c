@@ -20,6 +20,12 @@ enum {
     SAME_SIGNAL = SECOND / 50, /* a signal to the whole group reaches the command within this */
 };
 
+/* A signal that hone got in the command's place. */
+typedef struct {
+    int number; /* 0 if it has been dealt with */
+    uint64_t since;
+} Unpassed;
+
 typedef struct {
     const Target *target;
     const Job *job;
@@ -32,24 +38,47 @@ typedef struct {
     sigset_t original_mask;
     bool asked_to_stop; /* as by Ctrl-Z */
     int end_signal;
-    int unpassed_signal;
-    uint64_t unpassed_since;
+    VEC(Unpassed) unpassed;
+    uint32_t passed;                /* of those */
     uint64_t end_time, daemon_time; /* 0 if not set */
+    Arena arena;
 } Watch;
+
+static bool is_stop_signal(int number)
+{
+    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+static bool ends_recording(int number)
+{
+    return number == SIGINT || number == SIGQUIT || number == SIGTERM || number == SIGHUP;
+}
+
+static bool is_for_the_command(int number)
+{
+    return number == SIGALRM || number == SIGVTALRM || number == SIGPROF || number == SIGWINCH ||
+           number == SIGURG || number == SIGIO || number == SIGPWR || number >= SIGRTMIN;
+}
+
+static bool is_caught(const Watch *watch, int number)
+{
+    struct sigaction action;
+    /* A shell ignores SIGINT in a background job, yet that is how scripts end a recording. */
+    if (number == SIGINT || number == SIGCHLD)
+        return true;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN &&
+           (is_stop_signal(number) || ends_recording(number) || number == SIGPIPE ||
+            number == SIGUSR1 || number == SIGUSR2 ||
+            (watch->target->command && is_for_the_command(number)));
+}
 
 static bool catch_signals(Watch *watch, Error *err)
 {
-    static const int caught[] = {SIGINT,  SIGQUIT, SIGTERM, SIGHUP,  SIGUSR1,
-                                 SIGUSR2, SIGCHLD, SIGTSTP, SIGTTIN, SIGTTOU};
     sigset_t set;
     sigemptyset(&set);
-    for (size_t i = 0; i < COUNT(caught); i++) {
-        struct sigaction action;
-        sigaction(caught[i], NULL, &action);
-        /* A shell ignores SIGINT in a background job, yet that is how scripts end a recording. */
-        if (action.sa_handler != SIG_IGN || caught[i] == SIGINT || caught[i] == SIGCHLD)
-            sigaddset(&set, caught[i]);
-    }
+    for (int number = 1; number < NSIG; number++)
+        if (is_caught(watch, number))
+            sigaddset(&set, number);
     sigprocmask(SIG_BLOCK, &set, &watch->original_mask);
     watch->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     return watch->signals >= 0 || error_from_errno(err, "cannot wait for signals");
@@ -63,28 +92,36 @@ static bool command_is_running(const Watch *watch)
 static void take_signal(Watch *watch, const struct signalfd_siginfo *signal)
 {
     int number = (int)signal->ssi_signo;
-    bool is_stop = number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+    pid_t sender = (pid_t)signal->ssi_pid;
     if (number == SIGCHLD)
         return;
-    watch->asked_to_stop |= is_stop;
-    if (!is_stop && number != SIGUSR1 && number != SIGUSR2)
+    watch->asked_to_stop |= is_stop_signal(number);
+    if (ends_recording(number))
         watch->end_signal = number;
     /* The terminal's signals go to the command too. */
-    if (signal->ssi_code != SI_KERNEL && command_is_running(watch) &&
-        (pid_t)signal->ssi_pid != watch->child.pid) {
-        watch->unpassed_signal = number;
-        watch->unpassed_since = monotonic_nanoseconds();
-    }
+    if (signal->ssi_code != SI_KERNEL && command_is_running(watch) && sender != watch->child.pid &&
+        sender != getpid())
+        vec_push(&watch->arena, &watch->unpassed, (Unpassed){number, monotonic_nanoseconds()});
 }
 
-static void pass_signal(Watch *watch)
+/* 0 if no signal waits. */
+static uint64_t passing_time(const Watch *watch)
 {
-    if (!watch->unpassed_signal || monotonic_nanoseconds() < watch->unpassed_since + SAME_SIGNAL)
-        return;
-    if (command_is_running(watch) &&
-        watch->child.signalled_at[watch->unpassed_signal] + SAME_SIGNAL < watch->unpassed_since)
-        kill(watch->child.pid, watch->unpassed_signal);
-    watch->unpassed_signal = 0;
+    return watch->passed < watch->unpassed.count
+               ? watch->unpassed.items[watch->passed].since + SAME_SIGNAL
+               : 0;
+}
+
+static void pass_signals(Watch *watch)
+{
+    while (passing_time(watch) && passing_time(watch) <= monotonic_nanoseconds()) {
+        Unpassed signal = watch->unpassed.items[watch->passed++];
+        if (signal.number && command_is_running(watch) &&
+            watch->child.signalled_at[signal.number] + SAME_SIGNAL < signal.since)
+            kill(watch->child.pid, signal.number);
+    }
+    if (!passing_time(watch))
+        watch->passed = watch->unpassed.count = 0;
 }
 
 /* The shell waits for hone, so hone must stop when the command does, but not for a SIGSTOP that was
@@ -103,7 +140,9 @@ static void follow_job_control(Watch *watch)
     sigprocmask(SIG_UNBLOCK, &set, NULL);
     sigprocmask(SIG_BLOCK, &set, NULL);
     watch->asked_to_stop = false;
-    watch->unpassed_signal = 0;
+    VEC_EACH (unpassed, &watch->unpassed)
+        if (is_stop_signal(unpassed->number))
+            unpassed->number = 0;
     if (command_is_running(watch))
         kill(watch->child.pid, SIGCONT);
 }
@@ -111,8 +150,7 @@ static void follow_job_control(Watch *watch)
 static uint64_t next_deadline(const Watch *watch)
 {
     const uint64_t deadlines[] = {watch->session ? session_deadline(watch->session) : 0,
-                                  watch->end_time, watch->daemon_time,
-                                  watch->unpassed_signal ? watch->unpassed_since + SAME_SIGNAL : 0};
+                                  watch->end_time, watch->daemon_time, passing_time(watch)};
     uint64_t next = UINT64_MAX;
     for (size_t i = 0; i < COUNT(deadlines); i++)
         next = deadlines[i] ? MIN(next, deadlines[i]) : next;
@@ -139,7 +177,7 @@ static void wait_and_work(Watch *watch)
         poll_child(&watch->child);
     if (watch->sampler)
         watch->sampler_is_done = !sampler_drain(watch->sampler);
-    pass_signal(watch);
+    pass_signals(watch);
     follow_job_control(watch);
 }
 
@@ -167,6 +205,8 @@ static bool start_command(Watch *watch, Error *err)
     if (watch->session ? session_follow_child(watch->session, err)
                        : sampler_follow(watch->sampler, watch->child.pid, true, err)) {
         launch_release(&watch->launch);
+        if (!watch->job->only_file) /* which may yet be written to one of them */
+            close_inherited_pipes();
         return true;
     }
     launch_cancel(&watch->launch);
@@ -226,7 +266,7 @@ static void record(Watch *watch)
     if (watch->target->seconds > 0)
         watch->end_time = monotonic_nanoseconds() + (uint64_t)(watch->target->seconds * SECOND);
     for (bool announced = false; !all_have_ended(watch) &&
-                                 !(watch->end_signal && !watch->unpassed_signal) &&
+                                 !(watch->end_signal && !passing_time(watch)) &&
                                  !(watch->session && watch->session->failure.message[0]);) {
         uint64_t now = monotonic_nanoseconds();
         if (watch->end_time && now >= watch->end_time)
@@ -302,6 +342,7 @@ bool watch_target(const Target *target, const Job *job, const ProfileSink *sink,
         session_free(watch.session);
     *outcome = (Outcome){watch.child.status, watch.end_signal};
     close(watch.signals);
+    arena_free(&watch.arena);
     sigprocmask(SIG_SETMASK, &watch.original_mask, NULL);
     return ok;
 }

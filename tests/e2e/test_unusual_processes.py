@@ -1,0 +1,82 @@
+"""Processes that do what few do are followed as well as any, and are never the worse for it."""
+import os
+import signal
+import subprocess
+
+import pytest
+
+import live
+from harness import finish, started
+from live import COUNTING_MODES, read_line, wait_until, weights
+
+
+@pytest.fixture(scope="module")
+def lives(programs):
+    return programs("unusual_lives")
+
+
+def assert_undisturbed(result):
+    assert result.stdout == "ok\n"
+    assert all("which is empty" in line for line in result.stderr.splitlines()), result.stderr
+
+
+@pytest.mark.parametrize("mode", COUNTING_MODES)
+@pytest.mark.parametrize("life", ["main_ends_first", "thread_calls_exec", "resize_is_pending"])
+def test_threads_and_libraries_are_taken_in(hone, lives, life, mode):
+    assert_undisturbed(hone("record", "--quiet", "--mode", mode, "--", lives, life))
+    assert mode == "burst" or "cbrt" in weights(hone.modules()["libm.so.6"])
+
+
+def test_a_thread_that_ends_does_not_end_the_bursts(hone, lives):
+    assert_undisturbed(
+        hone("record", "--quiet", "--mode", "burst", "--", lives, "threads_come_and_go"))
+
+
+@pytest.mark.parametrize("signals", [(signal.SIGUSR1, signal.SIGUSR2),
+                                     (signal.SIGALRM, signal.SIGWINCH),
+                                     (signal.SIGRTMIN, signal.SIGTERM)])
+def test_every_signal_for_hone_is_passed_on(hone, lives, signals):
+    with started(hone.path, "record", "--quiet", "--", lives, "awaits_two_signals",
+                 *map(int, signals)) as process:
+        assert read_line(process.stdout) == "ready\n"
+        for number in signals:
+            process.send_signal(number)
+        assert_undisturbed(finish(process))
+
+
+def test_a_child_forked_while_a_library_loads_keeps_its_memory(hone, lives):
+    with started(hone.path, "record", "--quiet", "--", lives, "forks_while_loading",
+                 stdin=subprocess.PIPE) as process:
+        pid = int(read_line(process.stdout))
+        process.send_signal(signal.SIGHUP)
+        wait_until(lambda: not any(map(live.is_traced, [pid, *live.children_of(pid)])),
+                   "hone has left")
+        assert_undisturbed(finish(process))
+
+
+def test_the_reader_sees_the_command_close_its_output(hone):
+    with started(hone.path, "record", "--quiet", "--", "sh", "-c", "exec >&-; read line",
+                 stdin=subprocess.PIPE) as process:
+        assert read_line(process.stdout) == ""
+        process.stdin.write("go on\n")
+        finish(process)
+
+
+def test_a_notice_that_nobody_reads_costs_no_profile(hone):
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = hone("record", "--quiet", "--", "sh", "-c", "ulimit -v 8000; /bin/echo ok",
+                  stderr=writer)
+    os.close(writer)
+    assert result.stdout == "ok\n" and "libc.so.6" in hone.modules()
+
+
+@pytest.mark.parametrize("mode", COUNTING_MODES)
+def test_a_limit_on_addresses_is_left_to_the_program(hone, mode):
+    def said_under(kilobytes):
+        result = hone("record", "--quiet", "--mode", mode, "--", "sh", "-c",
+                      f"ulimit -v {kilobytes}; exec /bin/echo ok")
+        assert result.stdout == "ok\n"
+        return result.stderr
+    assert "is left out: 'ulimit -v'" in said_under(8000)
+    assert "left out" not in said_under(1000000)
