@@ -1,7 +1,6 @@
 /* attach.c - how a session comes by its first processes. */
 #include <errno.h>
 #include <stdio.h>
-#include <sys/ptrace.h>
 #include <unistd.h>
 
 #include "live/agent_link.h"
@@ -9,9 +8,6 @@
 #include "live/modules.h"
 #include "live/phases.h"
 #include "live/session.h"
-
-static const long OPTIONS = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
-                            PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC;
 
 static bool explain_refusal(Error *err, const char *remedy)
 {
@@ -27,7 +23,7 @@ bool session_follow_child(Session *session, Error *err)
 {
     pid_t pid = session->child->pid;
     TaskStatus status;
-    if (ptrace(PTRACE_SEIZE, pid, 0, OPTIONS) == 0) {
+    if (seize(pid)) {
         thread_add(process_create(session, pid), pid, pid);
         return true;
     }
@@ -76,20 +72,6 @@ static bool prepare(Process *process, Error *err)
     return ok;
 }
 
-/* A thread that is not yet traced can start another, so the list is read until it holds no more. */
-static void seize_threads(Process *process)
-{
-    Arena scratch = {0};
-    for (uint32_t known = 0; known != process->thread_count;) {
-        known = process->thread_count;
-        IndexVec threads = list_threads(process->pid, &scratch);
-        VEC_EACH (tid, &threads)
-            if (ptrace(PTRACE_SEIZE, *tid, 0, OPTIONS) == 0)
-                thread_add(process, (pid_t)*tid, process->pid);
-    }
-    arena_free(&scratch);
-}
-
 static bool attach(Session *session, pid_t pid, Error *err)
 {
     TaskStatus status;
@@ -107,14 +89,14 @@ static bool attach(Session *session, pid_t pid, Error *err)
     Process *process = process_create(session, pid);
     const char *remedy = "run hone as root or as the process's user";
     bool ok = process->memory >= 0 ? prepare(process, err) : explain_refusal(err, remedy);
-    if (ok && ptrace(PTRACE_SEIZE, pid, 0, OPTIONS) != 0)
+    if (ok && !seize(pid))
         ok = errno == ESRCH ? error_set(err, "it has ended") : explain_refusal(err, remedy);
     if (!ok) {
         process_destroy(process);
         return false;
     }
     thread_add(process, pid, pid);
-    seize_threads(process);
+    process_seize_threads(process);
     process->phase = PHASE_ARRIVING;
     phase_advance(process);
     return true;

@@ -22,6 +22,14 @@ static void interrupt_all(Process *process)
         thread_interrupt(thread);
 }
 
+static void interrupt_newcomers(Process *process)
+{
+    Thread *thread;
+    LIST_FOREACH (thread, &process->threads, siblings)
+        if (!thread->has_stopped)
+            thread_interrupt(thread);
+}
+
 static void start_hold(Process *process)
 {
     process->is_holding = true;
@@ -165,6 +173,7 @@ static void arrive(Thread *thread)
     Error err;
     if (maps_read(thread->tid, &scratch, &maps, &err) && install_overlays(thread, &maps, &err)) {
         process->phase = PHASE_EQUIPPING;
+        interrupt_newcomers(process);
     } else {
         error_wrap(&err, "cannot record process %d", process->pid);
         process->session->failure = err;
@@ -205,6 +214,7 @@ void phase_at_stop(Thread *thread)
     if (thread->wants_stop && !thread->is_job_stopped)
         restart_interrupted_call(thread);
     thread->wants_stop = false;
+    thread->has_stopped = true;
     if (thread->is_fork_child)
         settle_child(thread);
     if (process->phase == PHASE_ARRIVING)
@@ -225,13 +235,25 @@ void phase_at_stop(Thread *thread)
     phase_advance(process);
 }
 
+/* A thread that was being started when its parent was seized is not traced, and would count with no
+ * window. It is certain to be listed once its parent has stopped. */
+static bool all_are_equipped(Process *process)
+{
+    Thread *thread;
+    LIST_FOREACH (thread, &process->threads, siblings)
+        if (thread->needs_window || !thread->has_stopped)
+            return false;
+    uint32_t known = process->thread_count;
+    process_seize_threads(process);
+    interrupt_newcomers(process);
+    return process->thread_count == known;
+}
+
 static void start_counting(Process *process)
 {
-    const Thread *thread;
     process->deadline = monotonic_nanoseconds() + HOLD_PATIENCE; /* The main thread may end. */
-    LIST_FOREACH (thread, &process->threads, siblings)
-        if (thread->needs_window)
-            return;
+    if (process->thread_count == 0 || !all_are_equipped(process))
+        return;
     process->deadline = process->hold_count = 0;
     process->phase = prepare_patching(process) ? PHASE_PATCHING : PHASE_FOLLOWING;
     if (process->phase == PHASE_PATCHING)

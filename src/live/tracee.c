@@ -77,6 +77,28 @@ Thread *session_thread(const Session *session, pid_t tid)
     return NULL;
 }
 
+bool seize(pid_t tid)
+{
+    const long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+                         PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC;
+    return ptrace(PTRACE_SEIZE, tid, 0, options) == 0;
+}
+
+/* A thread that is not yet traced can start another, so the list is read until it holds no more. */
+void process_seize_threads(Process *process)
+{
+    Arena scratch = {0};
+    for (uint32_t known = 0; known != process->thread_count;) {
+        known = process->thread_count;
+        IndexVec threads = list_threads(process->pid, &scratch);
+        VEC_EACH (tid, &threads)
+            if (seize((pid_t)*tid))
+                thread_add(process, (pid_t)*tid, process->pid)->needs_window =
+                    process->windows.count > 0;
+    }
+    arena_free(&scratch);
+}
+
 bool process_read(const Process *process, uint64_t address, void *data, size_t size)
 {
     return pread(process->memory, data, size, (off_t)address) == (ssize_t)size;

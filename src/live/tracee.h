@@ -22,7 +22,7 @@ typedef struct Thread {
     uint32_t window;    /* in Process.windows, or NO_INDEX */
     bool needs_window;
     bool is_fork_child; /* and has not yet run */
-    bool wants_stop, is_held;
+    bool wants_stop, is_held, has_stopped;
     bool is_job_stopped;
     bool is_in_loader; /* so it stops at each system call */
     pid_t awaits;      /* is held until that process has been let go; or 0 */
@@ -137,6 +137,12 @@ void process_destroy(Process *process);
 Thread *thread_add(Process *process, pid_t tid, pid_t pid);
 void thread_remove(Thread *thread);
 Thread *session_thread(const Session *session, pid_t tid);
+
+/* Starts to trace a thread, and all that it starts. */
+bool seize(pid_t tid);
+
+/* Adds the threads that are not yet traced. */
+void process_seize_threads(Process *process);
 
 bool process_read(const Process *process, uint64_t address, void *data, size_t size);
 

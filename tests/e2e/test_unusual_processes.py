@@ -80,3 +80,12 @@ def test_a_limit_on_addresses_is_left_to_the_program(hone, mode):
         return result.stderr
     assert "is left out: 'ulimit -v'" in said_under(8000)
     assert "left out" not in said_under(1000000)
+
+
+@pytest.mark.parametrize("mode", COUNTING_MODES)
+def test_a_thread_born_while_hone_attaches_is_not_missed(hone, lives, mode):
+    with started(lives, "threads_pass_a_baton", stdin=subprocess.PIPE) as process:
+        assert read_line(process.stdout) == "ready\n"
+        for _ in range(10):
+            live.visit(hone, process.pid, mode, 0.03)
+        assert_undisturbed(finish(process))

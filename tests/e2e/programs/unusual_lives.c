@@ -87,6 +87,24 @@ static void threads_come_and_go(void)
     succeed();
 }
 
+static void *start_successor(void *unused)
+{
+    pthread_detach(pthread_self());
+    if (!is_done)
+        start(start_successor);
+    return unused;
+}
+
+static void threads_pass_a_baton(void)
+{
+    start(start_successor);
+    puts("ready");
+    fflush(stdout);
+    getchar();
+    is_done = 1;
+    succeed();
+}
+
 static sigset_t block(int first, int second)
 {
     sigset_t set;
@@ -173,8 +191,9 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*lead)(void);
-    } lives[] = {LIFE(main_ends_first),   LIFE(thread_calls_exec),  LIFE(threads_come_and_go),
-                 LIFE(resize_is_pending), LIFE(awaits_two_signals), LIFE(forks_while_loading)};
+    } lives[] = {LIFE(main_ends_first),     LIFE(thread_calls_exec),  LIFE(threads_come_and_go),
+                 LIFE(resize_is_pending),   LIFE(awaits_two_signals), LIFE(forks_while_loading),
+                 LIFE(threads_pass_a_baton)};
     arguments = words;
     main_thread = pthread_self();
     for (size_t i = 0; count > 1 && i < sizeof lives / sizeof *lives; i++)
