@@ -18,7 +18,7 @@ static void take_in(Thread *thread, NewModules wanted)
 void loader_at_hook(Thread *thread)
 {
     Process *process = thread->process;
-    if (process->phase >= PHASE_LEAVING)
+    if (process->phase == PHASE_ARRIVING || process->phase >= PHASE_LEAVING)
         return;
     spell_cut_short(thread);
     /* glibc may have mapped a library before it says that it is busy. musl runs nothing before it

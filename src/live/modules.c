@@ -149,14 +149,14 @@ bool modules_prepare(Process *process, const Maps *maps, Error *err)
     return ok;
 }
 
-uint64_t modules_find_loader(Process *process, pid_t tid, const Maps *maps)
+Loaded modules_find_loader(Process *process, pid_t tid, const Maps *maps)
 {
     VEC_EACH (mapping, maps) {
         Loaded module = module_in(process, tid, maps, mapping);
         if (module.file && module.file->facts.loader_hook)
-            return module.bias + module.file->facts.loader_hook;
+            return module;
     }
-    return process->runner;
+    return (Loaded){0};
 }
 
 /* A switch replaces these pages, so they must be one mapping, and as the file has them. */

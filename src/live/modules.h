@@ -13,8 +13,8 @@ typedef struct {
  * cannot be recorded at all. */
 bool modules_prepare(Process *process, const Maps *maps, Error *err);
 
-/* An address in the loader, or failing that in the program. */
-uint64_t modules_find_loader(Process *process, pid_t tid, const Maps *maps);
+/* It has no file if there is none. */
+Loaded modules_find_loader(Process *process, pid_t tid, const Maps *maps);
 
 /* Forgets the modules that have gone, and takes in new ones. Returns NULL, or why the process has
  * to be let go. */

@@ -15,6 +15,8 @@
 /* A thread that sleeps deep in the kernel does not stop, and the others must not wait for it. */
 enum { HOLD_PATIENCE = 10000000, HOLD_INTERVAL = 2000000, MAX_PATCHING_HOLDS = 500 };
 
+enum { ARRIVAL_INTERVAL = 200000, MAX_ARRIVALS = 5000 };
+
 static void interrupt_all(Process *process)
 {
     Thread *thread;
@@ -153,28 +155,49 @@ static void switch_off_for_good(Thread *thread)
     windows_unmap_old(thread);
 }
 
-static bool install_overlays(Thread *thread, const Maps *maps, Error *err)
+static bool install_hooks(Thread *thread, Arena *scratch, Error *err)
 {
     Process *process = thread->process;
-    windows_find_old(process, maps);
-    if (!agent_install(thread, maps, modules_find_loader(process, thread->tid, maps), err) ||
-        !overlays_recover(thread, maps, err))
+    Maps maps;
+    if (!maps_read(thread->tid, scratch, &maps, err))
         return false;
+    Loaded loader = modules_find_loader(process, thread->tid, &maps);
+    if (!agent_install(thread, &maps,
+                       loader.file ? loader.bias + loader.file->facts.loader_hook : process->runner,
+                       err))
+        return false;
+    if (loader.file)
+        agent_hook_module(process, &loader);
+    return true;
+}
+
+static bool install_overlays(Thread *thread, Arena *scratch, Error *err)
+{
+    Process *process = thread->process;
+    Maps maps;
+    if (!maps_read(thread->tid, scratch, &maps, err) || !overlays_recover(thread, &maps, err))
+        return false;
+    windows_find_old(process, &maps);
     process_write_word(process, AGENT_FIELD(process, may_be_counting), true);
-    const char *cause = modules_update(thread, (NewModules){.are_running = true});
+    const char *cause = modules_update(
+        thread, (NewModules){.are_running = true, .only_listed = process->loader_state != 0});
     return !cause || error_set(err, "%s", cause);
 }
 
+/* Once the loader is hooked and idle, no library can come or go behind hone's back. */
 static void arrive(Thread *thread)
 {
     Process *process = thread->process;
     Arena scratch = {0};
-    Maps maps;
     Error err;
-    if (maps_read(thread->tid, &scratch, &maps, &err) && install_overlays(thread, &maps, &err)) {
+    bool ok = install_hooks(thread, &scratch, &err), is_busy = ok && loader_is_busy(process);
+    if (is_busy && ++process->arrival_count == MAX_ARRIVALS)
+        ok = error_set(&err, "its loader is busy and stays so; try again later");
+    process->deadline = ok && is_busy ? monotonic_nanoseconds() + ARRIVAL_INTERVAL : 0;
+    if (ok && !is_busy && (ok = install_overlays(thread, &scratch, &err))) {
         process->phase = PHASE_EQUIPPING;
         interrupt_newcomers(process);
-    } else {
+    } else if (!ok) {
         error_wrap(&err, "cannot record process %d", process->pid);
         process->session->failure = err;
         process_let_go(process, NULL);
@@ -309,8 +332,11 @@ void phase_advance(Process *process)
     bool is_due = process->deadline && monotonic_nanoseconds() >= process->deadline;
     if (is_due && process->phase != PHASE_FOLLOWING)
         forget_ended_threads(process);
-    if (process->phase == PHASE_ARRIVING && process->thread_count)
+    if (process->phase == PHASE_ARRIVING && process->thread_count &&
+        (is_due || !process->deadline)) {
+        process->deadline = 0;
         thread_interrupt(LIST_FIRST(&process->threads));
+    }
     if (process->phase == PHASE_EQUIPPING)
         start_counting(process);
     else if (process->phase == PHASE_PATCHING || process->phase == PHASE_LEAVING)

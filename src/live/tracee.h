@@ -64,8 +64,9 @@ struct Process {
     uint32_t thread_count;
     Phase phase;
     bool is_holding;
-    uint32_t hold_count; /* attempts in this phase */
-    uint64_t deadline;   /* when it next needs attention; 0: never */
+    uint32_t hold_count;    /* attempts in this phase */
+    uint32_t arrival_count; /* attempts that found the loader busy */
+    uint64_t deadline;      /* when it next needs attention; 0: never */
 
     uint64_t runner, agent; /* 0 until they are there */
     uint64_t loader_state;
