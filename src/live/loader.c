@@ -20,6 +20,9 @@ void loader_at_hook(Thread *thread)
     Process *process = thread->process;
     if (process->phase == PHASE_ARRIVING || process->phase >= PHASE_LEAVING)
         return;
+    /* A library may have gone in work that began before hone came. */
+    if (!thread->is_in_loader && process->loader_state && !loader_is_busy(process))
+        modules_forget_unmapped(thread);
     spell_cut_short(thread);
     /* glibc may have mapped a library before it says that it is busy. musl runs nothing before it
      * is done. */

@@ -78,8 +78,12 @@ PatchProgress patch_some(Thread *held, Error *err)
 {
     Process *process = held->process;
     const Thread *thread;
-    if (!process->is_counting && !overlays_switch(held, SWITCH_COPIES_ON, err))
-        return PATCH_FAILED;
+    if (!process->has_busy_copies) {
+        modules_forget_unmapped(held);
+        if (!overlays_switch(held, SWITCH_COPIES_ON, err))
+            return PATCH_FAILED;
+        process->has_busy_copies = true;
+    }
     LIST_FOREACH (thread, &process->threads, siblings)
         if (is_in_the_way(thread))
             return PATCH_LATER;

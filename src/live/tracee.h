@@ -72,6 +72,7 @@ struct Process {
     uint64_t loader_state;
     bool is_sandboxed; /* hone can make no more system calls in it */
     bool is_counting, wants_counting;
+    bool has_busy_copies; /* of the modules that were running; later ones count from the start */
     pid_t spell_thread;
     uint64_t time_at_spell; /* its CPU time */
 

@@ -89,3 +89,13 @@ def test_a_thread_born_while_hone_attaches_is_not_missed(hone, lives, mode):
         for _ in range(10):
             live.visit(hone, process.pid, mode, 0.03)
         assert_undisturbed(finish(process))
+
+
+@pytest.mark.parametrize("mode", COUNTING_MODES)
+def test_a_library_that_loads_while_hone_attaches_stalls_nothing(hone, lives, mode):
+    with live.resident(lives, "loads_all_the_time") as process:
+        for _ in range(3):
+            with live.attached(hone, process.pid, mode):
+                for _ in range(3):
+                    live.wait_for_work(process.pid, 1)
+                    live.assert_well(process)

@@ -142,6 +142,31 @@ static void *load_often(void *unused)
     return unused;
 }
 
+static void *load_for_ever(void *unused)
+{
+    while (!is_done)
+        use_library();
+    return unused;
+}
+
+static void *sleep_for_ever(void *unused)
+{
+    while (!is_done)
+        pause();
+    return unused;
+}
+
+/* With many threads, hone takes long enough to arrive for a library to load meanwhile. */
+static void loads_all_the_time(void)
+{
+    start(load_for_ever);
+    for (int i = 0; i < 100; i++)
+        start(sleep_for_ever);
+    for (char line[16]; fgets(line, sizeof line, stdin); fflush(stdout))
+        puts("ok");
+    _exit(0);
+}
+
 /* Takes the addresses that hone has meanwhile taken in the parent, and keeps them until the end. */
 static _Noreturn void guard_memory(int until_closed)
 {
@@ -191,9 +216,9 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*lead)(void);
-    } lives[] = {LIFE(main_ends_first),     LIFE(thread_calls_exec),  LIFE(threads_come_and_go),
-                 LIFE(resize_is_pending),   LIFE(awaits_two_signals), LIFE(forks_while_loading),
-                 LIFE(threads_pass_a_baton)};
+    } lives[] = {LIFE(main_ends_first),      LIFE(thread_calls_exec),  LIFE(threads_come_and_go),
+                 LIFE(resize_is_pending),    LIFE(awaits_two_signals), LIFE(forks_while_loading),
+                 LIFE(threads_pass_a_baton), LIFE(loads_all_the_time)};
     arguments = words;
     main_thread = pthread_self();
     for (size_t i = 0; count > 1 && i < sizeof lives / sizeof *lives; i++)
