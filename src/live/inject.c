@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "live/agent_image.h"
+#include "live/agent_link.h"
 #include "live/events.h"
 #include "x86/encode.h"
 
@@ -80,6 +81,22 @@ bool runner_install(Process *process, const Maps *maps, Error *err)
     place.signature = image->signature;
     return process_write(process, process->runner, &place, sizeof place) ||
            error_from_errno(err, "its code cannot be written");
+}
+
+Thread *runner_last_thread(const Process *process)
+{
+    uint64_t tid = 0;
+    if (process->agent)
+        process_read(process, AGENT_FIELD(process, last_runner), &tid, sizeof tid);
+    Thread *thread = session_thread(process->session, (pid_t)tid);
+    return thread && thread->process == process ? thread : LIST_FIRST(&process->threads);
+}
+
+bool is_in_runner(const Thread *thread)
+{
+    Registers registers;
+    return thread_registers(thread, &registers) &&
+           registers.rip - thread->process->runner < sizeof(RunnerPlace);
 }
 
 bool runner_note_agent(const Process *process)
@@ -208,6 +225,9 @@ static bool run_batch(Thread *thread, Batch *batch, const TaskStatus *status)
     abort_sequence(thread, &injection.saved);
     injection.list = place_list(thread->process, &injection.saved, count + CLOSING_CALLS);
     add_closing_calls(batch, status, injection.list);
+    if (thread->process->agent)
+        process_write_word(thread->process, AGENT_FIELD(thread->process, last_runner),
+                           (uint64_t)thread->tid);
     bool aimed = aim_at_runner(thread, batch, &injection);
     batch->count = count;
     if (!aimed)

@@ -32,6 +32,11 @@ bool runner_note_agent(const Process *process);
 /* What was noted there, or 0. */
 uint64_t runner_agent(const Process *process);
 
+/* A thread may still be making the calls of a hone that was killed. This is the one to check, or
+ * else any. */
+Thread *runner_last_thread(const Process *process);
+bool is_in_runner(const Thread *thread);
+
 /* Fills in the results. False if the calls could not be made at all. */
 bool inject(Thread *thread, Batch *batch, Error *err);
 

@@ -6,6 +6,7 @@
 
 #include "live/agent_link.h"
 #include "live/counters.h"
+#include "live/inject.h"
 #include "live/mapper.h"
 #include "live/modules.h"
 #include "live/patcher.h"
@@ -190,7 +191,8 @@ static void arrive(Thread *thread)
     Process *process = thread->process;
     Arena scratch = {0};
     Error err;
-    bool ok = install_hooks(thread, &scratch, &err), is_busy = ok && loader_is_busy(process);
+    bool is_busy = is_in_runner(thread), ok = is_busy || install_hooks(thread, &scratch, &err);
+    is_busy |= ok && loader_is_busy(process);
     if (is_busy && ++process->arrival_count == MAX_ARRIVALS)
         ok = error_set(&err, "its loader is busy and stays so; try again later");
     process->deadline = ok && is_busy ? monotonic_nanoseconds() + ARRIVAL_INTERVAL : 0;
@@ -240,7 +242,7 @@ void phase_at_stop(Thread *thread)
     thread->has_stopped = true;
     if (thread->is_fork_child)
         settle_child(thread);
-    if (process->phase == PHASE_ARRIVING)
+    if (process->phase == PHASE_ARRIVING && thread == runner_last_thread(process))
         arrive(thread);
     if (thread->needs_window && process->phase < PHASE_LEAVING)
         window_give(thread, &ignored);
@@ -335,7 +337,7 @@ void phase_advance(Process *process)
     if (process->phase == PHASE_ARRIVING && process->thread_count &&
         (is_due || !process->deadline)) {
         process->deadline = 0;
-        thread_interrupt(LIST_FIRST(&process->threads));
+        thread_interrupt(runner_last_thread(process));
     }
     if (process->phase == PHASE_EQUIPPING)
         start_counting(process);

@@ -95,6 +95,7 @@ typedef struct {
     uint64_t real[HOOK_COUNT];
     uint64_t overlay_count;
     uint64_t may_be_counting; /* no hone has left in good order since one came */
+    uint64_t last_runner;     /* the thread that was last given calls to make */
     AgentOverlay overlays[MAX_AGENT_OVERLAYS];
 
     Elf64_Phdr static_segments[MAX_STATIC_SEGMENTS];
