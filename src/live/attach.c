@@ -98,6 +98,7 @@ static bool attach(Session *session, pid_t pid, Error *err)
     thread_add(process, pid, pid);
     process_seize_threads(process);
     process->phase = PHASE_ARRIVING;
+    process->may_have_leftovers = true;
     phase_advance(process);
     return true;
 }

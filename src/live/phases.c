@@ -143,6 +143,8 @@ static void switch_off_for_good(Thread *thread)
     if (!process->agent)
         return;
     process_write_word(process, AGENT_FIELD(process, is_traced), false);
+    if (process->may_have_leftovers) /* They stay marked, and keep their windows. */
+        return;
     /* Even before the first patch, hone has made the pages the process's own. */
     if (process->is_counting || was_patching) {
         modules_forget_unmapped(thread);
@@ -178,6 +180,7 @@ static bool install_overlays(Thread *thread, Arena *scratch, Error *err)
     Maps maps;
     if (!maps_read(thread->tid, scratch, &maps, err) || !overlays_recover(thread, &maps, err))
         return false;
+    process->may_have_leftovers = false;
     windows_find_old(process, &maps);
     process_write_word(process, AGENT_FIELD(process, may_be_counting), true);
     const char *cause = modules_update(

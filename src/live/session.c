@@ -69,6 +69,7 @@ static void drop_what_came_later(Process *child)
         }
     if (!is_whole && child->phase < PHASE_FOLLOWING) {
         child->phase = PHASE_ARRIVING;
+        child->may_have_leftovers = true;
         child->modules.count = 0;
     }
 }

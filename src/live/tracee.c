@@ -33,6 +33,7 @@ Process *process_duplicate(const Process *parent, pid_t pid)
     child->agent = parent->agent;
     child->loader_state = parent->loader_state;
     child->is_sandboxed = parent->is_sandboxed;
+    child->may_have_leftovers = parent->may_have_leftovers;
     child->is_counting = parent->is_counting;
     child->window_bytes = parent->window_bytes;
     VEC_EACH (module, &parent->modules)

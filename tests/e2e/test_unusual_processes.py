@@ -99,3 +99,16 @@ def test_a_library_that_loads_while_hone_attaches_stalls_nothing(hone, lives, mo
                 for _ in range(3):
                     live.wait_for_work(process.pid, 1)
                     live.assert_well(process)
+
+
+def test_a_visit_that_ends_at_once_leaves_a_killed_hone_to_the_next(hone, programs):
+    """The second hone gives up on its second process before the first has stopped."""
+    with live.resident(programs("resident"), "calling_loop", "tiny_loop") as process:
+        with live.attached(hone, process.pid, "exact") as recorder:
+            wait_until(lambda: any("hone-counters" in line for line in live.mappings(process.pid)),
+                       "hone has arrived")
+            live.wait_for_work(process.pid, 20)
+            recorder.kill()
+            recorder.wait()
+        hone("record", "--pid", f"{process.pid},{2 ** 31 - 1}", status=1)
+        live.record_until_seen(hone, process.pid, "exact", "resident", ["add_up"])
