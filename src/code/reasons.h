@@ -20,6 +20,7 @@
     X(SHARES_CODE, "shares-code", "shares code with a function that stays in place")               \
     X(TOO_LARGE, "too-large", "has more than a million instructions")                              \
     X(LOADER_HOOK, "loader-hook", "is how the loader tells hone of new libraries")                 \
+    X(OTHER_SEGMENT, "other-segment", "lies outside the main code segment of a live module")       \
     X(NOT_SELECTED, "not-selected", "was not selected")                                            \
     X(PROFILE_MISMATCH, "profile-mismatch", "differs from the code that was profiled")
 

@@ -23,6 +23,7 @@ typedef struct {
     uint64_t start;       /* in a process: the link-time address, which may lie below the module */
     uint64_t loader_hook; /* a function whose first bytes the installer needs, or 0 */
     bool is_static;       /* the program's unwinder will know of one index only */
+    AddressRange text;    /* in a process: the one segment that may be patched */
 } Destination;
 
 /* A gate is a patch over a single instruction, so no thread can be in the middle of it. */

@@ -364,7 +364,7 @@ Package *catalog_package(Catalog *catalog, const KnownFile *file, Installation w
     const ModuleFacts *facts = &file->facts;
     for (uint32_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         Destination destination = {way, start_for(file, attempt), facts->loader_hook,
-                                   facts->is_static};
+                                   facts->is_static, facts->text};
         Digest key = key_for(catalog, file, destination);
         Package *package = find_package(catalog, key, way);
         if (!package &&

@@ -90,7 +90,7 @@ static void find_obstacle(const Module *module, ModuleFacts *facts)
 {
     const Elf64_Phdr *text = NULL;
     VEC_EACH (segment, &module->loads)
-        if ((segment->p_flags & PF_X) && !text)
+        if ((segment->p_flags & PF_X) && (!text || segment->p_filesz > text->p_filesz))
             text = segment;
     if (text) {
         facts->text = (AddressRange){text->p_vaddr, text->p_vaddr + text->p_filesz};
@@ -103,8 +103,6 @@ static void find_obstacle(const Module *module, ModuleFacts *facts)
         error_set(&facts->obstacle, "hone wrote it; sample it with --mode sample");
     else if (!text || !module->code.count)
         error_set(&facts->obstacle, "it holds no code");
-    else if (vec_last(&module->code).end > facts->text.end)
-        error_set(&facts->obstacle, "its code lies in several segments");
     else if ((text->p_flags & PF_W) || module_dynamic_tag(module, DT_TEXTREL) ||
              (module_dynamic_value(module, DT_FLAGS) & DF_TEXTREL))
         error_set(&facts->obstacle, "its code is changed at run time");

@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     Error obstacle; /* why it cannot be rewritten in a process; "" if it can */
     AddressRange image;
-    AddressRange text; /* the first executable segment */
+    AddressRange text; /* the largest executable segment */
     uint64_t text_offset, code_bytes;
     uint64_t loader_hook;  /* the function that a loader calls for debuggers, if there is room */
     uint64_t loader_state; /* glibc's _r_debug, or 0 */

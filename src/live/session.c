@@ -200,6 +200,14 @@ static bool give_way(Thread *thread, int request, pid_t target)
     return true;
 }
 
+/* The filter could kill the process for the calls by which the agent stops. */
+static void silence_agent(Thread *thread)
+{
+    spell_cut_short(thread);
+    thread->process->is_silent = true;
+    process_write_word(thread->process, AGENT_FIELD(thread->process, is_traced), false);
+}
+
 static void at_agent_stop(Thread *thread)
 {
     Registers registers = {0};
@@ -211,6 +219,8 @@ static void at_agent_stop(Thread *thread)
     thread_block_signals(thread);
     if (news == AGENT_NEWS_LOADER)
         loader_at_hook(thread);
+    if (news == AGENT_NEWS_SANDBOX)
+        silence_agent(thread);
     if (news != AGENT_NEWS_PTRACE || !give_way(thread, (int)registers.r13, (pid_t)registers.r14))
         thread_resume(thread, 0);
 }

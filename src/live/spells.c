@@ -26,8 +26,8 @@ static uint64_t cpu_time(pid_t pid)
 static bool is_ready(Process *process)
 {
     const Thread *thread;
-    if (process->phase != PHASE_FOLLOWING || process->is_sandboxed || process->wants_counting ||
-        process->is_counting || process->windows.count == 0)
+    if (process->phase != PHASE_FOLLOWING || process->is_sandboxed || process->is_silent ||
+        process->wants_counting || process->is_counting || process->windows.count == 0)
         return false;
     LIST_FOREACH (thread, &process->threads, siblings)
         if (thread->needs_window || thread->is_job_stopped)

@@ -32,6 +32,7 @@ Process *process_duplicate(const Process *parent, pid_t pid)
     child->runner = parent->runner;
     child->agent = parent->agent;
     child->loader_state = parent->loader_state;
+    child->is_silent = parent->is_silent;
     child->is_sandboxed = parent->is_sandboxed;
     child->may_have_leftovers = parent->may_have_leftovers;
     child->is_counting = parent->is_counting;

@@ -70,7 +70,8 @@ struct Process {
 
     uint64_t runner, agent; /* 0 until they are there */
     uint64_t loader_state;
-    bool is_sandboxed;       /* hone can make no more system calls in it */
+    bool is_sandboxed; /* hone can make no more system calls in it */
+    bool is_silent;    /* its agent tells of no more libraries, so its text is not safe to switch */
     bool may_have_leftovers; /* of a hone that was killed, which this one has not put right */
     bool is_counting, wants_counting;
     bool has_busy_copies; /* of the modules that were running; later ones count from the start */

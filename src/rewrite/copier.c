@@ -26,6 +26,9 @@ bool copier_open(Copier *copier, const Module *module, Destination destination, 
     *copier = (Copier){.destination = destination};
     if (!program_survey(&copier->program, module, err))
         return false;
+    VEC_EACH (region, &copier->program.regions)
+        if (destination.way != INTO_FILE && !range_contains(destination.text, region->start))
+            region->reason = REASON_OTHER_SEGMENT;
     if (destination.loader_hook)
         keep_clear(&copier->program, destination.loader_hook);
     uint32_t count = copier->program.regions.count;

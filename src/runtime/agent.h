@@ -17,6 +17,7 @@
     X(dlmopen)                                                                                     \
     X(dlsym)                                                                                       \
     X(dlvsym)                                                                                      \
+    X(prctl)                                                                                       \
     X(ptrace)
 
 #define AGENT_TEXT_BYTES 0x2000 /* AgentData follows */
@@ -24,7 +25,8 @@
 
 /* At a stop %r12 holds one of these, and hone answers by clearing it. */
 #define AGENT_NEWS_LOADER 1
-#define AGENT_NEWS_PTRACE 2 /* with the request in %r13 and the process in %r14 */
+#define AGENT_NEWS_PTRACE 2  /* with the request in %r13 and the process in %r14 */
+#define AGENT_NEWS_SANDBOX 3 /* a seccomp filter is likely to come */
 
 #define AGENT_CALL_BYTES 64
 

@@ -6,6 +6,8 @@
 
 #define SIG_UNBLOCK 1
 #define SIG_SETMASK 2
+#define PR_SET_SECCOMP 22
+#define PR_SET_NO_NEW_PRIVS 38
 
     .section .text.header, "ax"
     .globl hone_agent_header
@@ -74,6 +76,19 @@ routine hone_hook_ptrace
     restore r14, r13, r12
     jmp *hone_agent_data + real_ptrace(%rip)
 end hone_hook_ptrace
+
+routine hone_hook_prctl
+    endbr64
+    cmp $PR_SET_SECCOMP, %edi
+    je 1f
+    cmp $PR_SET_NO_NEW_PRIVS, %edi
+    jne 2f
+1:  save r12
+    mov $AGENT_NEWS_SANDBOX, %r12d
+    call tell_hone
+    restore r12
+2:  jmp *hone_agent_data + real_prctl(%rip)
+end hone_hook_prctl
 
 /* These go by the module that their return address lies in. A copy's call gets one in the copy's
  * module, which returns at once; twice over, to keep the stack aligned. */

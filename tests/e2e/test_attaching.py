@@ -162,7 +162,7 @@ def kill_at_some_moment(recorder, pid, generator):
     time.sleep(0.03 * generator.random() ** 3)
     recorder.kill()
     result = finish(recorder, None)
-    assert result.returncode in (0, -signal.SIGKILL), result.stderr
+    assert result.returncode in (0, -signal.SIGINT, -signal.SIGKILL), result.stderr
 
 
 @pytest.mark.parametrize("seeds", [

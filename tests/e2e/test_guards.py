@@ -172,6 +172,11 @@ def test_command_survives_a_filter_that_it_installs_later(hone, programs, mode):
     hone("report")
 
 
+@counting_modes
+def test_command_loads_a_library_under_its_own_filter(hone, mode):
+    hone.record(compile_program("confined", "confined_loader.c"), flags=["--mode", mode])
+
+
 def test_static_program_is_refused_with_a_remedy(hone):
     program = compile_program("resident", "resident.c", "-pthread", "-static")
     with resident(program, "calling_loop") as process:

@@ -95,6 +95,13 @@ def test_function_patterns(hone, programs, mode):
     assert {name for module in modules.values() for name in weights(module)} <= {"inner", "outer"}
 
 
+def test_code_in_two_segments(hone):
+    hone.record(compile_program("two", "two_segments.c", "-Wl,--section-start=far=0x100000"))
+    module = hone.modules()["two"]
+    assert function_named(module, "near_step")["calls"] == 1000
+    assert function_named(module, "far_step")["reason"] == "other-segment"
+
+
 def test_patterns_that_match_nothing_are_pointed_out(hone, scenarios):
     assert "patterns" in hone.record(scenarios, "once", flags=["--module", "none"]).stderr
 
