@@ -13,6 +13,7 @@ typedef struct {
     RegisterSet inherited_flags; /* not set since the region's start or the last call */
     uint32_t last_call;          /* the link of that call, or NO_INDEX */
     bool seen_call;
+    uint64_t data_until, first_gs_use;
 } Sweep;
 
 static void add_link(Sweep *sweep, LinkKind kind, uint64_t target)
@@ -117,11 +118,26 @@ static void note_flag_use(Sweep *sweep, const Shape *shape, uint64_t target)
     sweep->inherited_flags &= shape_is_terminator(shape) ? 0 : ~shape->kills;
 }
 
+/* In text, the letter e reads as a GS prefix. So a use near nonsense in a gap does not count. */
+static void note_gs_use(Sweep *sweep, const Shape *shape, uint64_t address)
+{
+    enum { NEAR = 256 };
+    if (shape->implausible && !sweep->region->unwind) {
+        sweep->data_until = address + NEAR;
+        if (address < sweep->first_gs_use + NEAR)
+            sweep->region->uses_gs = false;
+    }
+    if (shape->uses_gs && address >= sweep->data_until && !sweep->region->uses_gs) {
+        sweep->region->uses_gs = true;
+        sweep->first_gs_use = address;
+    }
+}
+
 static void note_instruction(Sweep *sweep, const Shape *shape, const uint8_t *bytes,
                              uint64_t address)
 {
     uint64_t target = shape_target(shape, bytes, address);
-    sweep->region->uses_gs |= shape->uses_gs;
+    note_gs_use(sweep, shape, address);
     if (shape->writes & REGISTER_BIT(RSP))
         sweep->region->may_leave |= may_switch_stacks(shape);
     if (sweep->inherited_flags)
@@ -207,7 +223,12 @@ void sweep_region(const Program *program, Region *region, Decoder *decoder, Swee
                        .end = region->end,
                        .unwind = region->unwind,
                        .reason = region->reason};
-    Sweep sweep = {program, region, decoder, worker, {0}, ARITHMETIC_FLAGS, NO_INDEX, false};
+    Sweep sweep = {.program = program,
+                   .region = region,
+                   .decoder = decoder,
+                   .worker = worker,
+                   .inherited_flags = ARITHMETIC_FLAGS,
+                   .last_call = NO_INDEX};
     const Shape *last = sweep_instructions(&sweep);
     if (last)
         note_ending(&sweep, last);

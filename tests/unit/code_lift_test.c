@@ -145,12 +145,31 @@ static void a_call_may_leave_if_its_callee_returns_elsewhere(void **state)
     }
 }
 
+static void text_in_a_gap_is_no_use_of_gs(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *rest;
+        bool uses_gs;
+    } cases[] = {
+        {"gap: mov %gs:8, %rax\n ret", true},
+        {"gap: ret\n .asciz \"de0000 module\"", false},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Lifted lifted;
+        lifted_open(&lifted, AT_FIXED_ADDRESS, "call gap\n ret", cases[i].rest);
+        expect(lifted.program.uses_gs == cases[i].uses_gs, "%s", cases[i].rest);
+        lifted_close(&lifted);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tables_are_copied_whole_or_looked_up),
         cmocka_unit_test(what_a_copy_would_break_stays_in_place),
         cmocka_unit_test(a_label_does_not_split_code_that_has_no_unwind_entry),
+        cmocka_unit_test(text_in_a_gap_is_no_use_of_gs),
         cmocka_unit_test(a_call_may_leave_if_its_callee_returns_elsewhere),
     };
     return cmocka_run_group_tests(tests, specimens_enter, specimens_leave);
