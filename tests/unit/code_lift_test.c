@@ -153,7 +153,7 @@ static void text_in_a_gap_is_no_use_of_gs(void **state)
         bool uses_gs;
     } cases[] = {
         {"gap: mov %gs:8, %rax\n ret", true},
-        {"gap: ret\n .asciz \"de0000 module\"", false},
+        {"gap: ret\n .asciz \"de0000 module not found, nor loaded\"", false},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         Lifted lifted;
