@@ -30,10 +30,11 @@ void plan_retirements(const uint8_t *text, uint64_t address, const Copy *copy, R
     /* What follows the first four bytes of this no-op can be anything. */
     uint8_t nop[PROBE_BYTES];
     encode_nops(nop, sizeof nop);
-    for (uint8_t part = PART_HOT; part < CODE_PART_COUNT; part++)
+    for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++)
         for (uint32_t i = 0; i < copy->parts[part].fixup_count; i++) {
             Fixup fixup = copy->parts[part].fixups[i];
-            uint32_t probe = offset_of(copy, (Place){fixup.offset - fixup.lead, part}, address);
+            uint32_t probe =
+                offset_of(copy, (Place){fixup.offset - fixup.lead, (uint8_t)part}, address);
             if (fixup.kind == FIXUP_COUNTER)
                 add(text, probe, (Retirement){probe, (uint32_t)signed_field(nop, sizeof(uint32_t))},
                     by_probe);
