@@ -23,7 +23,8 @@ static bool job_from(const Arguments *arguments, Job *job, Error *err)
     *job = (Job){.paths = arguments->paths,
                  .modules = arguments->modules,
                  .functions = arguments->functions,
-                 .notify = say_line};
+                 .notify = say_line,
+                 .progress = show_progress};
     if (!parse_mode(arguments, &job->mode, err))
         return false;
     if (job->paths && job->mode != PROFILE_EXACT)

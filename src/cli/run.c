@@ -4,7 +4,10 @@
 
 static bool run(const Arguments *arguments, Error *err)
 {
-    Job job = {.profile = arguments->profile, .modules = arguments->modules, .notify = say_line};
+    Job job = {.profile = arguments->profile,
+               .modules = arguments->modules,
+               .notify = say_line,
+               .progress = show_progress};
     Outcome outcome;
     if (!arguments->profile || !arguments->command || arguments->file)
         return error_set(err, "give -p PROFILE and -- COMMAND; see 'hone run --help'");

@@ -40,8 +40,10 @@ bool train(const Module *module, char **command, Profile *profile, Error *err)
 {
     if (module && !check_module(module, err))
         return false;
-    Job job = {
-        .mode = PROFILE_EXACT, .only_file = module ? module->path : NULL, .notify = say_line};
+    Job job = {.mode = PROFILE_EXACT,
+               .only_file = module ? module->path : NULL,
+               .notify = say_line,
+               .progress = show_progress};
     ProfileSink sink = {.file = fdopen(memfd_create("hone-profile", MFD_CLOEXEC), "w")};
     Outcome outcome;
     if (!sink.file)

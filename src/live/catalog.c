@@ -12,7 +12,8 @@
 
 enum {
     MAX_ATTEMPTS = 24,
-    BYTES_PER_CODE_BYTE = 4, /* an overlay is seldom larger */
+    LARGE_MODULE_BYTES = 8 << 20, /* of code, which takes about a second */
+    BYTES_PER_CODE_BYTE = 4,      /* an overlay is seldom larger */
     LEAST_ROOM = 1 << 20,
     FIXED_ADDRESS_SPREAD = 1 << 27,
     DENSE_WINDOW_BYTES = 1 << 28, /* a package keeps its counters' place if that is below this */
@@ -252,6 +253,8 @@ static int build(Catalog *catalog, const KnownFile *file, Destination destinatio
                  Error *err)
 {
     Built built = {0};
+    if (file->facts.code_bytes > LARGE_MODULE_BYTES)
+        catalog->job->progress("preparing %s; later runs will find it in the cache", file->path);
     if (!open_module(file, &built.module, &catalog->arena, err))
         return -1;
     int entry = build_overlay(catalog, &built, destination, err)

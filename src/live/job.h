@@ -12,6 +12,7 @@ typedef struct {
     Patterns modules, functions;
     const char *only_file;            /* the one module to record, or NULL */
     void (*notify)(const char *line); /* for what the user should know */
+    void (*progress)(const char *format, ...) PRINTF_LIKE(1, 2); /* before a long step */
 } Job;
 
 void job_notify(const Job *job, const char *format, ...) PRINTF_LIKE(2, 3);
