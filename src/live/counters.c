@@ -217,7 +217,8 @@ bool windows_make_room(Thread *thread, const Package *package, Error *err)
         vec_push(&process->arena, &process->old_windows,
                  (AddressRange){window->address, window->address + old_bytes});
     }
-    windows_unmap_old(thread);
+    if (old.count) /* The one thread has its new window, so nothing uses any other. */
+        windows_unmap_old(thread);
     Thread *other;
     LIST_FOREACH (other, &process->threads, siblings)
         if (other != thread) {

@@ -155,7 +155,8 @@ static void switch_off_for_good(Thread *thread)
         }
     }
     process_write_word(process, AGENT_FIELD(process, may_be_counting), false);
-    windows_unmap_old(thread);
+    if (process->has_left_old_windows)
+        windows_unmap_old(thread);
 }
 
 static bool install_hooks(Thread *thread, Arena *scratch, Error *err)
@@ -283,6 +284,7 @@ static void start_counting(Process *process)
     if (process->thread_count == 0 || !all_are_equipped(process))
         return;
     process->deadline = process->hold_count = 0;
+    process->has_left_old_windows = process->windows.count > 0;
     process->phase = prepare_patching(process) ? PHASE_PATCHING : PHASE_FOLLOWING;
     if (process->phase == PHASE_PATCHING)
         start_hold(process);

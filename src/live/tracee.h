@@ -82,6 +82,7 @@ struct Process {
     VEC(AgentOverlay) table; /* as the agent has it, so with what earlier sessions left */
     VEC(Window) windows;
     VEC(AddressRange) old_windows; /* of earlier sessions */
+    bool has_left_old_windows;     /* Until then a thread may be halfway through a count in one. */
     uint64_t window_bytes;
     Arena arena;
 };

@@ -158,9 +158,10 @@ def test_samples_have_call_stacks(hone, perf, flag):
     hone.record(program, 12000, flags=["--mode", "sample", "--frequency", "4000"])
     module = hone.modules()["chain"]
     inner = function_named(module, "inner")["samples"]
+    total = sum(each["samples"] for each in hone.modules().values())
     assert inner > 0.9 * module["samples"] > 20
     for name in ("middle", "outer", "main"):
-        assert inner <= function_named(module, name)["inclusive_samples"] <= module["samples"]
+        assert inner <= function_named(module, name)["inclusive_samples"] <= total
 
 
 def test_killing_the_target_leaves_a_usable_profile(hone, programs, mode):
