@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-static void die(const char *message)
+static _Noreturn void die(const char *message)
 {
     fprintf(stderr, "llvm: %s\n", message);
     exit(1);

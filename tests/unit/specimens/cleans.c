@@ -10,7 +10,7 @@ static void clean(const int *value)
 
 static void *work(void *argument)
 {
-    __attribute__((cleanup(clean))) int value = 1;
+    __attribute__((cleanup(clean), unused)) int value = 1;
     pthread_exit(argument);
 }
 

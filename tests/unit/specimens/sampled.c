@@ -18,7 +18,7 @@ static long used_nanoseconds(void)
 
 #define BUSY(name)                                                                                 \
     void name(int step);                                                                           \
-    __attribute__((noipa)) void name(int step)                                                     \
+    __attribute__((noinline, weak)) void name(int step)                                            \
     {                                                                                              \
         for (long end = used_nanoseconds() + 50000000; used_nanoseconds() < end;)                  \
             for (int i = 0; i < 100000; i++)                                                       \
