@@ -72,10 +72,7 @@ typedef struct {
 /* A library goes by the name that the loader looks for. */
 static const char *output_for(Batch *batch, const Module *module)
 {
-    uint64_t offset = module_dynamic_value(module, DT_SONAME);
-    Bytes names = module->dynamic_symbols.strings;
-    const char *name =
-        offset && offset < names.size ? (const char *)names.data + offset : module->path;
+    const char *soname = module_soname(module), *name = soname ? soname : module->path;
     const char *wanted = arena_printf(&batch->arena, "%s/%s", batch->folder, basename(name)),
                *path = wanted;
     uint32_t namesakes = 0;

@@ -9,6 +9,13 @@ uint64_t module_dynamic_value(const Module *module, int64_t tag)
     return entry ? entry->d_un.d_val : 0;
 }
 
+const char *module_soname(const Module *module)
+{
+    uint64_t offset = module_dynamic_value(module, DT_SONAME);
+    Bytes names = module->dynamic_symbols.strings;
+    return offset && offset < names.size ? (const char *)names.data + offset : NULL;
+}
+
 bool loaded_table(const Module *module, uint64_t address, uint64_t size, size_t entry_size,
                   Bytes *table)
 {

@@ -104,6 +104,9 @@ const Relocation *module_relocation_at(const Module *module, uint64_t address);
 /* 0 if the tag is absent. */
 uint64_t module_dynamic_value(const Module *module, int64_t tag);
 
+/* NULL if it has none. */
+const char *module_soname(const Module *module);
+
 /* Whether the dynamic symbol table has the name, defined or not. Takes linear time. */
 bool module_has_dynamic_symbol(const Module *module, const char *name);
 

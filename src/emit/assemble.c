@@ -5,7 +5,7 @@
 #include "x86/encode.h"
 
 /* How far outside the image an address may lie, as a bias for an array, and stay in reach. */
-enum { FIELD_BYTES = 4, ADDRESS_SLACK = 1 << 26 };
+enum { ADDRESS_SLACK = 1 << 26 };
 
 typedef struct {
     Assembler *out;

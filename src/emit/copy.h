@@ -17,6 +17,8 @@ typedef struct {
     uint8_t part;
 } Place;
 
+enum { FIELD_BYTES = 4 };
+
 /* What the linker does to a field, which is 32 bits wide unless the name says 64. */
 typedef enum {
     FIXUP_ORIGINAL,       /* subtracts the address of the field's own part */

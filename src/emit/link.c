@@ -5,8 +5,6 @@
 #include "emit/runtime_image.h"
 #include "x86/encode.h"
 
-enum { FIELD_BYTES = 4 };
-
 typedef struct {
     const LinkInput *input;
     const Program *program;

@@ -3,7 +3,7 @@
 #include "x86/encode.h"
 
 /* A probe is `movb $1, %gs:offset`. */
-enum { PROBE_BYTES = 9, PROBE_FIELD = 4, CACHE_LINE_BYTES = 64 };
+enum { PROBE_BYTES = 9, PROBE_FIELD = 4 };
 
 static uint32_t offset_of(const Copy *copy, Place place, uint64_t address)
 {

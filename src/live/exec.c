@@ -9,8 +9,6 @@
 #include "live/modules.h"
 #include "live/phases.h"
 
-enum { USER_CODE_SEGMENT = 0x33 };
-
 bool gains_privileges(const char *path, uid_t user, gid_t group)
 {
     struct stat status;

@@ -27,10 +27,9 @@ static void add_site(ModuleFacts *facts, HookSite site)
 static bool is_c_library(const Module *module)
 {
     static const char *const prefixes[] = {"libc.so", "libc.musl", "libdl.so", "ld-linux"};
-    uint64_t offset = module_dynamic_value(module, DT_SONAME);
-    Bytes names = module->dynamic_symbols.strings;
-    for (size_t i = 0; i < COUNT(prefixes) && offset && offset < names.size; i++)
-        if (strncmp((const char *)names.data + offset, prefixes[i], strlen(prefixes[i])) == 0)
+    const char *soname = module_soname(module);
+    for (size_t i = 0; soname && i < COUNT(prefixes); i++)
+        if (strncmp(soname, prefixes[i], strlen(prefixes[i])) == 0)
             return true;
     return module_has_dynamic_symbol(module, "_dl_debug_addr"); /* musl's may have no name */
 }

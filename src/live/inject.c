@@ -17,8 +17,6 @@
 #include "live/events.h"
 #include "x86/encode.h"
 
-/* The kernel's own codes for a system call that is to start again. */
-enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 enum { SYSCALL_BYTES = 2, MAX_ERRNO = 4095, CLOSING_CALLS = 3 };
 
 /* At the very end of the vDSO. */

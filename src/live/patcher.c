@@ -7,12 +7,7 @@
 #include "live/modules.h"
 #include "x86/encode.h"
 
-enum {
-    BYTES_PER_PAUSE = 4 << 20,
-    STACK_BYTES_SEARCHED = 32 << 10,
-    USER_CODE_SEGMENT = 0x33,
-
-};
+enum { BYTES_PER_PAUSE = 4 << 20, STACK_BYTES_SEARCHED = 32 << 10 };
 
 static uint64_t bytes_to_patch(const Loaded *module)
 {

@@ -226,7 +226,6 @@ static void settle_child(Thread *thread)
  * with a handler still makes them fail. */
 static void restart_interrupted_call(const Thread *thread)
 {
-    enum { ERESTARTNOHAND = 514 };
     Registers registers;
     if (thread_registers(thread, &registers) && (int64_t)registers.orig_rax >= 0 &&
         (int64_t)registers.rax == -EINTR && registers.orig_rax != SYS_close &&

@@ -1,9 +1,9 @@
 #include "live/sampler.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 
+#include "live/procfs.h"
 #include "live/sample_collector.h"
 #include "live/sample_events.h"
 #include "profile/writer.h"
@@ -59,45 +59,19 @@ static void take_records(Sampler *sampler)
     rings_drain(sampler->events.rings.items, sampler->events.rings.count, take_record, sampler);
 }
 
-/* A line reads "START-END PERMISSIONS OFFSET DEVICE INODE PATH". */
-static bool parse_code_mapping(char *line, CodeMapping *mapping)
-{
-    int path = 0;
-    char executable;
-    line[strcspn(line, "\n")] = '\0';
-    int count = sscanf(line, "%" SCNx64 "-%" SCNx64 " %*c%*c%c%*c %" SCNx64 " %*s %" SCNu64 " %n",
-                       &mapping->range.start, &mapping->range.end, &executable, &mapping->offset,
-                       &mapping->inode, &path);
-    mapping->path = line + path;
-    return count == 5 && executable == 'x';
-}
-
 /* By way of a thread, as the first one may have ended. */
 static void read_mappings(Sampler *sampler, pid_t pid, pid_t thread)
 {
-    FILE *maps = fopen(arena_printf(&sampler->collector.arena, "/proc/%d/maps", thread), "re");
-    if (!maps)
-        return;
-    Event event = {.kind = EVENT_MAPPING, .process = (uint32_t)pid};
-    char *line = NULL;
-    for (size_t size = 0; getline(&line, &size, maps) > 0;)
-        if (parse_code_mapping(line, &event.mapping))
-            collector_take(&sampler->collector, &event);
-    free(line);
-    fclose(maps);
-}
-
-static IndexVec list_threads(pid_t pid, Arena *arena)
-{
-    IndexVec threads = {0};
-    DIR *folder = opendir(arena_printf(arena, "/proc/%d/task", pid));
-    if (!folder)
-        return threads;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (entry->d_name[0] != '.')
-            vec_push(arena, &threads, (uint32_t)strtoul(entry->d_name, NULL, 10));
-    closedir(folder);
-    return threads;
+    Maps maps;
+    Error ignored; /* A process that has ended has no mappings. */
+    maps_read(thread, &sampler->collector.arena, &maps, &ignored);
+    VEC_EACH (mapping, &maps)
+        if (mapping->is_executable)
+            collector_take(&sampler->collector,
+                           &(Event){.kind = EVENT_MAPPING,
+                                    .process = (uint32_t)pid,
+                                    .mapping = {mapping->range, mapping->offset, mapping->inode,
+                                                mapping->name}});
 }
 
 /* A thread that a followed one has started has its events already, and a record says so. */

@@ -129,6 +129,11 @@ struct Session {
 
 typedef struct user_regs_struct Registers;
 
+enum { USER_CODE_SEGMENT = 0x33 }; /* of a 64-bit program */
+
+/* The kernel's own codes for a system call that is to start again. */
+enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
+
 uint64_t monotonic_nanoseconds(void);
 
 Process *process_create(Session *session, pid_t pid);

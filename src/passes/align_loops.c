@@ -2,9 +2,10 @@
  * their heads, an interpreter's handlers, and the entries of the functions that they call. The
  * processor then fetches the most after each taken branch. */
 #include "passes/passes.h"
+#include "x86/encode.h"
 
 /* Code that falls into a block runs through its padding, so most arrivals must be by a jump. */
-enum { CACHE_LINE_BYTES = 64, JUMPS_PER_FALL = 4 };
+enum { JUMPS_PER_FALL = 4 };
 
 static uint64_t falls_into(const Function *function, uint32_t position)
 {

@@ -11,6 +11,7 @@ enum {
     BRANCH_BYTES = 6,
     RED_ZONE_BYTES = 128,
     WORD_BYTES = 8,
+    CACHE_LINE_BYTES = 64,
     BREAKPOINT_BYTE = 0xcc,
     RETURN_BYTE = 0xc3,
     JUMP_BYTE = 0xe9, /* with a 32-bit distance */
