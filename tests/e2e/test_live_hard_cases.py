@@ -31,6 +31,15 @@ def blocks_that_ran(module):
             for block in function.get("blocks", []) if block["count"] and block["instructions"]}
 
 
+def always_covered(case, file, blocks):
+    """A wrong probe fires on each run, unlike the way that strlen takes at a random address."""
+    for run in range(8):
+        if blocks:
+            assert_same_under(case, "record", "-o", f"cover{run}", "--mode", "cover")
+            blocks &= blocks_that_ran(case.hone.modules(f"cover{run}")[file.name])
+    return blocks
+
+
 def test_exact_cover_and_run(case):
     assert_same_under(case, "record", "-o", "exact")
     assert_same_under(case, "record", "-o", "cover", "--mode", "cover")
@@ -42,7 +51,8 @@ def test_exact_cover_and_run(case):
         assert weights(exact[file.name]) and weights(cover[file.name])
         # Threads and timers take other ways on each run, above all within a static C library.
         if not case.name.startswith(("thread", "lock-prefix", "signal-redzone", "tls-models")):
-            assert blocks_that_ran(cover[file.name]) <= blocks_that_ran(exact[file.name])
+            assert not always_covered(case, file, blocks_that_ran(cover[file.name]) -
+                                      blocks_that_ran(exact[file.name]))
 
 
 def test_paths(case):
