@@ -23,10 +23,10 @@ class Launcher:
     cache: Path
 
     @staticmethod
-    def recorder(hone: Path, folder: Path, mode: str) -> "Launcher":
+    def recorder(hone: Path, folder: Path, mode: str, *flags: str) -> "Launcher":
         profile = folder / "hone.prof"
-        return Launcher([hone, "record", "--quiet", "--mode", mode, "-o", profile], profile,
-                        empty_cache(folder))
+        return Launcher([hone, "record", "--quiet", "--mode", mode, *flags, "-o", profile],
+                        profile, empty_cache(folder))
 
     @staticmethod
     def runner(hone: Path, folder: Path, profile: Path) -> "Launcher":

@@ -18,6 +18,8 @@ PYTHON = "/usr/bin/python3.11"
 SPINNER = Path(__file__).resolve().with_name("spinner.py")
 ATTACH_SECONDS = 0.5
 LONG_TRAINING_ROUNDS = 30
+# At the usual rate, one training run gives too few samples for hone to move anything.
+TIMER_HERTZ = 10000
 
 
 def milliseconds(seconds: float) -> str:
@@ -121,10 +123,10 @@ def pause(bench: Bench) -> Table:
     return table
 
 
-def train(subject: Subject, name: str, mode: str, rounds: int = 1) -> Path:
+def train(subject: Subject, name: str, mode: str, rounds: int = 1, *flags: str) -> Path:
     """Returns the profile of a training run. Only llvm can repeat its work in one process."""
     note(f"{subject.name}: hone record --mode {mode}")
-    launcher = Launcher.recorder(subject.hone, subject.folder / name, mode)
+    launcher = Launcher.recorder(subject.hone, subject.folder / name, mode, *flags)
     training = subject.command(subject.originals, "train")
     recorded = launcher.inside(training) if rounds == 1 else launcher.around(
         Command([subject.originals[0], subject.workloads / "train.ll", str(rounds)]))
@@ -132,9 +134,9 @@ def train(subject: Subject, name: str, mode: str, rounds: int = 1) -> Path:
     return launcher.profile
 
 
-def optimized_from(subject: Subject, mode: str, rounds: int = 1) -> list[Path]:
+def optimized_from(subject: Subject, mode: str, rounds: int = 1, *flags: str) -> list[Path]:
     name = f"from-{mode}-{rounds}"
-    profile = train(subject, name, mode, rounds)
+    profile = train(subject, name, mode, rounds, *flags)
     return subject.rewrite("optimize", "-p", profile, folder=name).files
 
 
@@ -142,11 +144,12 @@ def sparse(bench: Bench) -> Table:
     table = bench.report.table(
         "CPU time once optimized from a sparse profile, against the original",
         ["workload", "profile", "time", "share of exact's gain"])
+    timer = f"timer at {TIMER_HERTZ} Hz"
     long_burst = f"burst, {LONG_TRAINING_ROUNDS} rounds"
     long_timer = f"timer, {LONG_TRAINING_ROUNDS} rounds"
     from_timer = {}
     for subject in bench.subjects:
-        copies = {"timer": optimized_from(subject, "sample")}
+        copies = {timer: optimized_from(subject, "sample", 1, "--frequency", str(TIMER_HERTZ))}
         if subject.name == "llvm":
             copies[long_timer] = optimized_from(subject, "sample", LONG_TRAINING_ROUNDS)
             copies[long_burst] = optimized_from(subject, "burst", LONG_TRAINING_ROUNDS)
@@ -159,7 +162,7 @@ def sparse(bench: Bench) -> Table:
         for kind, result in results.items():
             table.add(subject.name, kind, result,
                       share_of_gain(result, exact, "exact's") if exact else "")
-            if kind in ("timer", long_timer):
+            if kind in (timer, long_timer):
                 from_timer[f"{subject.name} ({kind})"] = result
         if exact:
             table.goal(exact.median < 1 and

@@ -104,13 +104,39 @@ static void plan_jumps(Planner *planner, BlockId id, BlockId next)
     }
 }
 
+/* Where the field that leads to a detour ends, from the block's start; or 0. */
+static uint32_t detour_field_end(const Planner *planner, const Block *block,
+                                 const PlacedBlock *placed)
+{
+    if (block->instruction_count && block_last(block)->reference == REFERENCE_DETOUR)
+        return placed->body_size;
+    uint32_t end = placed->body_size;
+    for (const Jump *jump = placed->jumps; jump < placed->jumps + placed->jump_count; jump++) {
+        end += jump_size(block, jump);
+        if (jump->to != NO_INDEX && function_block(planner->function, jump->to)->is_detour)
+            return end;
+    }
+    return 0;
+}
+
+/* A detour can be bypassed only if its field lies within a cache line. */
+static uint32_t start_of_block(const Planner *planner, BlockId id, uint32_t offset)
+{
+    const Block *block = function_block(planner->function, id);
+    uint32_t field_end = detour_field_end(planner, block, &planner->plan.blocks[id]);
+    offset = (uint32_t)align_up(offset, MAX(block->alignment, 1));
+    uint32_t overhang = (offset + field_end) % CACHE_LINE_BYTES;
+    return field_end && overhang && overhang < FIELD_BYTES ? offset + FIELD_BYTES - overhang
+                                                           : offset;
+}
+
 static void assign_offsets(Planner *planner, const IndexVec *part)
 {
     uint32_t offset = 0;
     VEC_EACH (id, part) {
         const Block *block = function_block(planner->function, *id);
         PlacedBlock *placed = &planner->plan.blocks[*id];
-        placed->place.offset = (uint32_t)align_up(offset, MAX(block->alignment, 1));
+        placed->place.offset = start_of_block(planner, *id, offset);
         offset = placed->place.offset + placed->body_size;
         for (uint32_t i = 0; i < placed->jump_count; i++)
             offset += jump_size(block, &placed->jumps[i]);

@@ -80,6 +80,8 @@ void count_directly(Function *function, ProfileMode mode, ProfileFunction *descr
     Counting counting = {.function = function, .is_cover = mode == PROFILE_COVER};
     if (!counting.is_cover)
         counting.liveness = liveness_compute(function, LIVENESS_SAFE);
+    else /* so that the assembler knows where the lines end */
+        function_block(function, function->order.items[0])->alignment = CACHE_LINE_BYTES;
     plan_place_directly(description, mode, function->arena);
 
     for (BlockId id = 0; id < description->blocks.count; id++)

@@ -1,5 +1,7 @@
 #include "emit/branches.h"
 #include "lifted.h"
+#include "passes/pipelines.h"
+#include "x86/encode.h"
 
 static void a_jump_is_short_as_far_as_it_reaches(void **state)
 {
@@ -104,11 +106,37 @@ static void branches_follow_their_edges_in_any_order(void **state)
     lifted_close(&lifted);
 }
 
+/* Else the probe could never be bypassed. */
+static void no_way_to_a_detour_straddles_a_cache_line(void **state)
+{
+    (void)state;
+    Lifted lifted;
+    lifted_open(&lifted, AS_LIBRARY,
+                "size = 1\n.rept 200\n jz 1f; .fill size,1,0xfc; call g; 1:\n"
+                "size = size + 1\n.endr\n ret",
+                "FUNC g\n ud2; ret\nEND");
+    ProfileFunction description = {0};
+    Assembler assembler = {0};
+    Copy copy;
+    assert_int_equal(instrument_function(&lifted.function, (CountingOptions){.mode = PROFILE_COVER},
+                                         NULL, &description),
+                     REASON_NONE);
+    assert_int_equal(assemble_function(&assembler, &lifted.function, &lifted.specimen.arena, &copy),
+                     REASON_NONE);
+    assert_true(copy.detours.count >= 200);
+    assert_int_equal(copy.parts[PART_HOT].alignment, CACHE_LINE_BYTES);
+    VEC_EACH (detour, &copy.detours)
+        assert_true(detour->field.offset % CACHE_LINE_BYTES + FIELD_BYTES <= CACHE_LINE_BYTES);
+    assembler_free(&assembler);
+    lifted_close(&lifted);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_jump_is_short_as_far_as_it_reaches),
         cmocka_unit_test(branches_follow_their_edges_in_any_order),
+        cmocka_unit_test(no_way_to_a_detour_straddles_a_cache_line),
     };
     return cmocka_run_group_tests(tests, specimens_enter, specimens_leave);
 }
