@@ -24,7 +24,7 @@ CPYTHON_SLICE = """
     test_sys_settrace test_thread test_threading_local test_types test_with test_yield_from
 """.split()
 CPYTHON_LONG_SLICE = """
-    test_asyncgen test_builtin test_bytes test_capi test_codecs test_compile test_csv test_datetime
+    test_asyncgen test_builtin test_bytes test_call test_codecs test_compile test_csv test_datetime
     test_decimal test_deque test_difflib test_dis test_email test_faulthandler test_fork1 test_gc
     test_hashlib test_import test_importlib test_inspect test_io test_itertools test_json test_math
     test_mmap test_ordered_dict test_pickle test_queue test_random test_set test_signal
