@@ -25,6 +25,11 @@ void *vec_grow(Arena *arena, void *items, uint32_t count, uint32_t *capacity, si
          : (void)0,                                                                                \
      (vec)->items[(vec)->count] = (__VA_ARGS__), (void)(vec)->count++)
 
+/* Moves the items into `arena`, with no room to spare. */
+#define vec_keep(arena, vec)                                                                       \
+    ((vec)->capacity = (vec)->count,                                                               \
+     (vec)->items = arena_copy(arena, (vec)->items, (vec)->count, sizeof *(vec)->items))
+
 #define vec_pop(vec) ((vec)->items[--(vec)->count])
 #define vec_last(vec) ((vec)->items[(vec)->count - 1])
 

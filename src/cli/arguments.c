@@ -5,17 +5,44 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OPERAND = 1 };
+enum { OPERAND = 1, FIRST_CODE = 0x100 };
 
-static const struct option options[] = {
-    {"output", required_argument, NULL, 'o'},   {"profile", required_argument, NULL, 'p'},
-    {"format", required_argument, NULL, 'f'},   {"top", required_argument, NULL, 'n'},
-    {"json", no_argument, NULL, 'j'},           {"quiet", no_argument, NULL, 'q'},
-    {"mode", required_argument, NULL, 'm'},     {"module", required_argument, NULL, 'M'},
-    {"function", required_argument, NULL, 'F'}, {"pid", required_argument, NULL, 'P'},
-    {"for", required_argument, NULL, 't'},      {"frequency", required_argument, NULL, 'r'},
-    {"paths", no_argument, NULL, 'A'},          {"all", no_argument, NULL, 'a'},
-    {"help", no_argument, NULL, 'h'},           {0},
+typedef enum { FLAG, VALUE, LIST } OptionKind;
+
+typedef struct {
+    const char *name;
+    OptionKind kind;
+    size_t field;
+    const char *what; /* its value is, for messages */
+    char letter;      /* of its short form, or 0 */
+} Option;
+
+#define FIELD(name) offsetof(Arguments, name)
+
+static const Option OPTIONS[] = {
+    {"output", VALUE, FIELD(output), "output name", 'o'},
+    {"profile", VALUE, FIELD(profile), "profile name", 'p'},
+    {"format", VALUE, FIELD(format), "format", 'f'},
+    {"top", VALUE, FIELD(top), "number", 'n'},
+    {"mode", VALUE, FIELD(mode), "mode", 0},
+    {"for", VALUE, FIELD(duration), "duration", 0},
+    {"frequency", VALUE, FIELD(frequency), "frequency", 0},
+    {"html", VALUE, FIELD(html), "page name", 0},
+    {"annotate", VALUE, FIELD(annotate), "function name", 0},
+    {"optimized", VALUE, FIELD(optimized), "optimized file", 0},
+    {"by", LIST, FIELD(tables), NULL, 0},
+    {"module", LIST, FIELD(modules), NULL, 0},
+    {"function", LIST, FIELD(functions), NULL, 0},
+    {"pid", LIST, FIELD(pids), NULL, 0},
+    {"weights", LIST, FIELD(weights), NULL, 0},
+    {"binary", LIST, FIELD(search.binaries), NULL, 0},
+    {"debug-dir", LIST, FIELD(search.debug_folders), NULL, 0},
+    {"source-dir", LIST, FIELD(search.source_folders), NULL, 0},
+    {"json", FLAG, FIELD(json), NULL, 0},
+    {"paths", FLAG, FIELD(paths), NULL, 0},
+    {"all", FLAG, FIELD(all), NULL, 0},
+    {"quiet", FLAG, FIELD(quiet), NULL, 'q'},
+    {"help", FLAG, FIELD(help), NULL, 'h'},
 };
 
 static bool set_once(const char **field, const char *value, const char *what, Error *err)
@@ -26,64 +53,66 @@ static bool set_once(const char **field, const char *value, const char *what, Er
     return *value || error_set(err, "the %s is empty", what);
 }
 
-static bool take(Arguments *arguments, int letter, Error *err)
+static bool take_option(Arguments *arguments, const Option *option, Error *err)
 {
-    switch (letter) {
-    case OPERAND:
-        return set_once(&arguments->file, optarg, "file name", err);
-    case 'o':
-        return set_once(&arguments->output, optarg, "output name", err);
-    case 'p':
-        return set_once(&arguments->profile, optarg, "profile name", err);
-    case 'f':
-        return set_once(&arguments->format, optarg, "format", err);
-    case 'n':
-        return set_once(&arguments->top, optarg, "number", err);
-    case 'm':
-        return set_once(&arguments->mode, optarg, "mode", err);
-    case 't':
-        return set_once(&arguments->duration, optarg, "duration", err);
-    case 'r':
-        return set_once(&arguments->frequency, optarg, "frequency", err);
-    case 'M':
-        vec_push(&arguments->arena, &arguments->modules, optarg);
-        return true;
-    case 'F':
-        vec_push(&arguments->arena, &arguments->functions, optarg);
-        return true;
-    case 'P':
-        vec_push(&arguments->arena, &arguments->pids, optarg);
-        return true;
-    default:
-        arguments->all |= letter == 'a';
-        arguments->paths |= letter == 'A';
-        arguments->json |= letter == 'j';
-        arguments->quiet |= letter == 'q';
-        arguments->help |= letter == 'h';
-        return true;
-    }
+    void *field = (char *)arguments + option->field;
+    if (option->kind == VALUE)
+        return set_once(field, optarg, option->what, err);
+    if (option->kind == LIST)
+        vec_push(&arguments->arena, (Patterns *)field, optarg);
+    else
+        *(bool *)field = true;
+    return true;
 }
 
-bool arguments_parse(Arguments *arguments, char **argv, const char *allowed, bool takes_command,
+static bool take_file(Arguments *arguments, const char *name, Operands operands, Error *err)
+{
+    vec_push(&arguments->arena, &arguments->files, name);
+    return set_once(operands == MANY_FILES ? &(const char *){NULL} : &arguments->file, name,
+                    "file name", err);
+}
+
+static const Option *find_option(int code, const char *allowed)
+{
+    for (const Option *option = OPTIONS; option < OPTIONS + COUNT(OPTIONS); option++) {
+        if (code != option->letter && code != FIRST_CODE + (option - OPTIONS))
+            continue;
+        for (size_t length; *allowed; allowed += length + (allowed[length] == ' ')) {
+            length = strcspn(allowed, " ");
+            if (strncmp(allowed, option->name, length) == 0 && !option->name[length])
+                return option;
+        }
+        return option->letter == 'h' ? option : NULL;
+    }
+    return NULL;
+}
+
+bool arguments_parse(Arguments *arguments, char **argv, const char *allowed, Operands operands,
                      Error *err)
 {
-    int argc = 0, letter;
+    struct option known[COUNT(OPTIONS) + 1] = {0};
+    for (size_t i = 0; i < COUNT(OPTIONS); i++)
+        known[i] =
+            (struct option){OPTIONS[i].name, OPTIONS[i].kind != FLAG, NULL, FIRST_CODE + (int)i};
+    int argc = 0, code;
     while (argv[argc])
         argc++;
     *arguments = (Arguments){0};
-    for (int word = 1; (letter = getopt_long(argc, argv, "-:o:p:f:n:qh", options, NULL)) != -1;
+    for (int word = 1; (code = getopt_long(argc, argv, "-:o:p:f:n:qh", known, NULL)) != -1;
          word = optind) {
-        if (letter == ':')
+        const Option *option = find_option(code, allowed);
+        if (code == ':')
             return error_set(err, "%s needs a value", argv[word]);
-        if (letter != OPERAND && letter != 'h' && !strchr(allowed, letter))
+        if (code != OPERAND && !option)
             return error_set(err, "%s is not an option of 'hone %s'", argv[word], argv[0]);
-        if (!take(arguments, letter, err))
+        if (option ? !take_option(arguments, option, err)
+                   : !take_file(arguments, optarg, operands, err))
             return false;
     }
-    if (takes_command && optind < argc)
+    if (operands == FILE_AND_COMMAND && optind < argc)
         arguments->command = argv + optind;
-    for (; !takes_command && optind < argc; optind++)
-        if (!set_once(&arguments->file, argv[optind], "file name", err))
+    for (; operands != FILE_AND_COMMAND && optind < argc; optind++)
+        if (!take_file(arguments, argv[optind], operands, err))
             return false;
     return true;
 }

@@ -2,22 +2,27 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/patterns.h"
+#include "debug/search.h"
 
-/* What was not given is NULL or false. */
+/* What was not given is NULL, empty or false. */
 typedef struct {
-    const char *file;
+    const char *file; /* unless the command takes many */
+    Patterns files;
     char **command; /* what follows `--`, ending with NULL */
     const char *output, *profile, *format, *top, *mode, *duration, *frequency;
+    const char *html, *annotate, *optimized;
     Patterns modules, functions;
-    Patterns pids; /* each a list with commas */
+    Patterns pids, tables, weights; /* each a list with commas */
+    Search search;
     bool json, quiet, help, all, paths;
     Arena arena;
 } Arguments;
 
-/* `argv[0]` is the command's name, and `allowed` has the letters of its options. Unless it takes a
- * command, `--` merely ends the options. */
-bool arguments_parse(Arguments *arguments, char **argv, const char *allowed, bool takes_command,
+/* Without a command, `--` merely ends the options. */
+typedef enum { ONE_FILE, MANY_FILES, FILE_AND_COMMAND } Operands;
+
+/* `argv[0]` is the command's name, and `allowed` has the long names of its options, with spaces. */
+bool arguments_parse(Arguments *arguments, char **argv, const char *allowed, Operands operands,
                      Error *err);
 
 /* Digits only. Numbers that are too large become UINT32_MAX. */

@@ -32,6 +32,6 @@ const Command EXPORT_COMMAND = {
         "you name it.\n\n"
         "  -f, --format callgrind  counts for each instruction and call, for KCachegrind\n"
         "  -o, --output OUT        the file to write\n",
-    .options = "fo",
+    .options = "format output",
     .run = run,
 };

@@ -44,6 +44,6 @@ const Command INSTRUMENT_COMMAND = {
         "counts to $HONE_PROFILE, or to hone.prof.\n\n"
         "  -o, --output OUT  the file to write\n"
         "  -q, --quiet       show no progress and no summary\n",
-    .options = "oq",
+    .options = "output quiet",
     .run = run,
 };

@@ -30,7 +30,7 @@ static int run_command(const Command *command, char **argv)
     Arguments arguments;
     Error err;
     int status = EXIT_SUCCESS;
-    bool parsed = arguments_parse(&arguments, argv, command->options, command->takes_command, &err);
+    bool parsed = arguments_parse(&arguments, argv, command->options, command->operands, &err);
     set_quiet(arguments.quiet);
     if (!parsed) {
         say("%s; see 'hone %s --help'", err.message, command->name);

@@ -10,26 +10,7 @@
 #include "install/file.h"
 #include "live/launch.h"
 #include "profile/heat.h"
-
-static const ProfileModule *find_counts(const Module *module, const Profile *profile,
-                                        const char *profile_path, Error *err)
-{
-    uint8_t identity[MODULE_IDENTITY_BYTES];
-    module_identity(module, identity);
-    const ProfileModule *counts = profile_find_module(profile, identity);
-    if (counts && (counts->instructions_run || counts->sample_count))
-        return counts;
-    /* Go code is never measured, so there may be nothing else. The summary then says so. */
-    static const ProfileModule nothing;
-    if (module->has_go_code && (counts || profile->modules.count == 0))
-        return &nothing;
-    if (counts || profile->modules.count == 0)
-        error_set(err, "%s: the profile is empty: none of its code was seen to run", module->path);
-    else
-        error_set(err, "%s: a profile of another binary, %s; it has no counts for this %s",
-                  profile_path, profile->modules.items[0].path, module->path);
-    return NULL;
-}
+#include "rewrite/carry_over.h"
 
 static bool write_optimized(const Module *module, const Profile *profile,
                             const ProfileModule *counts, const char *output, Error *err)
@@ -46,6 +27,46 @@ static bool write_optimized(const Module *module, const Profile *profile,
     return ok;
 }
 
+/* Leaves `fits` false if the profile is of another program altogether. */
+static bool write_from_earlier_build(const Module *module, const Profile *profile,
+                                     const ProfileModule *earlier, const char *output, bool *fits,
+                                     Error *err)
+{
+    Profile carried;
+    CarrySummary summary;
+    if (!carry_over(profile, earlier, module, &carried, &summary, err))
+        return false;
+    *fits = carried.modules.count > 0;
+    if (*fits)
+        say("%s is another build: %s", module->path, describe_carry(&summary, &carried.arena));
+    bool ok = !*fits || write_optimized(module, &carried, carried.modules.items, output, err);
+    profile_free(&carried);
+    return ok;
+}
+
+static bool optimize_from(const Module *module, const Profile *profile, const Arguments *arguments,
+                          Error *err)
+{
+    static const ProfileModule nothing;
+    uint8_t identity[MODULE_IDENTITY_BYTES];
+    module_identity(module, identity);
+    const ProfileModule *counts = profile_find_module(profile, identity);
+    if (counts && module_cost(counts))
+        return write_optimized(module, profile, counts, arguments->output, err);
+    /* Go code is never measured, so there may be nothing else. The summary then says so. */
+    if (module->has_go_code && (counts || profile->modules.count == 0))
+        return write_optimized(module, profile, &nothing, arguments->output, err);
+    if (counts || profile->modules.count == 0)
+        return error_set(err, "%s: the profile is empty: none of its code was seen to run",
+                         module->path);
+    bool fits;
+    return write_from_earlier_build(module, profile, find_namesake(profile, module->path),
+                                    arguments->output, &fits, err) &&
+           (fits ||
+            error_set(err, "%s: a profile of another binary, %s; it has no counts for this %s",
+                      arguments->profile, profile->modules.items[0].path, module->path));
+}
+
 static bool optimize_file(const Arguments *arguments, const char *path, Error *err)
 {
     Module module;
@@ -55,8 +76,7 @@ static bool optimize_file(const Arguments *arguments, const char *path, Error *e
     bool ok = arguments->command ? train(&module, arguments->command, &profile, err)
                                  : profile_read(&profile, arguments->profile, err);
     if (ok) {
-        const ProfileModule *counts = find_counts(&module, &profile, arguments->profile, err);
-        ok = counts && write_optimized(&module, &profile, counts, arguments->output, err);
+        ok = optimize_from(&module, &profile, arguments, err);
         profile_free(&profile);
     }
     module_close(&module);
@@ -82,7 +102,7 @@ static const char *output_for(Batch *batch, const Module *module)
     return path;
 }
 
-/* A module that has gone or changed since is passed over. */
+/* A module that has gone, or is now another program, is passed over. */
 static bool optimize_recorded(Batch *batch, const Profile *profile, const ProfileModule *counts,
                               Error *err)
 {
@@ -94,13 +114,19 @@ static bool optimize_recorded(Batch *batch, const Profile *profile, const Profil
     }
     module_identity(&module, identity);
     const char *output = output_for(batch, &module);
-    bool ok = true;
-    if (memcmp(identity, counts->identity, sizeof identity) != 0)
-        say("%s: has changed since it was recorded; going on without it", module.path);
-    else if (is_same_file(output, module.path))
+    bool ok, fits = true;
+    if (is_same_file(output, module.path))
         ok = error_set(err, "%s: the output would replace the original; name another folder",
                        output);
-    else if ((ok = write_optimized(&module, profile, counts, output, err)))
+    else if (memcmp(identity, counts->identity, sizeof identity) == 0)
+        ok = write_optimized(&module, profile, counts, output, err);
+    else if (profile_find_module(profile, identity)) /* which has a turn of its own */
+        ok = true, output = NULL;
+    else
+        ok = write_from_earlier_build(&module, profile, counts, output, &fits, err);
+    if (!fits)
+        say("%s: has changed since it was recorded; going on without it", module.path);
+    else if (ok && output)
         vec_push(&batch->arena, &batch->written, output);
     module_close(&module);
     return ok;
@@ -167,7 +193,7 @@ const Command OPTIMIZE_COMMAND = {
         "  -p, --profile PROFILE  from 'hone record', or from an instrumented file\n"
         "      --all              write every hot module into a folder\n"
         "  -q, --quiet            show no progress and no summary\n",
-    .options = "opqa",
-    .takes_command = true,
+    .options = "output profile quiet all",
+    .operands = FILE_AND_COMMAND,
     .run = run,
 };

@@ -95,7 +95,7 @@ const Command RECORD_COMMAND = {
                    "      --pid PID[,PID...]  attach to running processes\n"
                    "      --for SECONDS       end the recording after this long\n"
                    "  -q, --quiet             say only what went wrong\n",
-    .options = "omMFPtrAq",
-    .takes_command = true,
+    .options = "output mode module function pid for frequency paths quiet",
+    .operands = FILE_AND_COMMAND,
     .run = run,
 };

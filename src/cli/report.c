@@ -27,6 +27,6 @@ const Command REPORT_COMMAND = {
         "reasons. PROFILE is $HONE_PROFILE or hone.prof unless you name it.\n\n"
         "  -n, --top N  how many hot functions to show (20)\n"
         "      --json   list every function, as JSON\n",
-    .options = "nj",
+    .options = "top json",
     .run = run,
 };

@@ -25,7 +25,7 @@ const Command RUN_COMMAND = {
         "No file of the program is changed.\n\n"
         "  -p, --profile PROFILE  from 'hone record', or from an instrumented file\n"
         "      --module PATTERN   only these files, by path or name; may be repeated\n",
-    .options = "pMq",
-    .takes_command = true,
+    .options = "profile module quiet",
+    .operands = FILE_AND_COMMAND,
     .run = run,
 };

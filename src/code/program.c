@@ -50,3 +50,15 @@ void program_free(Program *program)
         decoder_free(&program->decoders[i]);
     arena_free(&program->arena);
 }
+
+const Region *program_function_at(const Program *program, uint64_t address)
+{
+    const Region *region = program_region_at(program, address);
+    if (region && !region->is_entry) {
+        uint32_t member = region->family;
+        while (member != NO_INDEX && !program->regions.items[member].is_entry)
+            member = program->regions.items[member].next_in_family;
+        region = member == NO_INDEX ? NULL : &program->regions.items[member];
+    }
+    return region && !region->is_stub ? region : NULL;
+}

@@ -89,6 +89,10 @@ Region *program_region_at(const Program *program, uint64_t address);
 /* The entry region that starts at `address`, or NULL. */
 Region *program_entry_at(const Program *program, uint64_t address);
 
+/* The entry of the function that holds the address, or NULL. A fragment that functions share counts
+ * for the first of them. */
+const Region *program_function_at(const Program *program, uint64_t address);
+
 bool family_has_other_entry(const Program *program, const Region *entry);
 
 static inline uint32_t region_number(const Program *program, const Region *region)

@@ -339,17 +339,13 @@ static void note_labels(Writer *writer)
                 (Twin){function_block(function, *id)->address, writer->plan.blocks[*id].place});
 }
 
-#define keep_vec(arena, vec)                                                                       \
-    ((vec)->capacity = (vec)->count,                                                               \
-     (vec)->items = arena_copy(arena, (vec)->items, (vec)->count, sizeof *(vec)->items))
-
 static const Handlers *keep_handlers(const Handlers *source, Arena *arena)
 {
     Handlers *handlers = arena_copy(arena, source, 1, sizeof *source);
-    keep_vec(arena, &handlers->actions);
-    keep_vec(arena, &handlers->types);
-    keep_vec(arena, &handlers->type_is_set);
-    keep_vec(arena, &handlers->specifications);
+    vec_keep(arena, &handlers->actions);
+    vec_keep(arena, &handlers->types);
+    vec_keep(arena, &handlers->type_is_set);
+    vec_keep(arena, &handlers->specifications);
     return handlers;
 }
 
@@ -373,11 +369,11 @@ Reason assemble_function(Assembler *assembler, const Function *function, Arena *
     write_code(&writer, PART_HOT);
     write_code(&writer, PART_COLD);
     note_labels(&writer);
-    keep_vec(arena, &copy->blocks);
-    keep_vec(arena, &copy->gates);
-    keep_vec(arena, &copy->loops);
-    keep_vec(arena, &copy->exits);
-    keep_vec(arena, &copy->detours);
+    vec_keep(arena, &copy->blocks);
+    vec_keep(arena, &copy->gates);
+    vec_keep(arena, &copy->loops);
+    vec_keep(arena, &copy->exits);
+    vec_keep(arena, &copy->detours);
     return writer.reason;
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "profile/heat.h"
+#include "rewrite/carry_over.h"
 #include "rewrite/rewrite.h"
 
 enum {
@@ -230,6 +231,26 @@ static void write_built(void *context, FILE *out)
     package_write(out, &built->module, &built->overlay);
 }
 
+static bool optimize_from_earlier_build(Catalog *catalog, Built *built, Destination destination,
+                                        Error *err)
+{
+    const ProfileModule *earlier = find_namesake(&catalog->profile, built->module.path);
+    Profile carried;
+    CarrySummary kept;
+    RewriteSummary summary;
+    if (!earlier || !module_is_hot(&catalog->profile, earlier))
+        return true;
+    if (!carry_over(&catalog->profile, earlier, &built->module, &carried, &kept, err))
+        return false;
+    job_notify(catalog->job, "%s is another build: %s", built->module.path,
+               describe_carry(&kept, &carried.arena));
+    bool ok = carried.modules.count == 0 ||
+              optimize_module(&carried, &built->module, carried.modules.items, destination,
+                              &built->overlay, &summary, err);
+    profile_free(&carried);
+    return ok;
+}
+
 static bool build_overlay(Catalog *catalog, Built *built, Destination destination, Error *err)
 {
     const Job *job = catalog->job;
@@ -244,7 +265,9 @@ static bool build_overlay(Catalog *catalog, Built *built, Destination destinatio
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(&built->module, identity);
     const ProfileModule *counts = profile_find_module(&catalog->profile, identity);
-    return !counts || !module_is_hot(&catalog->profile, counts) ||
+    if (!counts)
+        return optimize_from_earlier_build(catalog, built, destination, err);
+    return !module_is_hot(&catalog->profile, counts) ||
            optimize_module(&catalog->profile, &built->module, counts, destination, &built->overlay,
                            &summary, err);
 }

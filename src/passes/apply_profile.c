@@ -38,14 +38,6 @@ static void index_profile(Matcher *matcher)
     }
 }
 
-static uint64_t end_of(const ProfileBlock *block)
-{
-    uint64_t address = block->address;
-    for (uint32_t i = 0; i < block->instruction_count; i++)
-        address += block->lengths[i];
-    return address;
-}
-
 static void count_dispatch(Matcher *matcher, const Block *dispatch, uint32_t profiled)
 {
     Function *function = matcher->function;
@@ -65,14 +57,15 @@ static void count_block(Matcher *matcher, Block *block)
     if (id == NO_INDEX)
         return;
     block->count = profile->blocks.items[id].count;
-    if (end_of(&profile->blocks.items[id]) < last->origin + last->shape->length)
+    if (profile_block_end(&profile->blocks.items[id]) < last->origin + last->shape->length)
         id = map_get(&matcher->block_at, last->origin);
     if (id == NO_INDEX)
         return;
 
     const ProfileEdge *edges = &profile->edges.items[matcher->first_edge[id]];
-    bool same_end = end_of(&profile->blocks.items[id]) == last->origin + last->shape->length &&
-                    matcher->first_edge[id + 1] - matcher->first_edge[id] == block->edge_count;
+    bool same_end =
+        profile_block_end(&profile->blocks.items[id]) == last->origin + last->shape->length &&
+        matcher->first_edge[id + 1] - matcher->first_edge[id] == block->edge_count;
     for (uint32_t i = 0; i < block->edge_count; i++)
         block_edge(function, block, i)->count =
             same_end ? edges[i].count : block->count / block->edge_count;

@@ -96,16 +96,10 @@ static void describe_targets(const Function *function, const Evidence *evidence,
 void describe_samples(const Function *function, const Evidence *evidence,
                       ProfileFunction *description)
 {
-    *description = (ProfileFunction){.address = function->entry->start,
-                                     .calls = function_block(function, BLOCK_ENTRY)->count};
-    describe_function(function, description);
-    for (uint32_t i = 0; i < function->edges.count; i++)
-        description->edges.items[i].count = function->edges.items[i].count;
+    describe_counts(function, description);
     for (BlockId id = 0; id < function->blocks.count; id++) {
         const Block *block = function_block(function, id);
         AddressRange range = block_original_range(block);
-        description->blocks.items[id].count = block->count;
-        description->size += range.end - range.start;
         description->sample_count += evidence_samples_in(evidence, range);
         if (block->end == END_INDIRECT_CALL)
             describe_targets(function, evidence, id, description);

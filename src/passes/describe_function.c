@@ -1,4 +1,6 @@
+#include "code/fingerprint.h"
 #include "code/imports.h"
+#include "code/lift.h"
 #include "passes/passes.h"
 
 static ProfileBlockEnd stored_end(const Function *function, const Block *block)
@@ -35,6 +37,7 @@ static ProfileBlock describe_block(const Function *function, BlockId id)
                           .callee = block->callee,
                           .lengths = lengths,
                           .instruction_count = count,
+                          .fingerprint = count ? block_fingerprint(function, block) : 0,
                           .counter = NO_INDEX,
                           .target_slot = NO_INDEX,
                           .end = (uint8_t)stored_end(function, block),
@@ -56,4 +59,25 @@ void describe_function(const Function *function, ProfileFunction *description)
     for (uint32_t i = 0; i < graph.edge_count; i++)
         description->edges.items[i] =
             (ProfileEdge){graph.edges[i].from, graph.edges[i].to, .counter = NO_INDEX};
+}
+
+ProfileFunction describe_entry(const Program *program, const Region *entry, Decoder *decoder)
+{
+    const Symbol *symbol = module_function_at(program->module, entry->start);
+    return (ProfileFunction){.address = entry->start,
+                             .size = entry->end - entry->start,
+                             .hash = region_hash(program, entry, decoder),
+                             .name = symbol ? symbol->name : NULL};
+}
+
+void describe_counts(const Function *function, ProfileFunction *description)
+{
+    for (BlockId id = 0; id < function->blocks.count; id++)
+        description->blocks.items[id].count = function_block(function, id)->count;
+    description->calls = function_block(function, BLOCK_ENTRY)->count;
+    for (uint32_t i = 0; i < function->edges.count; i++) {
+        const Edge *edge = &function->edges.items[i];
+        description->edges.items[i].count = edge->count;
+        description->calls -= edge->to == BLOCK_ENTRY ? MIN(edge->count, description->calls) : 0;
+    }
 }

@@ -6,8 +6,14 @@
 #include "passes/evidence.h"
 #include "profile/profile.h"
 
+/* Its address, size, hash and name. */
+ProfileFunction describe_entry(const Program *program, const Region *entry, Decoder *decoder);
+
 /* The function as a profile holds it, with the same block and edge numbers, and no counts. */
 void describe_function(const Function *function, ProfileFunction *description);
+
+/* Adds to that the counts that the function has now. */
+void describe_counts(const Function *function, ProfileFunction *description);
 
 /* Sets the counts of blocks and edges: from the graph's shape, or from a profile of the same code.
  */
@@ -20,7 +26,11 @@ void infer_counts(Function *function, const Observation *blocks, const Observati
 void apply_bursts(Function *function, const ProfileFunction *profile);
 void apply_samples(Function *function, const Evidence *evidence);
 
-/* After apply_samples: the function as a profile of counts would hold it, and its sample count. */
+/* The same from an earlier build. `old_ids` has, for each block, the one that it was, or NO_INDEX.
+ */
+void apply_matches(Function *function, const ProfileFunction *old, const uint32_t *old_ids);
+
+/* After apply_samples and describe_function: adds the counts, the targets and the sample count. */
 void describe_samples(const Function *function, const Evidence *evidence,
                       ProfileFunction *description);
 

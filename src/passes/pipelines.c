@@ -65,6 +65,8 @@ Reason optimize_sampled_function(Function *function, const Evidence *evidence,
                                  ProfileFunction *description)
 {
     apply_samples(function, evidence);
+    *description = describe_entry(function->program, function->entry, function->decoder);
+    describe_function(function, description);
     describe_samples(function, evidence, description);
     Reason reason = prepare_for_ordering(function);
     if (reason)

@@ -23,14 +23,6 @@ typedef struct {
     uint32_t counter, slot, from;
 } Expected;
 
-static uint64_t block_end(const ProfileBlock *block)
-{
-    uint64_t end = block->address;
-    for (uint32_t i = 0; i < block->instruction_count; i++)
-        end += block->lengths[i];
-    return end;
-}
-
 /* Zero is none and one is the expected counter. */
 static void write_counter(Buffer *out, uint32_t counter, uint32_t *expected, uint32_t width)
 {
@@ -65,7 +57,7 @@ static void write_block(Buffer *out, const ProfileBlock *block, Expected *expect
         write_uleb(out, block->callee);
     if (block->target_slot != NO_INDEX)
         write_counter(out, block->target_slot, &expected->slot, TARGET_SLOT_WORDS);
-    expected->address = block_end(block);
+    expected->address = profile_block_end(block);
 }
 
 static void read_lengths(Reader *reader, ProfileBlock *block)
@@ -92,7 +84,7 @@ static ProfileBlock read_block(Reader *reader, Expected *expected, uint64_t coun
         block.callee = read_uleb(reader);
     if (flags & BLOCK_HAS_SLOT)
         block.target_slot = read_counter(reader, &expected->slot, TARGET_SLOT_WORDS, counter_count);
-    expected->address = block_end(&block);
+    expected->address = profile_block_end(&block);
     return block;
 }
 
@@ -148,6 +140,8 @@ static void write_graph(Buffer *out, const ProfileFunction *function)
     write_byte(out, function->has_paths);
     if (function->has_paths)
         write_path_ends(out, function);
+    VEC_EACH (block, &function->blocks)
+        write_unsigned(out, block->fingerprint, sizeof block->fingerprint);
 }
 
 /* The number of items that follow, which the remaining bytes must be able to hold. */
@@ -188,6 +182,9 @@ bool decode_graph(Bytes graph, ProfileMode mode, ProfileFunction *function, Aren
         *edge = read_edge(&reader, &expected, function->blocks.count, limit);
     if (reader_remaining(&reader) && read_byte(&reader))
         read_path_ends(&reader, function);
+    if (reader_remaining(&reader))
+        VEC_EACH (block, &function->blocks)
+            block->fingerprint = (uint32_t)read_unsigned(&reader, sizeof block->fingerprint);
     if (reader.failed || function->blocks.count == 0)
         return false;
     keep_lengths(function, arena);

@@ -254,3 +254,11 @@ const ProfileModule *profile_find_module(const Profile *profile,
         module = find_in_mode(profile, identity, best_first[i]);
     return module;
 }
+
+const ProfileFunction *function_with_entry(const ProfileModule *module, uint64_t address)
+{
+    uint32_t index = vec_count_below(&module->functions, address);
+    if (index == module->functions.count || module->functions.items[index].address != address)
+        return NULL;
+    return &module->functions.items[index];
+}

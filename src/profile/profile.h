@@ -26,6 +26,8 @@ typedef enum {
     PROFILE_END_TRAP = 10,
 } ProfileBlockEnd;
 
+enum { FINGERPRINT_OPERATIONS = 0xffff };
+
 /* A block with no instructions is a dispatch block, or the way out for a branch, fall-through or
  * table entry that leaves the function. Functions that share code each have their own blocks for
  * it, so an address's count is the sum over all blocks that hold it. */
@@ -35,6 +37,7 @@ typedef struct {
     uint64_t count;
     const uint8_t *lengths; /* of each instruction */
     uint32_t instruction_count;
+    uint32_t fingerprint; /* see code/fingerprint.h; 0 in a profile that has none */
     uint32_t counter;     /* the function's counter that counts it, or NO_INDEX: derived */
     uint32_t target_slot; /* first of TARGET_SLOT_WORDS counters for its targets, or NO_INDEX */
     uint8_t end;          /* ProfileBlockEnd */
@@ -135,3 +138,26 @@ void profile_free(Profile *profile);
 /* NULL if the profile has no such module. Of several modes: exact, burst, sample, or else cover. */
 const ProfileModule *profile_find_module(const Profile *profile,
                                          const uint8_t identity[MODULE_IDENTITY_BYTES]);
+
+/* The function whose entry is at `address`, or NULL. */
+const ProfileFunction *function_with_entry(const ProfileModule *module, uint64_t address);
+
+/* Its instructions that ran, or else its own samples. */
+static inline uint64_t function_cost(const ProfileFunction *function)
+{
+    return function->instructions_run ? function->instructions_run : function->sample_count;
+}
+
+static inline uint64_t module_cost(const ProfileModule *module)
+{
+    return module->mode == PROFILE_SAMPLE ? module->sample_count : module->instructions_run;
+}
+
+/* The address just past the block's instructions. */
+static inline uint64_t profile_block_end(const ProfileBlock *block)
+{
+    uint64_t end = block->address;
+    for (uint32_t i = 0; i < block->instruction_count; i++)
+        end += block->lengths[i];
+    return end;
+}

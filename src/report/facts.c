@@ -44,14 +44,6 @@ const char *explain_reason(const char *name)
     return reason_text(reason_from_name(name));
 }
 
-const ProfileFunction *function_with_entry(const ProfileModule *module, uint64_t address)
-{
-    uint32_t index = vec_count_below(&module->functions, address);
-    if (index == module->functions.count || module->functions.items[index].address != address)
-        return NULL;
-    return &module->functions.items[index];
-}
-
 uint64_t last_instruction(const ProfileBlock *block)
 {
     uint64_t address = block->address;
@@ -74,11 +66,6 @@ const char *explain_mode(ProfileMode mode)
 bool is_not_selected(const ProfileFunction *function)
 {
     return function->reason && strcmp(function->reason, reason_name(REASON_NOT_SELECTED)) == 0;
-}
-
-uint64_t function_cost(const ProfileFunction *function)
-{
-    return function->instructions_run + function->sample_count;
 }
 
 double share_of(uint64_t part, uint64_t whole)

@@ -16,9 +16,6 @@ uint32_t module_caveats(const ProfileModule *module, Caveat caveats[MAX_CAVEATS]
 /* Completes "the function ...", also for a name that only a later hone knows. */
 const char *explain_reason(const char *name);
 
-/* The function whose entry is at `address`, or NULL. */
-const ProfileFunction *function_with_entry(const ProfileModule *module, uint64_t address);
-
 /* The address of the block's last instruction; of the block itself if it has none. */
 uint64_t last_instruction(const ProfileBlock *block);
 
@@ -27,9 +24,6 @@ const char *explain_mode(ProfileMode mode);
 
 /* Whether the user's patterns left the function out. */
 bool is_not_selected(const ProfileFunction *function);
-
-/* Its instructions that ran, or else its own samples. */
-uint64_t function_cost(const ProfileFunction *function);
 
 /* From 0 to 1; 0 of nothing. */
 double share_of(uint64_t part, uint64_t whole);

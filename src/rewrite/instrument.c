@@ -18,15 +18,6 @@ typedef struct {
     FunctionPlan *plans; /* by region number */
 } Instrumenter;
 
-static ProfileFunction name_function(const Program *program, const Region *entry, Decoder *decoder)
-{
-    const Symbol *symbol = module_function_at(program->module, entry->start);
-    return (ProfileFunction){.address = entry->start,
-                             .size = entry->end - entry->start,
-                             .hash = region_hash(program, entry, decoder),
-                             .name = symbol ? symbol->name : NULL};
-}
-
 static FunctionPlan plan_for(const ProfileFunction *description, Arena *arena)
 {
     Buffer encoding = {0};
@@ -41,7 +32,7 @@ static Reason add_counters(void *context, Function *function, Arena *kept)
 {
     Instrumenter *instrumenter = context;
     ProfileFunction description =
-        name_function(function->program, function->entry, function->decoder);
+        describe_entry(function->program, function->entry, function->decoder);
     const InstrumentOptions *options = instrumenter->options;
     Installation way = options->destination.way;
     if (way != INTO_FILE)
@@ -153,7 +144,7 @@ static Counting encode_plan(Instrumenter *instrumenter)
             copier->copies[*number]->first_counter = (uint32_t)input.counter_count;
         } else {
             ProfileFunction description =
-                name_function(program, &program->regions.items[*number], &program->decoders[0]);
+                describe_entry(program, &program->regions.items[*number], &program->decoders[0]);
             description.reason = reason_name(copier->reasons[*number]);
             plan = plan_for(&description, &copier->arena);
         }

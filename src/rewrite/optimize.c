@@ -28,7 +28,7 @@ static Reason optimize(void *context, Function *function, Arena *kept)
     return optimize_function(function, optimizer->module, profile);
 }
 
-static IndexVec match_functions(Optimizer *optimizer, RewriteSummary *summary)
+static IndexVec find_functions(Optimizer *optimizer, RewriteSummary *summary)
 {
     Copier *copier = &optimizer->copier;
     IndexVec ran = {0};
@@ -52,7 +52,7 @@ static IndexVec match_functions(Optimizer *optimizer, RewriteSummary *summary)
 
 static IndexVec copy_counted_functions(Optimizer *optimizer, RewriteSummary *summary)
 {
-    IndexVec ran = match_functions(optimizer, summary);
+    IndexVec ran = find_functions(optimizer, summary);
     copier_copy(&optimizer->copier, &ran, optimize, optimizer);
     return ran;
 }

@@ -66,17 +66,10 @@ static Reason optimize(void *context, Function *function, Arena *kept)
     return reason;
 }
 
-/* A fragment that functions share counts for the first of them. */
 static uint32_t function_at(const Program *program, uint64_t address)
 {
-    const Region *region = program_region_at(program, address);
-    if (region && !region->is_entry) {
-        uint32_t member = region->family;
-        while (member != NO_INDEX && !program->regions.items[member].is_entry)
-            member = program->regions.items[member].next_in_family;
-        region = member == NO_INDEX ? NULL : &program->regions.items[member];
-    }
-    return region && !region->is_stub ? region_number(program, region) : NO_INDEX;
+    const Region *entry = program_function_at(program, address);
+    return entry ? region_number(program, entry) : NO_INDEX;
 }
 
 static void see(Chooser *chooser, uint64_t address, uint64_t samples)

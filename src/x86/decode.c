@@ -215,9 +215,19 @@ static void add_effects(Shape *shape, const ZydisDecodedInstruction *in,
         shape->reads = 0;
 }
 
+/* Zydis numbers them anew in each release. */
+static uint16_t hash_mnemonic(ZydisMnemonic mnemonic)
+{
+    uint16_t hash = 0;
+    for (const char *name = ZydisMnemonicGetString(mnemonic); *name; name++)
+        hash = (uint16_t)(hash * 37 + *name);
+    return hash;
+}
+
 static Shape summarize(const ZydisDecodedInstruction *in, const ZydisDecodedOperand *operands)
 {
     Shape shape = {
+        .mnemonic = hash_mnemonic(in->mnemonic),
         .length = in->length,
         .head_length = in->length,
         .flow = (uint8_t)classify_flow(in, operands),

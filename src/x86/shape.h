@@ -108,6 +108,7 @@ typedef struct {
     RegisterSet reads;
     RegisterSet writes; /* may change */
     RegisterSet kills;  /* always overwrites whole */
+    uint16_t mnemonic;  /* a hash of its name */
     uint8_t length;
     uint8_t head_length; /* the bytes before any displacement or immediate */
     uint8_t flow, operation, condition;

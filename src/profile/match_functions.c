@@ -1,0 +1,153 @@
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/map.h"
+#include "profile/match.h"
+
+/* A block that more functions have says little of which is which. */
+enum { MAX_HOLDERS = 8, MIN_VOTES = 2, BLOCKS_PER_VOTE = 8 };
+
+static const ProfileFunction *function_of(const void *match, Side side, uint32_t index)
+{
+    return &((const ModuleMatch *)match)->modules[side]->functions.items[index];
+}
+
+static uint64_t by_name(const void *match, Side side, uint32_t index)
+{
+    const char *name = function_of(match, side, index)->name;
+    return name ? XXH3_64bits(name, strlen(name)) : 0;
+}
+
+/* Compilers add endings such as .isra.0 and .llvm.123, which change from build to build. */
+static uint64_t by_stem(const void *match, Side side, uint32_t index)
+{
+    const char *name = function_of(match, side, index)->name;
+    return name ? XXH3_64bits(name, strcspn(name, ".")) : 0;
+}
+
+static uint64_t by_hash(const void *match, Side side, uint32_t index)
+{
+    return function_of(match, side, index)->hash;
+}
+
+static uint64_t by_name_and_hash(const void *match, Side side, uint32_t index)
+{
+    return by_name(match, side, index) ^ by_hash(match, side, index);
+}
+
+static uint64_t by_having_no_name(const void *match, Side side, uint32_t index)
+{
+    return !function_of(match, side, index)->name;
+}
+
+ModuleMatch match_functions(const ProfileModule *old, const ProfileModule *new, Arena *arena)
+{
+    ModuleMatch match = {{old, new},
+                         pairing_start(old->functions.count, new->functions.count, arena)};
+    pair_by_key(&match.functions, PAIR_UNIQUE, by_name, &match);
+    pair_by_key(&match.functions, PAIR_UNIQUE, by_name_and_hash, &match);
+    pair_by_key(&match.functions, PAIR_IN_ORDER, by_name, &match);
+    pair_by_key(&match.functions, PAIR_UNIQUE, by_stem, &match);
+    pair_by_key(&match.functions, PAIR_UNIQUE, by_hash, &match);
+    pair_by_key(&match.functions, PAIR_AFTER_ANCHOR, by_hash, &match);
+    pair_by_key(&match.functions, PAIR_BEFORE_ANCHOR, by_hash, &match);
+    pair_by_key(&match.functions, PAIR_IN_ORDER, by_hash, &match);
+    return match;
+}
+
+typedef struct {
+    ModuleMatch *match;
+    IndexMap lists; /* by fingerprint */
+    VEC(IndexVec) holders;
+    uint32_t *votes; /* for each new function */
+    uint32_t *voter; /* for each list, the last old function that used it */
+    IndexVec voted;
+} Ballot;
+
+static void list_holders(Ballot *ballot, uint32_t index)
+{
+    Arena *arena = ballot->match->functions.arena;
+    VEC_EACH (block, &function_of(ballot->match, SIDE_NEW, index)->blocks) {
+        if (map_get(&ballot->lists, block->fingerprint) == NO_INDEX) {
+            map_put(arena, &ballot->lists, block->fingerprint, ballot->holders.count);
+            vec_push(arena, &ballot->holders, (IndexVec){0});
+        }
+        IndexVec *holders = &ballot->holders.items[map_get(&ballot->lists, block->fingerprint)];
+        if (holders->count <= MAX_HOLDERS && (!holders->count || vec_last(holders) != index))
+            vec_push(arena, holders, index);
+    }
+}
+
+static void cast_votes(Ballot *ballot, uint32_t index)
+{
+    VEC_EACH (block, &function_of(ballot->match, SIDE_OLD, index)->blocks) {
+        uint32_t list = map_get(&ballot->lists, block->fingerprint);
+        if (list == NO_INDEX || ballot->voter[list] == index ||
+            ballot->holders.items[list].count > MAX_HOLDERS)
+            continue;
+        ballot->voter[list] = index;
+        VEC_EACH (holder, &ballot->holders.items[list])
+            if (ballot->votes[*holder]++ == 0)
+                vec_push(ballot->match->functions.arena, &ballot->voted, *holder);
+    }
+}
+
+typedef struct {
+    uint64_t rank; /* the most votes come first */
+    uint32_t old_index, new_index;
+} Proposal;
+
+static int compare_proposals(const void *left, const void *right)
+{
+    const Proposal *a = left, *b = right;
+    if (a->rank != b->rank)
+        return compare_numbers(a->rank, b->rank);
+    return a->old_index != b->old_index ? compare_numbers(a->old_index, b->old_index)
+                                        : compare_numbers(a->new_index, b->new_index);
+}
+
+static void pair_by_votes(Ballot *ballot)
+{
+    Pairing *functions = &ballot->match->functions;
+    VEC(Proposal) proposals = {0};
+    for (uint32_t i = 0; i < functions->counts[SIDE_OLD]; i++) {
+        if (!is_paired(functions, SIDE_OLD, i))
+            cast_votes(ballot, i);
+        uint32_t needed =
+            MAX(MIN_VOTES, function_of(ballot->match, SIDE_OLD, i)->blocks.count / BLOCKS_PER_VOTE);
+        while (ballot->voted.count) {
+            uint32_t holder = vec_pop(&ballot->voted);
+            if (ballot->votes[holder] >= needed)
+                vec_push(functions->arena, &proposals,
+                         (Proposal){UINT32_MAX - ballot->votes[holder], i, holder});
+            ballot->votes[holder] = 0;
+        }
+    }
+    vec_sort(&proposals, compare_proposals);
+    VEC_EACH (proposal, &proposals)
+        if (!is_paired(functions, SIDE_OLD, proposal->old_index) &&
+            !is_paired(functions, SIDE_NEW, proposal->new_index))
+            pair(functions, proposal->old_index, proposal->new_index);
+}
+
+void match_changed_functions(ModuleMatch *match)
+{
+    Pairing *functions = &match->functions;
+    Ballot ballot = {match,
+                     .votes = arena_array(functions->arena, uint32_t, functions->counts[SIDE_NEW])};
+    for (uint32_t i = 0; i < functions->counts[SIDE_NEW]; i++)
+        if (!is_paired(functions, SIDE_NEW, i))
+            list_holders(&ballot, i);
+    ballot.voter = arena_indexes(functions->arena, ballot.holders.count);
+    pair_by_votes(&ballot);
+    pair_by_key(functions, PAIR_AFTER_ANCHOR, by_having_no_name, match);
+}
+
+uint64_t matched_entry(const ModuleMatch *match, uint64_t entry)
+{
+    const ProfileModule *old = match->modules[SIDE_OLD];
+    const ProfileFunction *function = function_with_entry(old, entry);
+    uint32_t index =
+        function ? match->functions.partners[SIDE_OLD][function - old->functions.items] : NO_INDEX;
+    return index == NO_INDEX ? 0 : function_of(match, SIDE_NEW, index)->address;
+}

@@ -1,0 +1,38 @@
+/* study.h - a profile together with the binaries and the debug information that it speaks of, for
+ * reports and exports. Each of those is looked for when it is first asked for. What cannot be had
+ * is NULL, after one notice. Modules go by their number in the profile. */
+#pragma once
+
+#include "debug/source_map.h"
+#include "profile/profile.h"
+
+typedef struct StudiedModule StudiedModule;
+
+typedef struct {
+    Profile profile;
+    Search search;
+    void (*notify)(const char *line);
+    StudiedModule *modules;
+    Arena arena;
+} Study;
+
+typedef enum { CODE_THAT_RAN, ALL_CODE } Extent;
+
+/* Reads the profile. Functions with no name get one where the binary or its debug file suggests
+ * it; that brings no notice. */
+bool study_open(Study *study, const char *path, Search search, void (*notify)(const char *line),
+                Error *err);
+void study_close(Study *study);
+
+/* Whether this is the best of its file's modes, which is the one that an export takes. */
+bool study_is_best(const Study *study, uint32_t module);
+
+const Module *study_binary(Study *study, uint32_t module);
+
+/* Only the first call for a module has a say in the extent. */
+const SourceMap *study_source(Study *study, uint32_t module, Extent extent);
+
+/* The module with graphs: itself in `exact` and `cover`, else with counts that are inferred so that
+ * they add up (rewrite/inferred.h). With ALL_CODE, functions that were measured and never ran have
+ * graphs too. Bursts stay as they are if the binary is gone. */
+const ProfileModule *study_graphs(Study *study, uint32_t module, Extent extent);
