@@ -6,6 +6,9 @@
 /* Against 1 for a count that was carried over. */
 static const double WEIGHT_OF_GUESS = 0.05;
 
+/* A branch between known code and new code is mostly a new check, or a new special case. */
+static const double ODDS_OF_KNOWN_CODE = 8;
+
 typedef struct {
     Function *function;
     const ProfileFunction *old;
@@ -25,6 +28,12 @@ static Observation guess(double count)
     return (Observation){WEIGHT_OF_GUESS * count, WEIGHT_OF_GUESS};
 }
 
+static double odds(const Carrier *carrier, const Edge *edge)
+{
+    return ((double)edge->count + 1) *
+           (carrier->old_ids[edge->to] == NO_INDEX ? 1 : ODDS_OF_KNOWN_CODE);
+}
+
 static void observe_edges(Carrier *carrier, BlockId id, double count)
 {
     Function *function = carrier->function;
@@ -37,12 +46,12 @@ static void observe_edges(Carrier *carrier, BlockId id, double count)
         if (old != NO_INDEX)
             *seen = (Observation){(double)carrier->old->edges.items[old].count, 1};
         unclaimed -= seen->events;
-        estimates += seen->exposure > 0 ? 0 : (double)edge->count + 1;
+        estimates += seen->exposure > 0 ? 0 : odds(carrier, edge);
     }
     EACH_SUCCESSOR (edge, function, block) {
         Observation *seen = &carrier->edges[edge - function->edges.items];
         if (seen->exposure == 0)
-            *seen = guess(MAX(unclaimed, 0) * ((double)edge->count + 1) / estimates);
+            *seen = guess(MAX(unclaimed, 0) * odds(carrier, edge) / estimates);
         carrier->arrivals[edge->to] += seen->events / seen->exposure;
     }
 }
@@ -69,4 +78,16 @@ void apply_matches(Function *function, const ProfileFunction *old, const uint32_
         observe_edges(&carrier, id, seen->events / seen->exposure);
     }
     infer_counts(function, carrier.blocks, carrier.edges);
+}
+
+void apply_calls(Function *function, uint64_t calls)
+{
+    estimate_counts(function);
+    double scale = (double)calls / (double)MAX(function_block(function, BLOCK_ENTRY)->count, 1);
+    Observation *blocks = arena_array(function->arena, Observation, function->blocks.count);
+    Observation *edges = arena_array(function->arena, Observation, function->edges.count);
+    blocks[BLOCK_ENTRY] = (Observation){(double)calls, 1};
+    for (uint32_t i = 0; i < function->edges.count; i++)
+        edges[i] = guess(scale * (double)function->edges.items[i].count);
+    infer_counts(function, blocks, edges);
 }

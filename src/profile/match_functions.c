@@ -7,6 +7,8 @@
 /* A block that more functions have says little of which is which. */
 enum { MAX_HOLDERS = 8, MIN_VOTES = 2, BLOCKS_PER_VOTE = 8 };
 
+enum { MOST_GROWTH = 3 };
+
 static const ProfileFunction *function_of(const void *match, Side side, uint32_t index)
 {
     return &((const ModuleMatch *)match)->modules[side]->functions.items[index];
@@ -130,6 +132,59 @@ static void pair_by_votes(Ballot *ballot)
             pair(functions, proposal->old_index, proposal->new_index);
 }
 
+static uint32_t free_callee(const ModuleMatch *match, Side side, const ProfileBlock *block)
+{
+    const ProfileFunction *callee = function_with_entry(match->modules[side], block->callee);
+    uint32_t index = callee ? (uint32_t)(callee - match->modules[side]->functions.items) : NO_INDEX;
+    return callee && !is_paired(&match->functions, side, index) ? index : NO_INDEX;
+}
+
+static bool may_be_same(const ProfileFunction *old, const ProfileFunction *new)
+{
+    return !(old->name && new->name) &&
+           MAX(old->size, new->size) / MOST_GROWTH <= MIN(old->size, new->size);
+}
+
+static void pair_callees(ModuleMatch *match, uint32_t index, IndexVec *work, Arena *scratch)
+{
+    const ProfileFunction *old = function_of(match, SIDE_OLD, index);
+    const ProfileFunction *new =
+        function_of(match, SIDE_NEW, match->functions.partners[SIDE_OLD][index]);
+    bool has_free_callee = false;
+    VEC_EACH (block, &old->blocks)
+        has_free_callee |= free_callee(match, SIDE_OLD, block) != NO_INDEX;
+    if (!has_free_callee || !new->blocks.count)
+        return;
+    Pairing blocks = match_blocks(match, old, new, scratch);
+    for (uint32_t id = 0; id < old->blocks.count; id++) {
+        if (!is_paired(&blocks, SIDE_OLD, id))
+            continue;
+        uint32_t was = free_callee(match, SIDE_OLD, &old->blocks.items[id]);
+        uint32_t is =
+            free_callee(match, SIDE_NEW, &new->blocks.items[blocks.partners[SIDE_OLD][id]]);
+        if (was != NO_INDEX && is != NO_INDEX &&
+            may_be_same(function_of(match, SIDE_OLD, was), function_of(match, SIDE_NEW, is))) {
+            pair(&match->functions, was, is);
+            vec_push(match->functions.arena, work, was);
+        }
+    }
+}
+
+/* What the same call leads to is likely the same function. */
+static void pair_by_calls(ModuleMatch *match)
+{
+    Arena scratch = {0};
+    IndexVec work = {0};
+    for (uint32_t i = 0; i < match->functions.counts[SIDE_OLD]; i++)
+        if (is_paired(&match->functions, SIDE_OLD, i))
+            vec_push(match->functions.arena, &work, i);
+    for (uint32_t i = 0; i < work.count; i++) {
+        pair_callees(match, work.items[i], &work, &scratch);
+        arena_reset(&scratch);
+    }
+    arena_free(&scratch);
+}
+
 void match_changed_functions(ModuleMatch *match)
 {
     Pairing *functions = &match->functions;
@@ -140,6 +195,7 @@ void match_changed_functions(ModuleMatch *match)
             list_holders(&ballot, i);
     ballot.voter = arena_indexes(functions->arena, ballot.holders.count);
     pair_by_votes(&ballot);
+    pair_by_calls(match);
     pair_by_key(functions, PAIR_AFTER_ANCHOR, by_having_no_name, match);
 }
 

@@ -7,16 +7,19 @@
 #include "rewrite/describer.h"
 
 /* Two programs share their start-up code and the name `main`, and little else. */
-static const double LEAST_KEPT_OF_MODULE = 0.1, LEAST_KEPT_OF_FUNCTION = 0.1;
+static const double LEAST_KEPT_OF_MODULE = 0.25, LEAST_KEPT_OF_FUNCTION = 0.1;
 
-/* Samples have no blocks to go by, so they move in proportion while a function's size holds. */
-static const double MOST_GROWTH_FOR_SAMPLES = 0.25;
+/* Samples have no blocks to go by, so they move in proportion unless a function is rebuilt. */
+static const double MOST_GROWTH_FOR_SAMPLES = 2;
+
+enum { DEPTH_OF_NEW_CALLS = 3 };
 
 typedef struct {
     const Profile *whole;
     Describer describer;
     ModuleMatch match;
-    double *kept; /* for each old function: instructions or samples */
+    double *kept;    /* for each old function: instructions or samples */
+    uint64_t *calls; /* for each new function */
     Arena scratch;
 } Carrier;
 
@@ -121,21 +124,51 @@ static bool has_unmatched_counts(const Carrier *carrier)
     return false;
 }
 
+static void guess_counts(void *context, uint32_t index, Function *function,
+                         ProfileFunction *description)
+{
+    apply_calls(function, ((const Carrier *)context)->calls[index]);
+    describe_counts(function, description);
+}
+
+/* New functions move with their callers, or each call would leave the hot code. */
+static IndexVec add_new_callees(Carrier *carrier, const IndexVec *callers)
+{
+    const ProfileModule *module = &carrier->describer.module;
+    IndexVec callees = {0};
+    VEC_EACH (caller, callers)
+        VEC_EACH (block, &module->functions.items[*caller].blocks) {
+            const ProfileFunction *callee = function_with_entry(module, block->callee);
+            if (!block->count || !callee || callee->instructions_run)
+                continue;
+            uint32_t index = (uint32_t)(callee - module->functions.items);
+            if (!carrier->calls[index])
+                vec_push(&carrier->scratch, &callees, index);
+            carrier->calls[index] = MAX(carrier->calls[index], block->count);
+        }
+    describer_draw(&carrier->describer, &callees, guess_counts, carrier);
+    return callees;
+}
+
 static void carry_graphs(Carrier *carrier)
 {
     Describer *describer = &carrier->describer;
-    IndexVec unmatched = {0}, ran = {0};
+    IndexVec candidates = {0}, ran = {0};
     for (uint32_t i = 0; i < describer->module.functions.count; i++)
-        if (!old_function(carrier, i))
-            vec_push(&carrier->scratch, &unmatched, i);
+        if (!old_function(carrier, i) || old_function(carrier, i)->instructions_run)
+            vec_push(&carrier->scratch, &candidates, i);
     if (has_unmatched_counts(carrier)) {
-        describer_draw(describer, &unmatched, NULL, NULL);
+        describer_draw(describer, &candidates, NULL, NULL);
         match_changed_functions(&carrier->match);
     }
     for (uint32_t i = 0; i < describer->module.functions.count; i++)
         if (old_function(carrier, i) && old_function(carrier, i)->instructions_run)
             vec_push(&carrier->scratch, &ran, i);
     describer_draw(describer, &ran, carry_counts, carrier);
+    carrier->calls = arena_array(&carrier->scratch, uint64_t, describer->module.functions.count);
+    for (int depth = 0; depth < DEPTH_OF_NEW_CALLS && describer->module.mode != PROFILE_COVER;
+         depth++)
+        ran = add_new_callees(carrier, &ran);
     VEC_EACH (function, &describer->module.functions)
         if (!function->instructions_run)
             *function = (ProfileFunction){function->address, function->size, function->hash,
@@ -155,7 +188,7 @@ static uint64_t carry_address(const Carrier *carrier, uint64_t address, bool is_
              .items[carrier->match.functions.partners[SIDE_OLD][begun - 1]];
     double growth = (double)new->size / (double)MAX(old->size, 1);
     if (address - old->address >= old->size || (is_exact && old->hash != new->hash) ||
-        MAX(growth, 1 / growth) > 1 + MOST_GROWTH_FOR_SAMPLES)
+        MAX(growth, 1 / growth) > MOST_GROWTH_FOR_SAMPLES)
         return 0;
     return new->address + (uint64_t)((double)(address - old->address) * growth);
 }

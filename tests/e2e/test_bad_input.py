@@ -123,7 +123,7 @@ def test_profile_of_another_binary(hone, refuses):
     """Even one of the same name, with the same build id."""
     flag = "-Wl,--build-id=0x0123456789abcdef"
     run(hone.instrument(compile_program("program", "call_chain.c", flag), "counting"), "5")
-    compile_program("program", "call_chain.c", flag, "-O1")
+    compile_program("program", "scenarios.c", flag, "-pthread")
     refuses(["another binary"], "optimize", "program", "-p", "hone.prof", "-o", "output")
 
 

@@ -46,9 +46,14 @@ def test_run_moves_the_work_of_children_and_libraries(hone):
     assert hone("run", "-p", "hone.prof", "--", *command).stdout == "library moved\nprogram moved\n"
     assert hone("run", "-p", "hone.prof", "--module", "libwhere.so", "--", *command).stdout == \
         "library moved\nprogram stayed\n"
-    compile_program("where", "where.c", library, "-O1")
-    assert hone("run", "-p", "hone.prof", "--", *command).stdout == \
+    os.rename(compile_program("where", "where.c", library, "-O1"), "other")
+    assert hone("run", "-p", "hone.prof", "--", "./other").stdout == \
         "library moved\nprogram stayed\n"
+    os.rename("other", program)
+    result = hone("run", "-p", "hone.prof", "--", *command,
+                  env={"HONE_CACHE": os.path.abspath("cache")})
+    assert result.stdout == "library moved\nprogram moved\n"
+    assert "where is another build: kept " in result.stderr
 
 
 @pytest.fixture(scope="module")
