@@ -44,12 +44,29 @@ const char *explain_reason(const char *name)
     return reason_text(reason_from_name(name));
 }
 
-uint64_t last_instruction(const ProfileBlock *block)
+const char *block_end_name(ProfileBlockEnd end)
 {
-    uint64_t address = block->address;
-    for (uint32_t i = 0; i + 1 < block->instruction_count; i++)
-        address += block->lengths[i];
-    return address;
+    static const char *const names[] = {
+        [PROFILE_END_FALL] = "fall",
+        [PROFILE_END_JUMP] = "jump",
+        [PROFILE_END_BRANCH] = "branch",
+        [PROFILE_END_CALL] = "call",
+        [PROFILE_END_INDIRECT_CALL] = "indirect-call",
+        [PROFILE_END_TAIL_CALL] = "tail-call",
+        [PROFILE_END_INDIRECT_TAIL] = "indirect-tail-call",
+        [PROFILE_END_INDIRECT_JUMP] = "indirect-jump",
+        [PROFILE_END_DISPATCH] = "dispatch",
+        [PROFILE_END_RETURN] = "return",
+        [PROFILE_END_TRAP] = "trap",
+    };
+    return names[end];
+}
+
+const char *cost_unit(ProfileMode mode)
+{
+    if (mode == PROFILE_SAMPLE)
+        return "sample";
+    return mode == PROFILE_COVER ? "distinct instruction" : "instruction";
 }
 
 const char *explain_mode(ProfileMode mode)

@@ -1,7 +1,7 @@
 /* facts.h - what the text report, the JSON report and the exports all say of a profile. */
 #pragma once
 
-#include "profile/profile.h"
+#include "study/call_sites.h"
 
 /* A reason to trust a module's counts less. */
 typedef struct {
@@ -16,8 +16,10 @@ uint32_t module_caveats(const ProfileModule *module, Caveat caveats[MAX_CAVEATS]
 /* Completes "the function ...", also for a name that only a later hone knows. */
 const char *explain_reason(const char *name);
 
-/* The address of the block's last instruction; of the block itself if it has none. */
-uint64_t last_instruction(const ProfileBlock *block);
+const char *block_end_name(ProfileBlockEnd end);
+
+/* What a cost counts in this mode, in the singular. */
+const char *cost_unit(ProfileMode mode);
 
 /* What the numbers of a module in this mode mean. */
 const char *explain_mode(ProfileMode mode);

@@ -37,8 +37,14 @@ static bool is_control(uint32_t character)
 
 char *display_text(Arena *arena, const char *text)
 {
-    Buffer shown = {0};
     const uint8_t *next = (const uint8_t *)text;
+    size_t plain = 0;
+    while (next[plain] >= ' ' && next[plain] <= '~')
+        plain++;
+    if (!next[plain] && *next != ' ')
+        return arena_copy(arena, text, plain + 1, 1);
+
+    Buffer shown = {0};
     while (*next) {
         uint32_t character;
         size_t length = decode_utf8(next, &character);

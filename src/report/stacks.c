@@ -1,5 +1,7 @@
 #include "report/stacks.h"
 
+#include "study/address_names.h"
+
 typedef struct {
     const Profile *profile;
     Stacks stacks;
@@ -12,9 +14,8 @@ static uint32_t function_around(const Profile *profile, const ProfileFrame *fram
     if (frame->module == NO_INDEX)
         return NO_INDEX;
     const ProfileModule *module = &profile->modules.items[frame->module];
-    uint32_t begun = vec_count_below(&module->functions, frame->address + 1);
-    const ProfileFunction *function = begun ? &module->functions.items[begun - 1] : NULL;
-    return function && frame->address - function->address < function->size ? begun - 1 : NO_INDEX;
+    const ProfileFunction *function = function_holding(module, frame->address);
+    return function ? (uint32_t)(function - module->functions.items) : NO_INDEX;
 }
 
 static void link_frames(Walk *walk)

@@ -1,0 +1,20 @@
+/* places.h - places in code and source as they are shown; as harmless as names.h makes names. */
+#pragma once
+
+#include "debug/source_map.h"
+#include "study/address_names.h"
+
+/* "f", "table+0x10" or "memcpy@import"; NULL for NAME_NONE. */
+char *display_address(Arena *arena, AddressName name, uint64_t address);
+
+/* The name alone, or "(unknown)". */
+const char *display_callee(Arena *arena, AddressName callee);
+
+/* The last part of a path, as it is. */
+const char *file_name(const char *path);
+
+/* "lvm.c:120" */
+const char *display_line(Arena *arena, const SourceMap *map, uint32_t file, uint32_t line);
+
+/* A line of source, which keeps its indentation. Tabs become spaces. */
+const char *display_source(Arena *arena, const char *line);

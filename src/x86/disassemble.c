@@ -1,0 +1,40 @@
+#include "x86/disassemble.h"
+
+#include <Zydis/Zydis.h>
+#include <stdio.h>
+
+static void set_style(ZydisFormatter *formatter)
+{
+    static const struct {
+        ZydisFormatterProperty property;
+        ZyanUPointer value;
+    } style[] = {
+        {ZYDIS_FORMATTER_PROP_FORCE_RELATIVE_RIPREL, ZYAN_TRUE},
+        {ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE},
+        {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_ADDR_PADDING_RELATIVE, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_IMM_PADDING, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_IMM_SIGNEDNESS, ZYDIS_SIGNEDNESS_AUTO},
+    };
+    ZydisFormatterInit(formatter, ZYDIS_FORMATTER_STYLE_INTEL);
+    for (size_t i = 0; i < COUNT(style); i++)
+        ZydisFormatterSetProperty(formatter, style[i].property, style[i].value);
+}
+
+uint8_t disassemble(Bytes code, uint64_t address, char text[MAX_INSTRUCTION_TEXT])
+{
+    ZydisDecoder decoder;
+    ZydisFormatter formatter;
+    ZydisDecodedInstruction in;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    set_style(&formatter);
+    if (ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size, &in, operands)) &&
+        ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &in, operands,
+                                                     in.operand_count_visible, text,
+                                                     MAX_INSTRUCTION_TEXT, address, NULL)))
+        return in.length;
+    snprintf(text, MAX_INSTRUCTION_TEXT, "(bad)");
+    return 0;
+}
