@@ -150,6 +150,6 @@ bool sampler_finish(Sampler *sampler, FILE *out, Error *err)
     take_records(sampler);
     report_loss(sampler);
     tally_complete(&sampler->collector.tally);
-    profile_write_samples(out, &sampler->collector.tally.profile);
+    profile_write(out, &sampler->collector.tally.profile);
     return !ferror(out) || error_from_errno(err, "cannot write the profile");
 }

@@ -1,5 +1,6 @@
 #include "profile/direct_model.h"
 
+#include "profile/counts.h"
 #include "profile/graph_index.h"
 
 typedef struct {
@@ -22,7 +23,7 @@ static void set_edge(const Derivation *derivation, ProfileEdge *edge, uint64_t c
 {
     ProfileBlock *source = &derivation->function->blocks.items[edge->from];
     edge->count = count;
-    source->count = derivation->is_cover ? source->count | count : source->count + count;
+    source->count = derivation->is_cover ? source->count | count : count_sum(source->count, count);
 }
 
 /* Hands a finished block's count back, for as long as that finishes another. */

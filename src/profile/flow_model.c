@@ -2,7 +2,7 @@
 
 #include "flow/spanning_tree.h"
 
-enum { OUTSIDE = 0 };
+enum { OUTSIDE = 0, HALF_BITS = 32 };
 
 static uint32_t start_of(uint32_t block)
 {
@@ -43,18 +43,39 @@ static uint32_t counter_on(const ProfileFunction *function, const FlowModel *mod
     return NO_INDEX;
 }
 
+/* Flows are sums of counters, which could wrap. The two halves of the counters are therefore solved
+ * apart, and the high halves only if any is in use. NULL if the counters are too few. */
+static int64_t *solve_flows(const ProfileFunction *function, const FlowModel *model,
+                            const uint64_t *counters, Arena *scratch)
+{
+    uint32_t count = model->graph.edge_count;
+    bool *in_tree = arena_reserve(scratch, count, sizeof *in_tree), is_large = false;
+    int64_t *low = arena_reserve(scratch, count, sizeof *low);
+    int64_t *high = arena_reserve(scratch, count, sizeof *high);
+    for (uint32_t arc = 0; arc < count; arc++) {
+        uint32_t counter = counter_on(function, model, arc);
+        uint64_t value = counter == NO_INDEX ? 0 : counters[counter];
+        in_tree[arc] = counter == NO_INDEX;
+        low[arc] = (uint32_t)value;
+        high[arc] = (int64_t)(value >> HALF_BITS);
+        is_large |= high[arc] != 0;
+    }
+    if (!derive_tree_flows(model->graph, in_tree, low, scratch) ||
+        (is_large && !derive_tree_flows(model->graph, in_tree, high, scratch)))
+        return NULL;
+    for (uint32_t arc = 0; is_large && arc < count; arc++) {
+        __int128 flow = (__int128)high[arc] * (INT64_C(1) << HALF_BITS) + low[arc];
+        low[arc] = (int64_t)MAX(MIN(flow, INT64_MAX), INT64_MIN);
+    }
+    return low;
+}
+
 bool derive_counts(ProfileFunction *function, const uint64_t *counters, bool *cut_off,
                    Arena *scratch)
 {
     FlowModel model = flow_model(function, scratch);
-    bool *in_tree = arena_array(scratch, bool, model.graph.edge_count);
-    int64_t *flows = arena_array(scratch, int64_t, model.graph.edge_count);
-    for (uint32_t arc = 0; arc < model.graph.edge_count; arc++) {
-        uint32_t counter = counter_on(function, &model, arc);
-        in_tree[arc] = counter == NO_INDEX;
-        flows[arc] = in_tree[arc] ? 0 : (int64_t)counters[counter];
-    }
-    if (!derive_tree_flows(model.graph, in_tree, flows, scratch))
+    int64_t *flows = solve_flows(function, &model, counters, scratch);
+    if (!flows)
         return false;
 
     /* Only an arc to the outside can run backwards: a call that returned twice. */

@@ -8,6 +8,7 @@
 #define CAVEAT_COUNTERS_SHARED 1
 #define CAVEAT_COUNTS_LOST 2
 #define CAVEAT_TARGETS_LOST 4
+#define CAVEAT_CUT_OFF 8 /* in listings; from counters, the reader finds it out */
 
 #define TARGET_KEY_BIT 63
 #define TARGET_OUTSIDE 0xffffffff
@@ -31,6 +32,7 @@ enum {
     RECORD_COUNTERS = 2,
     RECORD_SUMS = 3, /* the counters of any number of blocks, without the zeros */
     RECORD_SAMPLES = 4,
+    RECORD_LISTING = 5, /* like samples, but its modules have any mode, and graphs */
     FIRST_OPTIONAL_RECORD = 0x100, /* a reader skips unknown kinds from here up */
 };
 

@@ -21,6 +21,7 @@ enum { GRAPH_SIZE_BYTES = 4, MIN_BLOCK_BYTES = 4, MIN_EDGE_BYTES = 3, MAX_INSTRU
 typedef struct {
     uint64_t address;
     uint32_t counter, slot, from;
+    bool leaves_out_counters;
 } Expected;
 
 /* Zero is none and one is the expected counter. */
@@ -42,31 +43,43 @@ static uint32_t read_counter(Reader *reader, uint32_t *expected, uint32_t width,
     return counter;
 }
 
+static uint32_t stored_counter(const Expected *expected, uint32_t counter)
+{
+    return expected->leaves_out_counters ? NO_INDEX : counter;
+}
+
 static void write_block(Buffer *out, const ProfileBlock *block, Expected *expected)
 {
+    bool has_slot = stored_counter(expected, block->target_slot) != NO_INDEX;
     write_byte(out, block->end | (block->is_entry ? BLOCK_IS_ENTRY : 0) |
                         (block->may_leave ? BLOCK_MAY_LEAVE : 0) |
-                        (block->callee ? BLOCK_HAS_CALLEE : 0) |
-                        (block->target_slot != NO_INDEX ? BLOCK_HAS_SLOT : 0));
+                        (block->callee ? BLOCK_HAS_CALLEE : 0) | (has_slot ? BLOCK_HAS_SLOT : 0));
     write_sleb(out, (int64_t)(block->address - expected->address));
-    write_counter(out, block->counter, &expected->counter, 1);
+    write_counter(out, stored_counter(expected, block->counter), &expected->counter, 1);
     write_uleb(out, block->instruction_count);
     if (block->instruction_count > 0)
         write_bytes(out, block->lengths, block->instruction_count);
     if (block->callee)
         write_uleb(out, block->callee);
-    if (block->target_slot != NO_INDEX)
+    if (has_slot)
         write_counter(out, block->target_slot, &expected->slot, TARGET_SLOT_WORDS);
     expected->address = profile_block_end(block);
 }
 
-static void read_lengths(Reader *reader, ProfileBlock *block)
+/* Returns the size of the block's code. */
+static uint64_t read_lengths(Reader *reader, ProfileBlock *block)
 {
     Bytes lengths = read_bytes(reader, read_uleb(reader));
-    for (size_t i = 0; i < lengths.size; i++)
-        reader->failed |= lengths.data[i] == 0 || lengths.data[i] > MAX_INSTRUCTION_BYTES;
+    uint64_t size = 0;
+    bool is_valid = true;
+    for (size_t i = 0; i < lengths.size; i++) {
+        size += lengths.data[i];
+        is_valid &= lengths.data[i] - 1U < MAX_INSTRUCTION_BYTES;
+    }
+    reader->failed |= !is_valid;
     block->lengths = lengths.data;
     block->instruction_count = (uint32_t)lengths.size;
+    return size;
 }
 
 static ProfileBlock read_block(Reader *reader, Expected *expected, uint64_t counter_count)
@@ -79,12 +92,11 @@ static ProfileBlock read_block(Reader *reader, Expected *expected, uint64_t coun
     reader->failed |= block.end > PROFILE_END_TRAP;
     block.address = expected->address + (uint64_t)read_sleb(reader);
     block.counter = read_counter(reader, &expected->counter, 1, counter_count);
-    read_lengths(reader, &block);
+    expected->address = block.address + read_lengths(reader, &block);
     if (flags & BLOCK_HAS_CALLEE)
         block.callee = read_uleb(reader);
     if (flags & BLOCK_HAS_SLOT)
         block.target_slot = read_counter(reader, &expected->slot, TARGET_SLOT_WORDS, counter_count);
-    expected->address = profile_block_end(&block);
     return block;
 }
 
@@ -92,7 +104,7 @@ static void write_edge(Buffer *out, const ProfileEdge *edge, Expected *expected)
 {
     write_uleb(out, edge->from - expected->from);
     write_sleb(out, (int64_t)edge->to - edge->from);
-    write_counter(out, edge->counter, &expected->counter, 1);
+    write_counter(out, stored_counter(expected, edge->counter), &expected->counter, 1);
     expected->from = edge->from;
 }
 
@@ -107,9 +119,9 @@ static ProfileEdge read_edge(Reader *reader, Expected *expected, uint32_t block_
     return (ProfileEdge){.from = (uint32_t)from, .to = (uint32_t)to, .counter = counter};
 }
 
-static void write_path_ends(Buffer *out, const ProfileFunction *function)
+static void write_path_ends(Buffer *out, const ProfileFunction *function, const Expected *expected)
 {
-    write_uleb(out, function->path_counter);
+    write_uleb(out, expected->leaves_out_counters ? 0 : function->path_counter);
     VEC_EACH (block, &function->blocks)
         write_byte(out, block->ends_paths);
     VEC_EACH (edge, &function->edges)
@@ -119,7 +131,7 @@ static void write_path_ends(Buffer *out, const ProfileFunction *function)
 static void read_path_ends(Reader *reader, ProfileFunction *function)
 {
     uint64_t counter = read_uleb(reader);
-    reader->failed |= counter >= function->counter_count;
+    reader->failed |= counter > function->counter_count;
     function->has_paths = true;
     function->path_counter = (uint32_t)counter;
     VEC_EACH (block, &function->blocks)
@@ -128,9 +140,9 @@ static void read_path_ends(Reader *reader, ProfileFunction *function)
         edge->ends_paths = read_byte(reader);
 }
 
-static void write_graph(Buffer *out, const ProfileFunction *function)
+static void write_graph(Buffer *out, const ProfileFunction *function, bool leaves_out_counters)
 {
-    Expected expected = {.address = function->address};
+    Expected expected = {.address = function->address, .leaves_out_counters = leaves_out_counters};
     write_uleb(out, function->blocks.count);
     VEC_EACH (block, &function->blocks)
         write_block(out, block, &expected);
@@ -139,7 +151,7 @@ static void write_graph(Buffer *out, const ProfileFunction *function)
         write_edge(out, edge, &expected);
     write_byte(out, function->has_paths);
     if (function->has_paths)
-        write_path_ends(out, function);
+        write_path_ends(out, function, &expected);
     VEC_EACH (block, &function->blocks)
         write_unsigned(out, block->fingerprint, sizeof block->fingerprint);
 }
@@ -152,17 +164,12 @@ static uint32_t read_count(Reader *reader, size_t min_item_bytes)
     return reader->failed ? 0 : (uint32_t)count;
 }
 
-/* The graph's bytes are only on loan. */
-static void keep_lengths(ProfileFunction *function, Arena *arena)
+static void read_fingerprints(Reader *reader, ProfileFunction *function)
 {
-    size_t total = 0;
-    VEC_EACH (block, &function->blocks)
-        total += block->instruction_count;
-    uint8_t *next = arena_reserve(arena, total, 1);
-    VEC_EACH (block, &function->blocks) {
-        block->lengths = memcpy(next, block->lengths, block->instruction_count);
-        next += block->instruction_count;
-    }
+    size_t size = sizeof function->blocks.items->fingerprint;
+    Bytes all = read_bytes(reader, function->blocks.count * size);
+    for (size_t i = 0; i < all.size / size; i++)
+        memcpy(&function->blocks.items[i].fingerprint, all.data + i * size, size);
 }
 
 bool decode_graph(Bytes graph, ProfileMode mode, ProfileFunction *function, Arena *arena)
@@ -183,12 +190,8 @@ bool decode_graph(Bytes graph, ProfileMode mode, ProfileFunction *function, Aren
     if (reader_remaining(&reader) && read_byte(&reader))
         read_path_ends(&reader, function);
     if (reader_remaining(&reader))
-        VEC_EACH (block, &function->blocks)
-            block->fingerprint = (uint32_t)read_unsigned(&reader, sizeof block->fingerprint);
-    if (reader.failed || function->blocks.count == 0)
-        return false;
-    keep_lengths(function, arena);
-    return true;
+        read_fingerprints(&reader, function);
+    return !reader.failed && function->blocks.count > 0;
 }
 
 void encode_function_head(Buffer *out, const ProfileFunction *function)
@@ -200,17 +203,36 @@ void encode_function_head(Buffer *out, const ProfileFunction *function)
     write_string(out, function->reason ? function->reason : "");
 }
 
+/* Fills in the size that was left open before `start`. */
+static void finish_graph(Buffer *out, size_t start)
+{
+    uint32_t size = (uint32_t)(out->size - start);
+    memcpy(out->data + start - GRAPH_SIZE_BYTES, &size, GRAPH_SIZE_BYTES);
+}
+
+void encode_bare_graph(Buffer *out, const ProfileFunction *function)
+{
+    write_unsigned(out, 0, GRAPH_SIZE_BYTES);
+    size_t start = out->size;
+    if (function->blocks.count > 0)
+        write_graph(out, function, true);
+    finish_graph(out, start);
+}
+
 void plan_encode_function(Buffer *out, const ProfileFunction *function)
 {
     encode_function_head(out, function);
     write_uleb(out, function->counter_count);
-
     write_unsigned(out, 0, GRAPH_SIZE_BYTES);
     size_t start = out->size;
     if (!function->reason)
-        write_graph(out, function);
-    uint32_t size = (uint32_t)(out->size - start);
-    memcpy(out->data + start - GRAPH_SIZE_BYTES, &size, GRAPH_SIZE_BYTES);
+        write_graph(out, function, false);
+    finish_graph(out, start);
+}
+
+Bytes read_graph_bytes(Reader *reader)
+{
+    return read_bytes(reader, read_unsigned(reader, GRAPH_SIZE_BYTES));
 }
 
 static const char *read_optional_text(Reader *reader, Arena *arena)
@@ -235,5 +257,5 @@ Bytes decode_function(Reader *reader, ProfileFunction *function, Arena *arena)
     uint64_t counter_count = read_uleb(reader);
     reader->failed |= counter_count >= NO_INDEX;
     function->counter_count = (uint32_t)counter_count;
-    return read_bytes(reader, read_unsigned(reader, GRAPH_SIZE_BYTES));
+    return read_graph_bytes(reader);
 }

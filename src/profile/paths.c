@@ -1,5 +1,6 @@
 #include "profile/paths.h"
 
+#include "profile/counts.h"
 #include "profile/graph_index.h"
 
 enum { PATH_BUDGET = 256, PATHS_PER_BLOCK = 4, LIMIT_STEP = 2, TOO_MANY = 1 << 28 };
@@ -189,10 +190,29 @@ void paths_sort(ProfileFunction *function)
     uint32_t kept = 0;
     for (uint32_t i = 0; i < function->paths.count; i++) {
         if (kept > 0 && compare_routes(&paths[kept - 1], &paths[i]) == 0)
-            paths[kept - 1].count += paths[i].count;
+            paths[kept - 1].count = count_sum(paths[kept - 1].count, paths[i].count);
         else
             paths[kept++] = paths[i];
     }
     function->paths.count = kept;
     vec_sort(&function->paths, compare_most_frequent_first);
+}
+
+void paths_add(ProfileFunction *sum, const ProfileFunction *other, Arena *arena)
+{
+    sum->has_paths |= other->has_paths;
+    uint32_t known = sum->paths.count;
+    vec_sort(&sum->paths, compare_routes);
+    VEC_EACH (path, &other->paths) {
+        ProfilePath *same =
+            known ? bsearch(path, sum->paths.items, known, sizeof *path, compare_routes) : NULL;
+        if (same) {
+            same->count = count_sum(same->count, path->count);
+            continue;
+        }
+        vec_push(arena, &sum->paths, *path);
+        vec_last(&sum->paths).blocks =
+            arena_copy(arena, path->blocks, path->block_count, sizeof *path->blocks);
+    }
+    paths_sort(sum);
 }

@@ -33,3 +33,6 @@ bool paths_collect(ProfileFunction *function, const uint64_t *counters, Arena *a
 
 /* Leaves one of each path, the most frequent first. */
 void paths_sort(ProfileFunction *function);
+
+/* Adds the paths of a function with the same graph, and copies those that are new. */
+void paths_add(ProfileFunction *sum, const ProfileFunction *other, Arena *arena);

@@ -122,11 +122,16 @@ Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config)
     return finish_record(&out, arena);
 }
 
-bool plan_open(Plan *plan, Bytes contents, uint64_t hash, Error *err)
+bool plan_load(Plan *plan, const RecordFile *file, const StoredRecord *record, Buffer *contents,
+               Error *err)
 {
-    if (XXH3_64bits(contents.data, contents.size) != hash)
+    if (record->header.kind != RECORD_PLAN)
+        return error_set(err, "is damaged: a block of counters has no plan");
+    if (!record_file_load(file, record, contents, err))
+        return false;
+    if (XXH3_64bits(contents->data, contents->size) != record->header.plan)
         return error_set(err, "is damaged: a plan does not match its checksum");
-    return plan_open_summary(plan, contents, err);
+    return plan_open_summary(plan, buffer_bytes(contents), err);
 }
 
 bool plan_open_summary(Plan *plan, Bytes contents, Error *err)

@@ -1,8 +1,8 @@
 /* plan_record.h - reads what plan_encode writes. */
 #pragma once
 
-#include "profile/format.h"
 #include "profile/profile.h"
+#include "profile/record_file.h"
 
 /* Points into the record's contents. */
 typedef struct {
@@ -13,10 +13,11 @@ typedef struct {
     Reader chunks;
 } Plan;
 
-/* `contents` follow the record's header, which holds `hash`. */
-bool plan_open(Plan *plan, Bytes contents, uint64_t hash, Error *err);
+/* Replaces `contents` with the record's, and checks them. */
+bool plan_load(Plan *plan, const RecordFile *file, const StoredRecord *record, Buffer *contents,
+               Error *err);
 
-/* The same without a look at the checksum, for a plan that is known to be whole. */
+/* For a plan that is known to be whole. `contents` follow the record's header. */
 bool plan_open_summary(Plan *plan, Bytes contents, Error *err);
 
 /* Replaces the contents of `functions` with the next chunk's encoded functions. */

@@ -33,6 +33,16 @@ bool record_file_load(const RecordFile *file, const StoredRecord *record, Buffer
     return record_file_read(file, record, 0, buffer_extend(contents, size), size, err);
 }
 
+uint32_t record_group_size(const RecordFile *file, uint32_t first)
+{
+    const StoredRecord *records = file->records.items;
+    uint32_t end = first + 1;
+    while (end < file->records.count && records[end].header.plan == records[first].header.plan &&
+           !is_listing(&records[end].header) && !is_listing(&records[first].header))
+        end++;
+    return end - first;
+}
+
 static bool regular_file_size(const RecordFile *file, uint64_t *size, Error *err)
 {
     struct stat status;
@@ -85,7 +95,7 @@ static bool list_records(RecordFile *file, uint64_t end, Arena *arena, Error *er
         uint32_t kind = record.header.kind;
         if (kind == 0 || !record_fits(&record.header, offset, end))
             return error_set(err, "is damaged: there is no record at offset %" PRIu64, offset);
-        if (kind <= RECORD_SAMPLES)
+        if (kind <= RECORD_LISTING)
             vec_push(arena, &file->records, record);
         else if (kind < FIRST_OPTIONAL_RECORD)
             return error_set(err, "has a record of kind %u, which needs a newer hone", kind);

@@ -14,8 +14,8 @@ typedef struct {
 
 typedef struct {
     int descriptor;
-    VEC(StoredRecord)
-    records; /* sorted by plan, then kind: each plan is followed by its counters */
+    /* Sorted by plan, then kind: each plan is followed by its counters. */
+    VEC(StoredRecord) records;
 } RecordFile;
 
 /* Leaves out the optional records that this version does not know. */
@@ -29,3 +29,11 @@ bool record_file_read(const RecordFile *file, const StoredRecord *record, uint64
 /* Replaces `contents` with all that follows the record's header. */
 bool record_file_load(const RecordFile *file, const StoredRecord *record, Buffer *contents,
                       Error *err);
+
+/* How many records belong together from `first` on: a plan and its counters, or one listing. */
+uint32_t record_group_size(const RecordFile *file, uint32_t first);
+
+static inline bool is_listing(const RecordHeader *header)
+{
+    return header->kind == RECORD_SAMPLES || header->kind == RECORD_LISTING;
+}

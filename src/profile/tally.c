@@ -1,25 +1,35 @@
 #include "profile/tally.h"
 
+#include "profile/counts.h"
 #include "profile/merge.h"
 
 enum { GROUP_WORDS = 8 };
 
 #define KEY_MARK (UINT64_C(1) << TARGET_KEY_BIT)
 
-static void add_target(Tally *tally, uint64_t key, uint64_t count)
+static uint64_t add_weighted(Tally *tally, uint64_t sum, uint64_t count, uint64_t weight)
+{
+    sum = count_sum(sum, count_product(count, weight));
+    if (sum == MAX_COUNT)
+        tally->caveats |= CAVEAT_COUNTS_LOST;
+    return sum;
+}
+
+static void add_target(Tally *tally, uint64_t key, uint64_t count, uint64_t weight)
 {
     uint32_t index = map_get(&tally->target_indexes, key);
     if (index == NO_INDEX) {
-        map_put(&tally->arena, &tally->target_indexes, key, tally->targets.count);
-        vec_push(&tally->arena, &tally->targets, (TallyTarget){key, count});
-    } else {
-        tally->targets.items[index].count += count;
+        index = tally->targets.count;
+        map_put(&tally->arena, &tally->target_indexes, key, index);
+        vec_push(&tally->arena, &tally->targets, (TallyTarget){key, 0});
     }
+    TallyTarget *target = &tally->targets.items[index];
+    target->count = add_weighted(tally, target->count, count, weight);
 }
 
-static uint64_t combine(const Plan *plan, uint64_t sum, uint64_t word)
+static void add_word(Tally *tally, const Plan *plan, uint64_t *sum, uint64_t word, uint64_t weight)
 {
-    return plan->mode == PROFILE_COVER ? sum | word : sum + word;
+    *sum = plan->mode == PROFILE_COVER ? *sum | word : add_weighted(tally, *sum, word, weight);
 }
 
 /* Zeros come in long runs and then at random, where a branch for each word would be slow. */
@@ -40,7 +50,7 @@ size_t find_nonzero(const uint64_t *words, size_t count, uint16_t places[TALLY_P
 }
 
 void tally_add_words(Tally *tally, const Plan *plan, TallyCursor *cursor, const uint64_t *words,
-                     size_t count, uint64_t *sums)
+                     size_t count, uint64_t weight, uint64_t *sums)
 {
     uint16_t places[TALLY_PIECE_WORDS];
     size_t found = find_nonzero(words, count, places);
@@ -49,69 +59,76 @@ void tally_add_words(Tally *tally, const Plan *plan, TallyCursor *cursor, const 
         uint64_t i = places[n], word = words[i], position = cursor->position + i;
         bool is_counter = position < plan->counter_count;
         if (key && i == after_key) {
-            add_target(tally, key & ~KEY_MARK, word);
+            add_target(tally, key & ~KEY_MARK, word, weight);
         } else if ((word & KEY_MARK) && plan->table_entries) {
             key = is_counter ? KEY_MARK | position << 32 | (uint32_t)word : word;
             after_key = i + 1;
         } else if (is_counter) {
-            sums[i] = combine(plan, sums[i], word);
+            add_word(tally, plan, &sums[i], word, weight);
         }
     }
     *cursor = (TallyCursor){cursor->position + count, after_key == count ? key : 0};
 }
 
-static void make_room(Tally *tally, const Plan *plan)
-{
-    if (tally->counters)
-        return;
-    tally->counters = arena_array(&tally->arena, uint64_t, plan->counter_count);
-    tally->piece = arena_reserve(&tally->arena, TALLY_PIECE_WORDS, sizeof(uint64_t));
-}
-
-bool tally_add_block(Tally *tally, const RecordFile *file, const StoredRecord *block,
-                     const Plan *plan, Error *err)
+static bool add_block(Tally *tally, const Plan *plan, const RecordFile *file,
+                      const StoredRecord *block, uint64_t weight, Error *err)
 {
     if (block->header.size != plan_block_bytes(plan))
         return error_set(err, "is damaged: a block of counters has the wrong size");
-    make_room(tally, plan);
-    uint64_t words = (block->header.size - sizeof block->header) / sizeof(uint64_t);
+    uint64_t piece[TALLY_PIECE_WORDS];
+    uint64_t words = (block->header.size - sizeof block->header) / sizeof *piece;
     for (TallyCursor cursor = {0}; cursor.position < words;) {
         uint64_t count = MIN(words - cursor.position, TALLY_PIECE_WORDS);
-        if (!record_file_read(file, block, cursor.position * sizeof(uint64_t), tally->piece,
-                              count * sizeof(uint64_t), err))
+        if (!record_file_read(file, block, cursor.position * sizeof *piece, piece,
+                              count * sizeof *piece, err))
             return false;
-        tally_add_words(tally, plan, &cursor, tally->piece, count,
+        tally_add_words(tally, plan, &cursor, piece, count, weight,
                         tally->counters + MIN(cursor.position, plan->counter_count));
     }
     return true;
 }
 
-static bool add_sums(Tally *tally, const Plan *plan, Reader reader)
+static bool decode_sums(Tally *tally, const Plan *plan, Reader reader, uint64_t weight)
 {
     uint64_t next = 0;
     for (uint64_t step; (step = read_uleb(&reader)) != 0;) {
         if (step > plan->counter_count - next)
             return false;
         next += step;
-        tally->counters[next - 1] = combine(plan, tally->counters[next - 1], read_uleb(&reader));
+        add_word(tally, plan, &tally->counters[next - 1], read_uleb(&reader), weight);
     }
     while (reader_remaining(&reader)) {
         uint64_t key = read_uleb(&reader);
-        add_target(tally, key, read_uleb(&reader));
+        add_target(tally, key, read_uleb(&reader), weight);
     }
     return !reader.failed;
 }
 
-bool tally_add_sums(Tally *tally, const RecordFile *file, const StoredRecord *record,
-                    const Plan *plan, Error *err)
+static bool add_sums(Tally *tally, const Plan *plan, const RecordFile *file,
+                     const StoredRecord *record, uint64_t weight, Error *err)
 {
-    make_room(tally, plan);
     Buffer contents = {0};
     bool ok = record_file_load(file, record, &contents, err) &&
-              (add_sums(tally, plan, reader_over(buffer_bytes(&contents))) ||
+              (decode_sums(tally, plan, reader_over(buffer_bytes(&contents)), weight) ||
                error_set(err, "is damaged: a record of sums is not valid"));
     buffer_free(&contents);
     return ok;
+}
+
+bool tally_add_records(Tally *tally, const Plan *plan, const RecordFile *file,
+                       const StoredRecord *records, uint32_t count, uint64_t weight, Error *err)
+{
+    for (const StoredRecord *record = records; record < records + count; record++) {
+        uint32_t kind = record->header.kind;
+        tally->runs = count_sum(tally->runs, count_product(record->header.runs, weight));
+        tally->caveats |= record->header.caveats;
+        if (kind != RECORD_PLAN && !tally->counters)
+            tally->counters = arena_array(&tally->arena, uint64_t, plan->counter_count);
+        if ((kind == RECORD_COUNTERS && !add_block(tally, plan, file, record, weight, err)) ||
+            (kind == RECORD_SUMS && !add_sums(tally, plan, file, record, weight, err)))
+            return false;
+    }
+    return true;
 }
 
 void tally_finish(Tally *tally)

@@ -15,15 +15,14 @@ typedef struct {
     uint64_t *counters; /* NULL until there is a block */
     VEC(TallyTarget) targets;
     IndexMap target_indexes;
-    uint64_t *piece; /* of the block being read */
+    uint64_t runs;
+    uint32_t caveats; /* from format.h */
     Arena arena;
 } Tally;
 
-bool tally_add_block(Tally *tally, const RecordFile *file, const StoredRecord *block,
-                     const Plan *plan, Error *err);
-
-bool tally_add_sums(Tally *tally, const RecordFile *file, const StoredRecord *record,
-                    const Plan *plan, Error *err);
+/* Adds the records, which are a plan and its counters, `weight` times. */
+bool tally_add_records(Tally *tally, const Plan *plan, const RecordFile *file,
+                       const StoredRecord *records, uint32_t count, uint64_t weight, Error *err);
 
 /* Lists, in order, the words that are not zero. `count` is at most TALLY_PIECE_WORDS. */
 enum { TALLY_PIECE_WORDS = 2048 };
@@ -38,7 +37,7 @@ typedef struct {
 /* Adds a block's next words: the targets among them to the tally, and the counters to `sums`, which
  * runs alongside `words`. `count` is as above. */
 void tally_add_words(Tally *tally, const Plan *plan, TallyCursor *cursor, const uint64_t *words,
-                     size_t count, uint64_t *sums);
+                     size_t count, uint64_t weight, uint64_t *sums);
 
 /* No block may be added after this. */
 void tally_finish(Tally *tally);

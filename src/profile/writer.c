@@ -8,8 +8,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "profile/sample_record.h"
-#include "profile/tally.h"
+#include "profile/listing.h"
 
 enum {
     WINDOW_WORDS = TALLY_PIECE_WORDS,
@@ -51,21 +50,23 @@ static bool add_window(Merger *merger, Source *source, uint64_t start, uint64_t 
     if (size < 0)
         return false;
     tally_add_words(&merger->tally, &merger->plan, &source->cursor, words,
-                    (size_t)size / sizeof *words, merger->sums + (position - start));
+                    (size_t)size / sizeof *words, 1, merger->sums + (position - start));
     source->cursor.position = end; /* even if the file was cut short */
     return skip_hole(merger, source);
 }
 
-static void write_sums(Merger *merger, uint64_t start)
+/* `sums` are `count` counters from `start`, and `next` is the one after the last that was written.
+ */
+static void write_sums(Buffer *record, uint64_t *next, uint64_t start, const uint64_t *sums,
+                       size_t count)
 {
     uint16_t places[WINDOW_WORDS];
-    size_t found = find_nonzero(merger->sums, WINDOW_WORDS, places);
+    size_t found = find_nonzero(sums, count, places);
     for (size_t n = 0; n < found; n++) {
         uint64_t i = places[n];
-        write_uleb(&merger->record, start + i + 1 - merger->next_counter);
-        write_uleb(&merger->record, merger->sums[i]);
-        merger->next_counter = start + i + 1;
-        merger->sums[i] = 0;
+        write_uleb(record, start + i + 1 - *next);
+        write_uleb(record, sums[i]);
+        *next = start + i + 1;
     }
 }
 
@@ -81,11 +82,12 @@ static bool merge_blocks(Merger *merger)
         VEC_EACH (source, &merger->sources)
             if (source->cursor.position < end && !add_window(merger, source, start, end))
                 return false;
-        write_sums(merger, start);
+        write_sums(&merger->record, &merger->next_counter, start, merger->sums, end - start);
+        memset(merger->sums, 0, sizeof merger->sums);
     }
 }
 
-static bool open_blocks(Merger *merger, const RawCounts *counts, uint32_t *caveats)
+static bool open_blocks(Merger *merger, const RawCounts *counts)
 {
     for (uint32_t i = 0; i < counts->block_count; i++) {
         RecordHeader header = {0};
@@ -93,46 +95,76 @@ static bool open_blocks(Merger *merger, const RawCounts *counts, uint32_t *cavea
         if (pread(merger->memory, &header, sizeof header, (off_t)counts->offsets[i]) < 0 ||
             !skip_hole(merger, &source))
             return false;
-        *caveats |= header.caveats & KNOWN_CAVEATS;
+        merger->tally.caveats |= header.caveats & KNOWN_CAVEATS;
         vec_push(&merger->tally.arena, &merger->sources, source);
     }
     return true;
 }
 
-static void write_targets(Merger *merger)
+static uint64_t hash_of_plan(Bytes plan)
 {
-    write_uleb(&merger->record, 0);
-    tally_finish(&merger->tally);
-    VEC_EACH (target, &merger->tally.targets) {
-        write_uleb(&merger->record, target->key);
-        write_uleb(&merger->record, target->count);
+    RecordHeader header;
+    memcpy(&header, plan.data, sizeof header);
+    return header.plan;
+}
+
+/* Adds the targets, and fills in the header. */
+static void finish_sums(Buffer *record, Tally *tally, Bytes plan)
+{
+    write_uleb(record, 0);
+    tally_finish(tally);
+    VEC_EACH (target, &tally->targets) {
+        write_uleb(record, target->key);
+        write_uleb(record, target->count);
     }
+    RecordHeader header = {RECORD_SUMS, tally->caveats, record->size, hash_of_plan(plan),
+                           .runs = tally->runs};
+    memcpy(record->data, &header, sizeof header);
 }
 
 /* Gives no bytes if nothing was counted. */
-static bool encode_sums(const RawCounts *counts, Arena *arena, Bytes *record, Error *err)
+static bool encode_blocks(const RawCounts *counts, Arena *arena, Bytes *record, Error *err)
 {
-    Merger merger = {.memory = counts->memory};
-    RecordHeader header;
+    Merger merger = {.memory = counts->memory,
+                     .tally = {.runs = counts->runs, .caveats = counts->caveats}};
+    size_t header_size = sizeof(RecordHeader);
     Bytes contents;
-    if (!bytes_slice(counts->plan, sizeof header, counts->plan.size - sizeof header, &contents) ||
+    if (!bytes_slice(counts->plan, header_size, counts->plan.size - header_size, &contents) ||
         !plan_open_summary(&merger.plan, contents, err))
         return error_set(err, "a module's plan is not valid");
-    merger.word_count = (plan_block_bytes(&merger.plan) - sizeof header) / sizeof(uint64_t);
-    memcpy(&header, counts->plan.data, sizeof header);
-    header = (RecordHeader){RECORD_SUMS, counts->caveats, .plan = header.plan, counts->runs};
+    merger.word_count = (plan_block_bytes(&merger.plan) - header_size) / sizeof(uint64_t);
 
-    buffer_extend(&merger.record, sizeof header);
-    bool ok = (open_blocks(&merger, counts, &header.caveats) && merge_blocks(&merger)) ||
+    buffer_extend(&merger.record, header_size);
+    bool ok = (open_blocks(&merger, counts) && merge_blocks(&merger)) ||
               error_from_errno(err, "cannot read the counters of %s", merger.plan.path);
-    write_targets(&merger);
-    header.size = merger.record.size;
-    memcpy(merger.record.data, &header, sizeof header);
+    finish_sums(&merger.record, &merger.tally, counts->plan);
     if (merger.next_counter == 0)
         merger.record.size = 0;
     *record = buffer_finish(&merger.record, arena);
     arena_free(&merger.tally.arena);
     return ok;
+}
+
+static Bytes encode_tally(const SummedCounts *counts, Arena *arena)
+{
+    Buffer record = {0};
+    buffer_extend(&record, sizeof(RecordHeader));
+    const uint64_t *sums = counts->tally->counters;
+    for (uint64_t start = 0, next = 0; sums && start < counts->counter_count; start += WINDOW_WORDS)
+        write_sums(&record, &next, start, sums + start,
+                   MIN(WINDOW_WORDS, counts->counter_count - start));
+    finish_sums(&record, counts->tally, counts->plan);
+    return buffer_finish(&record, arena);
+}
+
+static Bytes encode_listing(Buffer *record, const Profile *profile)
+{
+    buffer_extend(record, sizeof(RecordHeader));
+    RecordHeader header = {.kind = listing_encode(record, profile)};
+    header.size = record->size;
+    header.plan = XXH3_64bits(record->data + sizeof header, record->size - sizeof header);
+    memcpy(record->data, &header, sizeof header);
+    return buffer_bytes(record);
 }
 
 static void write_records(FILE *out, const Bytes *records, uint32_t count)
@@ -158,7 +190,7 @@ bool profile_write_counts(FILE *out, const RawCounts *modules, uint32_t count, E
     bool ok = true;
     for (uint32_t i = 0; i < count && ok; i++) {
         Bytes sums = {0};
-        ok = encode_sums(&modules[i], &arena, &sums, err);
+        ok = encode_blocks(&modules[i], &arena, &sums, err);
         if (sums.size > 0) {
             vec_push(&arena, &records, modules[i].plan);
             vec_push(&arena, &records, sums);
@@ -170,15 +202,23 @@ bool profile_write_counts(FILE *out, const RawCounts *modules, uint32_t count, E
     return ok;
 }
 
-void profile_write_samples(FILE *out, const Profile *profile)
+void profile_write_sums(FILE *out, const SummedCounts *plans, uint32_t count, const Profile *rest)
 {
-    Buffer record = {0};
-    buffer_extend(&record, sizeof(RecordHeader));
-    samples_encode(&record, profile);
-    RecordHeader header = {.kind = RECORD_SAMPLES, .size = record.size};
-    header.plan = XXH3_64bits(record.data + sizeof header, record.size - sizeof header);
-    memcpy(record.data, &header, sizeof header);
-    Bytes bytes = buffer_bytes(&record);
-    write_records(out, &bytes, 1);
-    buffer_free(&record);
+    Arena arena = {0};
+    Buffer listing = {0};
+    VEC(Bytes) records = {0};
+    for (uint32_t i = 0; i < count; i++) {
+        vec_push(&arena, &records, plans[i].plan);
+        vec_push(&arena, &records, encode_tally(&plans[i], &arena));
+    }
+    if (rest->modules.count > 0 || rest->frames.count > 0)
+        vec_push(&arena, &records, encode_listing(&listing, rest));
+    write_records(out, records.items, records.count);
+    buffer_free(&listing);
+    arena_free(&arena);
+}
+
+void profile_write(FILE *out, const Profile *profile)
+{
+    profile_write_sums(out, NULL, 0, profile);
 }

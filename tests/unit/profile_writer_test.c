@@ -2,12 +2,11 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "profile/format.h"
+#include "profile/listing.h"
 #include "profile/paths.h"
 #include "profile/plan.h"
-#include "profile/sample_record.h"
 #include "profile/writer.h"
 #include "specimen.h"
 
@@ -215,7 +214,7 @@ static void frames_follow_their_modules_through_sorting(void **state)
     (void)state;
     Profile written = new_samples();
     FILE *out = fopen("written", "w");
-    profile_write_samples(out, &written);
+    profile_write(out, &written);
     Profile profile = read_back(out);
 
     const ProfileFrame *frames = profile.frames.items;
@@ -240,10 +239,9 @@ static void damaged_samples_are_refused_or_hold_together(void **state)
         Profile written = new_samples(), profile = {0};
         Buffer record = {0};
         Error err;
-        samples_encode(&record, &written);
+        uint32_t kind = listing_encode(&record, &written);
         record.data[specimen_random(&seed, record.size)] = (uint8_t)specimen_random(&seed, 256);
-        bool ok = samples_decode(&profile, buffer_bytes(&record),
-                                 XXH3_64bits(record.data, record.size), &err);
+        bool ok = listing_decode(&profile, kind, buffer_bytes(&record), &err);
         for (uint32_t i = 0; ok && i < profile.frames.count; i++) {
             const ProfileFrame *frame = &profile.frames.items[i];
             assert_true(frame->caller == NO_INDEX || frame->caller < i);
