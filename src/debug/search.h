@@ -15,6 +15,19 @@ typedef struct {
 bool find_binary(const Search *search, const char *recorded_path,
                  const uint8_t identity[MODULE_IDENTITY_BYTES], Module *binary, Error *err);
 
+/* The same, but it looks only at one file or in one folder. */
+bool find_binary_in(const char *place, const char *recorded_path,
+                    const uint8_t identity[MODULE_IDENTITY_BYTES], Module *binary, Error *err);
+
 /* The path of the binary itself if it has debug information; else of its separate debug file, by
  * build-id, by debug link, or from debuginfod if $DEBUGINFOD_URLS is set; else NULL. */
 const char *find_debug_file(const Search *search, const Module *binary, Arena *arena);
+
+/* The same, and with NULL the error says what is missing. */
+const char *require_debug_file(const Search *search, const Module *binary, Arena *arena,
+                               Error *err);
+
+/* The file that dwz made of what several debug files share, or NULL. `name` and `build_id` are as
+ * `debug_file` states them. */
+const char *find_shared_debug_file(const Search *search, const char *debug_file, const char *name,
+                                   Bytes build_id, Arena *arena);

@@ -44,6 +44,7 @@ typedef struct {
 
 typedef struct {
     const char *path;                /* of the file that has the debug information */
+    const char *warning;             /* a line on what could not be read, or NULL */
     VEC(SourceRow) rows;             /* sorted and disjoint */
     VEC(SourceStatement) statements; /* sorted */
     VEC(SourceScope) scopes;

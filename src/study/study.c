@@ -1,34 +1,173 @@
 #include "study/study.h"
 
+#include <string.h>
+
+#include "debug/debug_file.h"
+#include "debug/paths.h"
 #include "rewrite/describer.h"
 #include "rewrite/inferred.h"
+#include "study/guessed_names.h"
 
 typedef enum { NOT_TRIED, FOUND, MISSING } Attempt;
 
+/* A file that was recorded in several modes keeps all but the graphs with the best of them. */
 struct StudiedModule {
+    StudiedModule *file;
     Attempt binary_attempt, source_attempt;
+    const char *untold; /* why the binary is missing, until somebody asks for it */
     Module binary;
     SourceMap source;
+    bool tried_debug_symbols;
+    SymbolVec debug_symbols;
+    IndexMap made_up; /* the addresses of functions with guessed names */
     const ProfileModule *graphs[ALL_CODE + 1];
 };
+
+static const ProfileModule *counts_of(const Study *study, const StudiedModule *studied)
+{
+    return &study->profile.modules.items[studied - study->modules];
+}
+
+/* Of twins, the larger has the symbols. */
+static void take_binary(StudiedModule *file, Module *binary)
+{
+    if (binary->file.size <= file->binary.file.size) {
+        module_close(binary);
+        return;
+    }
+    module_close(&file->binary);
+    file->binary = *binary;
+    file->binary_attempt = FOUND;
+}
+
+static bool take_given_file(Study *study, const char *path, Error *err)
+{
+    Module binary;
+    uint8_t identity[MODULE_IDENTITY_BYTES];
+    if (!module_open(&binary, path, err))
+        return false;
+    module_identity(&binary, identity);
+    const ProfileModule *counts = profile_find_module(&study->profile, identity);
+    if (!counts) {
+        module_close(&binary);
+        return error_set(err, "%s: is not a build that the profile has", path);
+    }
+    take_binary(&study->modules[counts - study->profile.modules.items], &binary);
+    return true;
+}
+
+static bool take_given_folder(Study *study, const char *path, Error *err)
+{
+    bool any = false;
+    for (uint32_t i = 0; i < study->profile.modules.count; i++) {
+        const ProfileModule *counts = &study->profile.modules.items[i];
+        Module binary;
+        if (study_is_best(study, i) &&
+            find_binary_in(path, counts->path, counts->identity, &binary, err)) {
+            take_binary(&study->modules[i], &binary);
+            any = true;
+        }
+    }
+    return any || error_set(err, "%s: holds no build that the profile has", path);
+}
+
+static void take_given_binaries(Study *study)
+{
+    VEC_EACH (path, &study->search.binaries) {
+        Error err;
+        if (!(path_is_folder(*path) ? take_given_folder : take_given_file)(study, *path, &err)) {
+            error_wrap(&err, "ignoring --binary");
+            study->notify(err.message);
+        }
+    }
+}
+
+static const Module *find_quietly(Study *study, StudiedModule *file)
+{
+    const ProfileModule *counts = counts_of(study, file);
+    Error err;
+    if (file->binary_attempt == NOT_TRIED) {
+        bool ok = find_binary(&(Search){0}, counts->path, counts->identity, &file->binary, &err);
+        file->binary_attempt = ok ? FOUND : MISSING;
+        file->untold = ok ? NULL : arena_printf(&study->arena, "%s", err.message);
+    }
+    return file->binary_attempt == FOUND ? &file->binary : NULL;
+}
+
+static void read_debug_symbols(Study *study, StudiedModule *file)
+{
+    file->tried_debug_symbols = true;
+    const char *path = find_debug_file(&study->search, &file->binary, &study->arena);
+    DebugFile debug_file;
+    Error unused;
+    if (!path || strcmp(path, file->binary.path) == 0 ||
+        !debug_file_open(&debug_file, path, &unused))
+        return;
+    file->debug_symbols = debug_file_functions(&debug_file, &study->arena);
+    debug_file_close(&debug_file);
+}
+
+static const char *symbol_at(Study *study, StudiedModule *file, uint64_t address)
+{
+    const Symbol *own = module_function_at(&file->binary, address);
+    if (own && own->name[0])
+        return own->name;
+    if (!file->tried_debug_symbols)
+        read_debug_symbols(study, file);
+    const SymbolVec *symbols = &file->debug_symbols;
+    uint32_t index = vec_count_below(symbols, address);
+    bool found = index < symbols->count && symbols->items[index].address == address;
+    return found ? symbols->items[index].name : NULL;
+}
+
+static bool lacks_names(const ProfileModule *module)
+{
+    VEC_EACH (function, &module->functions)
+        if (!function->name)
+            return true;
+    return false;
+}
+
+static void name_functions(Study *study, StudiedModule *file, ProfileModule *module)
+{
+    if (!lacks_names(module) || !find_quietly(study, file))
+        return;
+    Guesser guesser;
+    guesser_open(&guesser, &file->binary, &study->arena);
+    VEC_EACH (function, &module->functions) {
+        if (function->name || (function->name = symbol_at(study, file, function->address)))
+            continue;
+        function->name = guess_name(&guesser, function->address, function->size);
+        if (function->name)
+            map_put(&study->arena, &file->made_up, function->address, 0);
+    }
+    guesser_close(&guesser);
+}
 
 bool study_open(Study *study, const char *path, Search search, void (*notify)(const char *line),
                 Error *err)
 {
     *study = (Study){.search = search, .notify = notify};
-    if (!profile_read(&study->profile, path, err))
+    Profile *profile = &study->profile;
+    if (!profile_read(profile, path, err))
         return false;
-    study->modules = arena_array(&study->arena, StudiedModule, study->profile.modules.count);
+    study->modules = arena_array(&study->arena, StudiedModule, profile->modules.count);
+    for (uint32_t i = 0; i < profile->modules.count; i++) {
+        const ProfileModule *best =
+            profile_find_module(profile, profile->modules.items[i].identity);
+        study->modules[i].file = &study->modules[best - profile->modules.items];
+    }
+    take_given_binaries(study);
+    for (uint32_t i = 0; i < profile->modules.count; i++)
+        name_functions(study, study->modules[i].file, &profile->modules.items[i]);
     return true;
 }
 
 void study_close(Study *study)
 {
     for (uint32_t i = 0; i < study->profile.modules.count; i++) {
-        if (study->modules[i].source_attempt == FOUND)
-            source_map_free(&study->modules[i].source);
-        if (study->modules[i].binary_attempt == FOUND)
-            module_close(&study->modules[i].binary);
+        source_map_free(&study->modules[i].source);
+        module_close(&study->modules[i].binary);
     }
     profile_free(&study->profile);
     arena_free(&study->arena);
@@ -36,8 +175,13 @@ void study_close(Study *study)
 
 bool study_is_best(const Study *study, uint32_t module)
 {
-    const ProfileModule *counts = &study->profile.modules.items[module];
-    return profile_find_module(&study->profile, counts->identity) == counts;
+    return study->modules[module].file == &study->modules[module];
+}
+
+const char *study_symbol(const Study *study, uint32_t module, const ProfileFunction *function)
+{
+    const IndexMap *made_up = &study->modules[module].file->made_up;
+    return map_get(made_up, function->address) == NO_INDEX ? function->name : NULL;
 }
 
 static Attempt outcome(const Study *study, bool ok, const Error *err)
@@ -49,26 +193,35 @@ static Attempt outcome(const Study *study, bool ok, const Error *err)
 
 const Module *study_binary(Study *study, uint32_t module)
 {
-    const ProfileModule *counts = &study->profile.modules.items[module];
-    StudiedModule *studied = &study->modules[module];
-    Error err;
-    if (studied->binary_attempt == NOT_TRIED)
-        studied->binary_attempt = outcome(
-            study,
-            find_binary(&study->search, counts->path, counts->identity, &studied->binary, &err),
-            &err);
-    return studied->binary_attempt == FOUND ? &studied->binary : NULL;
+    StudiedModule *file = study->modules[module].file;
+    const Module *binary = find_quietly(study, file);
+    if (file->untold)
+        study->notify(file->untold);
+    file->untold = NULL;
+    return binary;
 }
 
-static AddressVec addresses_that_ran(Study *study, uint32_t module)
+/* A function's entry stands for the code that follows it, but not for code that it shares. */
+static void add_code_that_ran(const ProfileFunction *function, AddressVec *addresses, Arena *arena)
+{
+    if (function_cost(function) || function->blocks.count || function->ranges.count)
+        vec_push(arena, addresses, function->address);
+    VEC_EACH (block, &function->blocks)
+        if (block->count && block->address - function->address >= function->size)
+            vec_push(arena, addresses, block->address);
+    VEC_EACH (sample, &function->samples)
+        vec_push(arena, addresses, sample->address);
+}
+
+static AddressVec addresses_that_ran(Study *study, const StudiedModule *file)
 {
     AddressVec addresses = {0};
-    VEC_EACH (function, &study->profile.modules.items[module].functions) {
-        if (function_cost(function) || function->ranges.count)
-            vec_push(&study->arena, &addresses, function->address);
-    }
+    for (uint32_t i = 0; i < study->profile.modules.count; i++)
+        if (study->modules[i].file == file)
+            VEC_EACH (function, &study->profile.modules.items[i].functions)
+                add_code_that_ran(function, &addresses, &study->arena);
     VEC_EACH (frame, &study->profile.frames)
-        if (frame->module == module)
+        if (frame->module != NO_INDEX && study->modules[frame->module].file == file)
             vec_push(&study->arena, &addresses, frame->address);
     addresses_sort_unique(&addresses);
     return addresses;
@@ -76,17 +229,17 @@ static AddressVec addresses_that_ran(Study *study, uint32_t module)
 
 const SourceMap *study_source(Study *study, uint32_t module, Extent extent)
 {
-    StudiedModule *studied = &study->modules[module];
-    Error err;
-    if (studied->source_attempt == NOT_TRIED && study_binary(study, module)) {
-        AddressVec ran = addresses_that_ran(study, module);
-        studied->source_attempt =
-            outcome(study,
-                    source_map_read(&studied->source, &study->search, &studied->binary,
-                                    extent == ALL_CODE ? NULL : &ran, &err),
-                    &err);
+    StudiedModule *file = study->modules[module].file;
+    if (file->source_attempt == NOT_TRIED && study_binary(study, module)) {
+        AddressVec ran = addresses_that_ran(study, file);
+        Error err;
+        bool ok = source_map_read(&file->source, &study->search, &file->binary,
+                                  extent == ALL_CODE ? NULL : &ran, &err);
+        file->source_attempt = outcome(study, ok, &err);
+        if (file->source.warning)
+            study->notify(file->source.warning);
     }
-    return studied->source_attempt == FOUND ? &studied->source : NULL;
+    return file->source_attempt == FOUND ? &file->source : NULL;
 }
 
 static const ProfileModule *infer(Study *study, uint32_t module)
@@ -103,9 +256,10 @@ static const ProfileModule *infer(Study *study, uint32_t module)
         return counts->mode == PROFILE_BURST ? counts : NULL;
     VEC_EACH (function, &inferred->functions) {
         const ProfileFunction *recorded = function_with_entry(counts, function->address);
-        function->name = recorded ? recorded->name : function->name;
+        function->name = recorded && recorded->name ? recorded->name : function->name;
         function->reason = recorded && recorded->reason ? recorded->reason : function->reason;
     }
+    name_functions(study, study->modules[module].file, inferred);
     return inferred;
 }
 

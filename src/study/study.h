@@ -19,13 +19,16 @@ typedef struct {
 typedef enum { CODE_THAT_RAN, ALL_CODE } Extent;
 
 /* Reads the profile. Functions with no name get one where the binary or its debug file suggests
- * it; that brings no notice. */
+ * it. That brings no notice, but one of `search.binaries` that matches no module does. */
 bool study_open(Study *study, const char *path, Search search, void (*notify)(const char *line),
                 Error *err);
 void study_close(Study *study);
 
 /* Whether this is the best of its file's modes, which is the one that an export takes. */
 bool study_is_best(const Study *study, uint32_t module);
+
+/* The function's name if it is a real symbol; NULL if it has none, or one that hone made up. */
+const char *study_symbol(const Study *study, uint32_t module, const ProfileFunction *function);
 
 const Module *study_binary(Study *study, uint32_t module);
 

@@ -1,0 +1,96 @@
+#include "debug/source_text.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "debug/paths.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+enum { MAX_SOURCE_BYTES = 64 << 20 };
+
+/* `rule` is FROM=TO, and FROM has to be whole parts of the path. */
+static const char *find_by_replacing(const char *rule, const char *path, Arena *arena)
+{
+    size_t length = strcspn(rule, "=");
+    const char *to = rule + length + 1;
+    if (strncmp(rule, "./", 2) == 0 || strncmp(rule, ".=", 2) == 0) { /* paths have lost theirs */
+        size_t dot = MIN(length, 2);
+        rule += dot;
+        length -= dot;
+    }
+    if (strncmp(path, rule, length) != 0 ||
+        (length && rule[length - 1] != '/' && path[length] != '/' && path[length] != '\0'))
+        return NULL;
+    const char *rest = path + length + strspn(path + length, "/");
+    const char *replaced = rest[0] ? path_join(arena, to, rest) : to;
+    return path_is_file(replaced) ? replaced : NULL;
+}
+
+/* The longest end of the path that the folder has. */
+static const char *find_in_folder(const char *folder, const char *path, Arena *arena)
+{
+    for (; *(path += strspn(path, "/")); path += strcspn(path, "/")) {
+        const char *joined = path_join(arena, folder, path);
+        if (path_is_file(joined))
+            return joined;
+    }
+    return NULL;
+}
+
+const char *find_source_file(const Search *search, const char *path, Arena *arena)
+{
+    if (strlen(path) >= PATH_MAX)
+        return NULL;
+    VEC_EACH (place, &search->source_folders) {
+        const char *found = strchr(*place, '=') && !path_is_folder(*place)
+                                ? find_by_replacing(*place, path, arena)
+                                : find_in_folder(*place, path, arena);
+        if (found)
+            return found;
+    }
+    return path_is_file(path) ? path : NULL;
+}
+
+/* Leaves room for a NUL. */
+static char *read_whole(const char *path, size_t *size, Arena *arena)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NULL;
+    struct stat status;
+    char *text = NULL;
+    if (fstat(fileno(file), &status) == 0 && status.st_size <= MAX_SOURCE_BYTES) {
+        text = arena_reserve(arena, (size_t)status.st_size + 1, 1);
+        *size = fread(text, 1, (size_t)status.st_size, file);
+    }
+    fclose(file);
+    return text;
+}
+
+/* Compilers end a line at LF, at CR LF and at a lone CR, and take a NUL for a space. */
+static void split_lines(SourceText *text, char *next, const char *end, Arena *arena)
+{
+    while (next < end) {
+        vec_push(arena, &text->lines, next);
+        for (; next < end && *next != '\n' && *next != '\r'; next++)
+            *next = *next ? *next : ' ';
+        bool is_pair = next + 1 < end && next[0] == '\r' && next[1] == '\n';
+        *next = '\0';
+        next += 1 + is_pair;
+    }
+}
+
+bool source_text_read(SourceText *text, const Search *search, const char *path, Arena *arena)
+{
+    *text = (SourceText){.path = find_source_file(search, path, arena)};
+    size_t size = 0, mark = strlen(BYTE_ORDER_MARK);
+    char *bytes = text->path ? read_whole(text->path, &size, arena) : NULL;
+    if (!bytes)
+        return false;
+    bool has_mark = size >= mark && memcmp(bytes, BYTE_ORDER_MARK, mark) == 0;
+    split_lines(text, bytes + (has_mark ? mark : 0), bytes + size, arena);
+    return true;
+}
