@@ -14,7 +14,7 @@ WERROR ?= OFF
 PYTHON ?= /usr/bin/python3
 
 BUILD_PACKAGES = gcc libc6-dev binutils cmake ninja-build libzydis-dev libzycore-dev libelf-dev \
-	libdw-dev libxxhash-dev libzstd-dev libjansson-dev libiberty-dev zlib1g-dev
+	libdw-dev libxxhash-dev libzstd-dev libjansson-dev libiberty-dev zlib1g-dev libbz2-dev liblzma-dev
 DEMO_PACKAGES = g++ python3
 TEST_PACKAGES = libcmocka-dev python3 python3-pytest python3-pytest-xdist python3-pyelftools \
 	g++ clang lld musl-tools gfortran rustc golang-go valgrind gdb linux-perf systemtap-sdt-dev \
