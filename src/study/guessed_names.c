@@ -1,6 +1,7 @@
 #include "study/guessed_names.h"
 
 #include "code/imports.h"
+#include "code/stubs.h"
 
 enum { MAX_START_INSTRUCTIONS = 32, MAX_STUB_BYTES = 16, WORD_BYTES = sizeof(uint64_t) };
 
@@ -120,22 +121,15 @@ static bool is_in_plt(const Module *binary, uint64_t address)
     return false;
 }
 
-static Decoded first_action(Guesser *guesser, uint64_t address)
-{
-    Decoded first = decode_at(guesser, address);
-    return first.shape && first.shape->operation == OP_END_BRANCH ? decode_at(guesser, first.next)
-                                                                  : first;
-}
-
 /* The import that the code at `address` does nothing but jump to, or NULL. */
 static const char *import_behind(Guesser *guesser, uint64_t address)
 {
-    Decoded jump = first_action(guesser, address);
-    if (jump.shape && jump.shape->flow == FLOW_JUMP)
-        jump = first_action(guesser, jump.target);
+    Decoded first = decode_at(guesser, address);
+    if (first.shape && first.shape->operation == OP_END_BRANCH)
+        first = decode_at(guesser, first.next);
+    uint64_t stub = first.shape && first.shape->flow == FLOW_JUMP ? first.target : address;
     const char *name = NULL;
-    if (jump.shape && jump.shape->flow == FLOW_INDIRECT_JUMP)
-        import_slot(guesser->binary, jump.target, &name);
+    import_slot(guesser->binary, stub_slot(guesser->binary, &guesser->decoder, stub), &name);
     return name && name[0] ? name : NULL;
 }
 
