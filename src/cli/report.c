@@ -1,32 +1,51 @@
 #include "report/report.h"
 
 #include "cli/commands.h"
+#include "cli/messages.h"
 
 enum { DEFAULT_TOP = 20 };
 
+static bool parse_options(const Arguments *arguments, ReportOptions *options, Arena *arena,
+                          Error *err)
+{
+    *options = (ReportOptions){.modules = arguments->modules,
+                               .functions = arguments->functions,
+                               .annotate = arguments->annotate,
+                               .top = arguments->json ? ALL_ROWS : DEFAULT_TOP,
+                               .as_json = arguments->json};
+    return (!arguments->top || parse_count("--top", arguments->top, &options->top, err)) &&
+           parse_table_kinds(&arguments->tables, &options->tables, arena, err);
+}
+
 static bool run(const Arguments *arguments, Error *err)
 {
-    Profile profile;
-    uint32_t top = DEFAULT_TOP;
-    if ((arguments->top && !parse_count("--top", arguments->top, &top, err)) ||
-        !profile_read(&profile, profile_path_or_default(arguments->file), err))
-        return false;
-    if (arguments->json)
-        report_json(&profile, stdout);
-    else
-        report_text(&profile, top, stdout);
-    profile_free(&profile);
-    return true;
+    Arena arena = {0};
+    ReportOptions options;
+    Study study;
+    bool ok = parse_options(arguments, &options, &arena, err) &&
+              study_open(&study, profile_path_or_default(arguments->file), arguments->search,
+                         say_line, err);
+    if (ok) {
+        ok = report_write(&study, &options, stdout, err);
+        study_close(&study);
+    }
+    arena_free(&arena);
+    return ok;
 }
 
 const Command REPORT_COMMAND = {
     .name = "report",
-    .usage = "  hone report [PROFILE] [--json]\n",
+    .usage = "  hone report [PROFILE] [--by TABLE,...] [--annotate FUNCTION] [--json]\n",
     .description =
         "Shows each module's hottest functions, and those that were left in place, with the\n"
         "reasons. PROFILE is $HONE_PROFILE or hone.prof unless you name it.\n\n"
-        "  -n, --top N  how many hot functions to show (20)\n"
-        "      --json   list every function, as JSON\n",
-    .options = "top json",
+        "      --by TABLE,...    tables instead: module, function, line, loop, path, call\n"
+        "      --annotate NAME   one function's source and disassembly, with counts; or its "
+        "address\n"
+        "      --json            any of these as JSON\n"
+        "  -n, --top N           how many rows to show (20; in JSON, all)\n"
+        "      --module GLOB     only these modules; may be repeated\n"
+        "      --function GLOB   only these functions; may be repeated\n" SEARCH_HELP,
+    .options = "top json by annotate module function " SEARCH_OPTIONS,
     .run = run,
 };

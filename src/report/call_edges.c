@@ -1,6 +1,7 @@
 #include "report/call_edges.h"
 
 #include "base/map.h"
+#include "profile/counts.h"
 
 static int compare_edges(const CallEdge *a, const CallEdge *b)
 {
@@ -38,8 +39,8 @@ static void add_together(CallEdges *edges, CallEdges *parts, Arena *arena)
             edge->site_count++;
             at_site = 0;
         }
-        edge->count += part->count;
-        at_site += part->count;
+        edge->count = count_sum(edge->count, part->count);
+        at_site = count_sum(at_site, part->count);
         if (at_site > busiest) {
             busiest = at_site;
             edge->site = part->site;

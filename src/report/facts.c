@@ -69,6 +69,20 @@ const char *cost_unit(ProfileMode mode)
     return mode == PROFILE_COVER ? "distinct instruction" : "instruction";
 }
 
+const char *cost_heading(ProfileMode mode)
+{
+    return mode == PROFILE_SAMPLE ? "samples" : "instructions";
+}
+
+void print_mode_and_caveats(const ProfileModule *module, FILE *out)
+{
+    fprintf(out, "  Mode %s: %s.\n", profile_mode_name(module->mode), explain_mode(module->mode));
+    Caveat caveats[MAX_CAVEATS];
+    uint32_t count = module_caveats(module, caveats);
+    for (uint32_t i = 0; i < count; i++)
+        fprintf(out, "  Note: %s.\n", caveats[i].text);
+}
+
 const char *explain_mode(ProfileMode mode)
 {
     static const char *const texts[] = {

@@ -1,262 +1,280 @@
-/* json.c - the report that scripts read. It is written one function at a time, each on its own
- * line, because a tree of a whole compiler's edges would take gigabytes. Addresses are strings in
- * hexadecimal, since many readers keep numbers as doubles. */
-#include <inttypes.h>
-#include <jansson.h>
-
+/* json.c - the whole profile for scripts, with each function on a line of its own. The functions
+ * are written on all cores, a batch at a time. */
+#include "base/parallel.h"
 #include "report/facts.h"
 #include "report/names.h"
 #include "report/report.h"
 #include "report/stacks.h"
+#include "report/tables.h"
 
-enum { REPORT_VERSION = 1 };
+enum { FUNCTIONS_PER_BATCH = 2048 };
 
-static const char *const block_end_names[] = {
-    [PROFILE_END_FALL] = "fall",
-    [PROFILE_END_JUMP] = "jump",
-    [PROFILE_END_BRANCH] = "branch",
-    [PROFILE_END_CALL] = "call",
-    [PROFILE_END_INDIRECT_CALL] = "indirect-call",
-    [PROFILE_END_TAIL_CALL] = "tail-call",
-    [PROFILE_END_INDIRECT_TAIL] = "indirect-tail-call",
-    [PROFILE_END_INDIRECT_JUMP] = "indirect-jump",
-    [PROFILE_END_DISPATCH] = "dispatch",
-    [PROFILE_END_RETURN] = "return",
-    [PROFILE_END_TRAP] = "trap",
-};
+/* What a worker writes with. Each has its own cache lines. */
+typedef struct {
+    _Alignas(128) JsonWriter json;
+    const ProfileModule *module;
+    Arena scratch;
+} Scribe;
 
-static json_t *count_value(uint64_t count)
+static void put_name(Scribe *scribe, const char *key, const char *text)
 {
-    return json_integer((json_int_t)MIN(count, INT64_MAX));
+    put_text(&scribe->json, key, display_optional(&scribe->scratch, text));
 }
 
-static json_t *address_value(uint64_t address)
+static void put_blocks(JsonWriter *json, const ProfileFunction *function)
 {
-    return json_sprintf("0x%" PRIx64, address);
-}
-
-static json_t *address_or_null(uint64_t address)
-{
-    return address ? address_value(address) : json_null();
-}
-
-static json_t *text_or_null(Arena *scratch, const char *text)
-{
-    return text ? json_string(display_text(scratch, text)) : json_null();
-}
-
-static json_t *hex_or_null(Arena *scratch, Bytes bytes)
-{
-    if (bytes.size == 0)
-        return json_null();
-    char *text = arena_array(scratch, char, 2 * bytes.size + 1);
-    for (size_t i = 0; i < bytes.size; i++)
-        snprintf(text + 2 * i, 3, "%02x", bytes.data[i]);
-    return json_string(text);
-}
-
-static void set(json_t *object, const char *key, json_t *value)
-{
-    json_object_set_new(object, key, value);
-}
-
-static json_t *append_object(json_t *array)
-{
-    json_t *object = json_object();
-    json_array_append_new(array, object);
-    return object;
-}
-
-static json_t *blocks_value(const ProfileFunction *function)
-{
-    json_t *blocks = json_array();
+    begin_array(json, "blocks");
     VEC_EACH (block, &function->blocks) {
-        json_t *item = append_object(blocks);
-        set(item, "address", address_value(block->address));
-        set(item, "instructions", count_value(block->instruction_count));
-        set(item, "count", count_value(block->count));
-        set(item, "end", json_string(block_end_names[block->end]));
+        begin_object(json, NULL);
+        put_address(json, "address", block->address);
+        put_count(json, "instructions", block->instruction_count);
+        put_count(json, "count", block->count);
+        put_text(json, "end", block_end_name(block->end));
         if (block->end == PROFILE_END_CALL || block->end == PROFILE_END_TAIL_CALL)
-            set(item, "callee", address_or_null(block->callee));
+            put_address_or_null(json, "callee", block->callee);
+        end_object(json);
     }
-    return blocks;
+    end_array(json);
 }
 
 /* The ends are indexes into the blocks, since a block without instructions has no address to
  * itself. */
-static json_t *edges_value(const ProfileFunction *function)
+static void put_edges(JsonWriter *json, const ProfileFunction *function)
 {
-    json_t *edges = json_array();
+    begin_array(json, "edges");
     VEC_EACH (edge, &function->edges) {
-        json_t *item = append_object(edges);
-        set(item, "from", count_value(edge->from));
-        set(item, "to", count_value(edge->to));
-        set(item, "count", count_value(edge->count));
+        begin_object(json, NULL);
+        put_count(json, "from", edge->from);
+        put_count(json, "to", edge->to);
+        put_count(json, "count", edge->count);
+        end_object(json);
     }
-    return edges;
+    end_array(json);
 }
 
-static json_t *target_name(const ProfileModule *module, uint64_t address, Arena *scratch)
+static void put_targets(Scribe *scribe, const ProfileFunction *function)
 {
-    const ProfileFunction *callee = address ? function_with_entry(module, address) : NULL;
-    return callee ? json_string(display_name(scratch, callee->name, address)) : json_null();
-}
-
-static json_t *targets_value(const ProfileModule *module, const ProfileFunction *function,
-                             Arena *scratch)
-{
-    json_t *targets = json_array();
+    JsonWriter *json = &scribe->json;
+    begin_array(json, "indirect_targets");
     VEC_EACH (target, &function->targets) {
-        json_t *item = append_object(targets);
-        set(item, "site", address_value(last_instruction(&function->blocks.items[target->block])));
-        set(item, "target", address_or_null(target->target));
-        set(item, "name", target_name(module, target->target, scratch));
-        set(item, "count", count_value(target->count));
+        const ProfileFunction *callee =
+            target->target ? function_with_entry(scribe->module, target->target) : NULL;
+        begin_object(json, NULL);
+        put_address(json, "site", last_instruction(&function->blocks.items[target->block]));
+        put_address_or_null(json, "target", target->target);
+        put_text(json, "name",
+                 callee ? display_name(&scribe->scratch, callee->name, callee->address) : NULL);
+        put_count(json, "count", target->count);
+        end_object(json);
     }
-    return targets;
+    end_array(json);
 }
 
-static json_t *paths_value(const ProfileFunction *function)
+static void put_paths(JsonWriter *json, const ProfileFunction *function)
 {
-    json_t *paths = json_array();
+    begin_array(json, "paths");
     VEC_EACH (path, &function->paths) {
-        json_t *item = append_object(paths), *blocks = json_array();
+        begin_object(json, NULL);
+        begin_array(json, "blocks");
         for (uint32_t i = 0; i < path->block_count; i++)
-            json_array_append_new(blocks, count_value(path->blocks[i]));
-        set(item, "blocks", blocks);
-        set(item, "next", path->next == NO_INDEX ? json_null() : count_value(path->next));
-        set(item, "count", count_value(path->count));
+            put_count(json, NULL, path->blocks[i]);
+        end_array(json);
+        put_index(json, "next", path->next);
+        put_count(json, "count", path->count);
+        end_object(json);
     }
-    return paths;
+    end_array(json);
 }
 
-static void add_counts(json_t *item, const ProfileModule *module, const ProfileFunction *function,
-                       Arena *scratch)
+static void put_counts(Scribe *scribe, const ProfileFunction *function)
 {
-    bool measured = !function->reason;
-    double share = share_of(function->instructions_run, module->instructions_run);
-    set(item, "calls", measured ? count_value(function->calls) : json_null());
-    set(item, "instructions_run", measured ? count_value(function->instructions_run) : json_null());
-    set(item, "share", measured ? json_real(share) : json_null());
+    JsonWriter *json = &scribe->json;
+    if (function->reason) {
+        put_null(json, "calls");
+        put_null(json, "instructions_run");
+        put_null(json, "share");
+        return;
+    }
+    put_count(json, "calls", function->calls);
+    put_count(json, "instructions_run", function->instructions_run);
+    put_real(json, "share", share_of(function->instructions_run, scribe->module->instructions_run));
     if (function->blocks.count > 0) {
-        set(item, "blocks", blocks_value(function));
-        set(item, "edges", edges_value(function));
-        set(item, "indirect_targets", targets_value(module, function, scratch));
+        put_blocks(json, function);
+        put_edges(json, function);
+        put_targets(scribe, function);
     }
     if (function->paths.count > 0)
-        set(item, "paths", paths_value(function));
+        put_paths(json, function);
 }
 
-static json_t *spans_value(const ProfileSpanVec *spans)
+static void put_spans(JsonWriter *json, const char *key, const ProfileSpanVec *spans)
 {
-    json_t *items = json_array();
+    begin_array(json, key);
     VEC_EACH (span, spans) {
-        json_t *item = append_object(items);
-        set(item, "from", address_value(span->from));
-        set(item, "to", address_or_null(span->to));
-        set(item, "count", count_value(span->count));
+        begin_object(json, NULL);
+        put_address(json, "from", span->from);
+        put_address_or_null(json, "to", span->to);
+        put_count(json, "count", span->count);
+        end_object(json);
     }
-    return items;
+    end_array(json);
 }
 
-static void add_samples(json_t *item, const ProfileModule *module, const ProfileFunction *function,
-                        const uint64_t *inclusive)
+static void put_samples(Scribe *scribe, const ProfileFunction *function, uint64_t inclusive)
 {
-    json_t *places = json_array();
+    JsonWriter *json = &scribe->json;
+    put_count(json, "samples", function->sample_count);
+    put_count(json, "inclusive_samples", inclusive);
+    put_real(json, "share", share_of(function->sample_count, scribe->module->sample_count));
+    begin_array(json, "sampled_addresses");
     VEC_EACH (sample, &function->samples) {
-        json_t *place = append_object(places);
-        set(place, "address", address_value(sample->address));
-        set(place, "count", count_value(sample->count));
+        begin_object(json, NULL);
+        put_address(json, "address", sample->address);
+        put_count(json, "count", sample->count);
+        end_object(json);
     }
-    set(item, "samples", count_value(function->sample_count));
-    set(item, "inclusive_samples", count_value(inclusive[function - module->functions.items]));
-    set(item, "share", json_real(share_of(function->sample_count, module->sample_count)));
-    set(item, "sampled_addresses", places);
+    end_array(json);
     if (function->branches.count > 0 || function->ranges.count > 0) {
-        set(item, "branches", spans_value(&function->branches));
-        set(item, "ranges", spans_value(&function->ranges));
+        put_spans(json, "branches", &function->branches);
+        put_spans(json, "ranges", &function->ranges);
     }
 }
 
-static json_t *function_value(const ProfileModule *module, const ProfileFunction *function,
-                              const uint64_t *inclusive, Arena *scratch)
+static void put_function(Scribe *scribe, const ProfileFunction *function, const char *symbol,
+                         uint64_t inclusive)
 {
-    json_t *item = json_object();
-    set(item, "name", json_string(display_name(scratch, function->name, function->address)));
-    set(item, "symbol", text_or_null(scratch, function->name));
-    set(item, "address", address_value(function->address));
-    set(item, "size", count_value(function->size));
-    set(item, "reason", text_or_null(scratch, function->reason));
+    JsonWriter *json = &scribe->json;
+    json->line_break = "\n    ";
+    begin_object(json, NULL);
+    put_text(json, "name", display_name(&scribe->scratch, function->name, function->address));
+    put_name(scribe, "symbol", symbol);
+    put_address(json, "address", function->address);
+    put_count(json, "size", function->size);
+    put_name(scribe, "reason", function->reason);
     if (function->reason)
-        set(item, "explanation", json_string(explain_reason(function->reason)));
-    if (module->mode == PROFILE_SAMPLE)
-        add_samples(item, module, function, inclusive);
+        put_text(json, "explanation", explain_reason(function->reason));
+    if (scribe->module->mode == PROFILE_SAMPLE)
+        put_samples(scribe, function, inclusive);
     else
-        add_counts(item, module, function, scratch);
-    return item;
+        put_counts(scribe, function);
+    end_object(json);
 }
 
-static json_t *caveats_value(const ProfileModule *module)
+/* One function's part of a worker's text. */
+typedef struct {
+    uint32_t worker;
+    size_t start, end;
+} Piece;
+
+typedef struct {
+    Scribe scribes[MAX_WORKERS];
+    const Study *study;
+    uint32_t number; /* of the module */
+    const ProfileModule *module;
+    const uint64_t *inclusive; /* alongside the module's functions */
+    FunctionList functions;
+    uint32_t first; /* of them in this batch */
+    Piece pieces[FUNCTIONS_PER_BATCH];
+} Batch;
+
+static void write_piece(void *context, uint32_t worker, uint32_t index)
 {
+    Batch *batch = context;
+    Scribe *scribe = &batch->scribes[worker];
+    const ProfileFunction *function = batch->functions.items[batch->first + index];
+    size_t start = scribe->json.text.size;
+    scribe->module = batch->module;
+    scribe->json.needs_comma = batch->first + index > 0;
+    put_function(scribe, function, study_symbol(batch->study, batch->number, function),
+                 batch->inclusive[function - batch->module->functions.items]);
+    batch->pieces[index] = (Piece){worker, start, scribe->json.text.size};
+    arena_reset(&scribe->scratch);
+}
+
+static void write_functions(Batch *batch, JsonWriter *json, FILE *out)
+{
+    for (batch->first = 0; batch->first < batch->functions.count && !ferror(out);
+         batch->first += FUNCTIONS_PER_BATCH) {
+        uint32_t count = MIN(batch->functions.count - batch->first, FUNCTIONS_PER_BATCH);
+        parallel_for(count, write_piece, batch);
+        for (const Piece *piece = batch->pieces; piece < batch->pieces + count; piece++)
+            write_bytes(&json->text, batch->scribes[piece->worker].json.text.data + piece->start,
+                        piece->end - piece->start);
+        flush_json(json, out);
+        for (uint32_t worker = 0; worker < MAX_WORKERS; worker++)
+            batch->scribes[worker].json.text.size = 0;
+    }
+}
+
+static const char *hexadecimal(Bytes bytes, Arena *arena)
+{
+    if (bytes.size == 0)
+        return NULL;
+    char *text = arena_array(arena, char, 2 * bytes.size + 1);
+    for (size_t i = 0; i < bytes.size; i++)
+        snprintf(text + 2 * i, 3, "%02x", bytes.data[i]);
+    return text;
+}
+
+static void put_module_head(JsonWriter *json, const ProfileModule *module, Arena *arena)
+{
+    put_text(json, "path", display_text(arena, module->path));
+    put_text(json, "identity",
+             hexadecimal((Bytes){module->identity, MODULE_IDENTITY_BYTES}, arena));
+    put_text(json, "build_id", hexadecimal(module->build_id, arena));
+    put_text(json, "mode", profile_mode_name(module->mode));
+    put_count(json, "runs", module->runs);
+    put_count(json, module->mode == PROFILE_SAMPLE ? "samples" : "instructions_run",
+              module_cost(module));
     Caveat caveats[MAX_CAVEATS];
-    uint32_t count = module_caveats(module, caveats);
-    json_t *texts = json_object();
-    for (uint32_t i = 0; i < count; i++)
-        set(texts, caveats[i].name, json_string(caveats[i].text));
-    return texts;
+    begin_object(json, "caveats");
+    for (uint32_t i = 0, count = module_caveats(module, caveats); i < count; i++)
+        put_text(json, caveats[i].name, caveats[i].text);
+    end_object(json);
 }
 
-/* Writes the value and frees it. */
-static void write_value(json_t *value, size_t flags, FILE *out)
+static FunctionList choose_functions(const Profile *profile, const Selection *selection,
+                                     uint32_t module, uint32_t top, Arena *arena)
 {
-    json_dumpf(value, out, flags | JSON_REAL_PRECISION(6));
-    json_decref(value);
+    FunctionList chosen = {0};
+    VEC_EACH (function, &profile->modules.items[module].functions)
+        if (is_function_selected(selection, module, function))
+            vec_push(arena, &chosen, function);
+    if (top != ALL_ROWS)
+        sort_hottest_first(&chosen);
+    chosen.count = MIN(chosen.count, top);
+    return chosen;
 }
 
-static void write_module(const ProfileModule *module, const uint64_t *inclusive, Arena *scratch,
-                         FILE *out)
+void put_modules(JsonWriter *json, const Study *study, const Selection *selection, uint32_t top,
+                 FILE *out)
 {
-    json_t *head = json_object();
-    set(head, "path", text_or_null(scratch, module->path));
-    set(head, "identity", hex_or_null(scratch, (Bytes){module->identity, MODULE_IDENTITY_BYTES}));
-    set(head, "build_id", hex_or_null(scratch, module->build_id));
-    set(head, "mode", json_string(profile_mode_name(module->mode)));
-    set(head, "runs", count_value(module->runs));
-    if (module->mode == PROFILE_SAMPLE)
-        set(head, "samples", count_value(module->sample_count));
-    else
-        set(head, "instructions_run", count_value(module->instructions_run));
-    set(head, "caveats", caveats_value(module));
-
-    fputc('{', out);
-    write_value(head, JSON_EMBED, out);
-    fputs(", \"functions\": [", out);
-    VEC_EACH (function, &module->functions) {
-        fputs(function == module->functions.items ? "\n    " : ",\n    ", out);
-        write_value(function_value(module, function, inclusive, scratch), 0, out);
-        arena_reset(scratch);
-    }
-    fputs("\n  ]}", out);
-}
-
-static void *allocate(size_t size)
-{
-    return heap_resize(NULL, size, 1);
-}
-
-void report_json(const Profile *profile, FILE *out)
-{
-    /* When memory runs out, jansson's own allocator would leave values out in silence. */
-    json_set_alloc_funcs(allocate, free);
-
-    Arena arena = {0}, scratch = {0};
+    const Profile *profile = &study->profile;
+    Arena arena = {0};
     Stacks stacks = stacks_study(profile, &arena);
-    fprintf(out, "{\"version\": %d, \"modules\": [", REPORT_VERSION);
-    VEC_EACH (module, &profile->modules) {
-        fputs(module == profile->modules.items ? "\n  " : ",\n  ", out);
-        write_module(module, stacks.inclusive[module - profile->modules.items], &scratch, out);
+    Batch batch = {.study = study};
+    begin_array(json, "modules");
+    for (uint32_t i = 0; i < profile->modules.count; i++) {
+        batch.module = &profile->modules.items[i];
+        if (!is_module_selected(selection, batch.module))
+            continue;
+        batch.number = i;
+        batch.inclusive = stacks.inclusive[i];
+        batch.functions = choose_functions(profile, selection, i, top, &arena);
+        json->line_break = "\n  ";
+        begin_object(json, NULL);
+        put_module_head(json, batch.module, &arena);
+        begin_array(json, "functions");
+        write_functions(&batch, json, out);
+        json->line_break = "\n  ";
+        end_array(json);
+        end_object(json);
     }
-    fputs("\n]}\n", out);
-    arena_free(&scratch);
+    json->line_break = "\n";
+    end_array(json);
+    for (uint32_t worker = 0; worker < MAX_WORKERS; worker++) {
+        buffer_free(&batch.scribes[worker].json.text);
+        arena_free(&batch.scribes[worker].scratch);
+    }
     arena_free(&arena);
 }

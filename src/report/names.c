@@ -64,6 +64,11 @@ char *display_text(Arena *arena, const char *text)
     return result;
 }
 
+char *display_optional(Arena *arena, const char *text)
+{
+    return text ? display_text(arena, text) : NULL;
+}
+
 char *display_name(Arena *arena, const char *symbol, uint64_t address)
 {
     if (!symbol || !*symbol)

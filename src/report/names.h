@@ -8,5 +8,8 @@
  * leading space. */
 char *display_text(Arena *arena, const char *text);
 
+/* The same, or NULL for NULL. */
+char *display_optional(Arena *arena, const char *text);
+
 /* The demangled symbol. If `symbol` is NULL or empty, a name made from the address. */
 char *display_name(Arena *arena, const char *symbol, uint64_t address);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "debug/paths.h"
 #include "report/names.h"
 
 enum { TAB_WIDTH = 8 };
@@ -25,15 +26,9 @@ const char *display_callee(Arena *arena, AddressName callee)
     return display_name(arena, callee.symbol, callee.start);
 }
 
-const char *file_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash && slash[1] ? slash + 1 : path;
-}
-
 const char *display_line(Arena *arena, const SourceMap *map, uint32_t file, uint32_t line)
 {
-    const char *name = file == NO_INDEX ? "?" : file_name(map->files.items[file]);
+    const char *name = file == NO_INDEX ? "?" : path_last_part(map->files.items[file]);
     name = display_text(arena, name);
     return line ? arena_printf(arena, "%s:%u", name, line) : arena_printf(arena, "%s:?", name);
 }

@@ -10,9 +10,6 @@ char *display_address(Arena *arena, AddressName name, uint64_t address);
 /* The name alone, or "(unknown)". */
 const char *display_callee(Arena *arena, AddressName callee);
 
-/* The last part of a path, as it is. */
-const char *file_name(const char *path);
-
 /* "lvm.c:120" */
 const char *display_line(Arena *arena, const SourceMap *map, uint32_t file, uint32_t line);
 

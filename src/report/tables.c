@@ -16,6 +16,11 @@ static int compare_hottest_first(const void *left, const void *right)
     return order ? order : compare_numbers(a->address, b->address);
 }
 
+void sort_hottest_first(FunctionList *functions)
+{
+    vec_sort(functions, compare_hottest_first);
+}
+
 static const char *name_of(const HotFunctions *hot, const ProfileFunction *function)
 {
     return display_name(hot->arena, function->name, function->address);
@@ -138,7 +143,7 @@ static void print_paths(const HotFunctions *hot)
 
 void print_hot_functions(HotFunctions *hot)
 {
-    vec_sort(&hot->functions, compare_hottest_first);
+    sort_hottest_first(&hot->functions);
     hot->top = MIN(hot->top, hot->functions.count);
     if (hot->top == 0)
         return;

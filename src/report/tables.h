@@ -17,4 +17,5 @@ typedef struct {
     FILE *out;
 } HotFunctions;
 
+void sort_hottest_first(FunctionList *functions);
 void print_hot_functions(HotFunctions *hot);

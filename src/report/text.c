@@ -1,4 +1,4 @@
-/* text.c - the report that people read. */
+/* text.c - the overview that people read. */
 #include <string.h>
 
 #include "report/facts.h"
@@ -57,8 +57,7 @@ static void print_totals(const HotFunctions *hot, uint32_t left_count, uint32_t 
     }
     uint32_t selected_count = module->functions.count - unselected_count;
     fprintf(hot->out, "  %s in %s\n",
-            counted(arena, module->instructions_run,
-                    module->mode == PROFILE_COVER ? "distinct instruction" : "instruction"),
+            counted(arena, module->instructions_run, cost_unit(module->mode)),
             counted(arena, module->runs, "run"));
     fprintf(hot->out, "  %s: %s ran, %s %s, %s left in place\n",
             counted(arena, selected_count, "function"), grouped(arena, hot->functions.count),
@@ -70,22 +69,13 @@ static void print_totals(const HotFunctions *hot, uint32_t left_count, uint32_t 
                 counted(arena, unselected_count, "other function"));
 }
 
-static void print_notes(const ProfileModule *module, FILE *out)
-{
-    fprintf(out, "  Mode %s: %s.\n", profile_mode_name(module->mode), explain_mode(module->mode));
-    Caveat caveats[MAX_CAVEATS];
-    uint32_t count = module_caveats(module, caveats);
-    for (uint32_t i = 0; i < count; i++)
-        fprintf(out, "  Note: %s.\n", caveats[i].text);
-}
-
-static void print_module(HotFunctions *hot)
+static void print_module(HotFunctions *hot, const Selection *selection, uint32_t number)
 {
     const ProfileModule *module = hot->module;
     FunctionList left = {0};
     uint32_t unselected_count = 0;
     VEC_EACH (function, &module->functions) {
-        if (is_not_selected(function))
+        if (is_not_selected(function) || !is_function_selected(selection, number, function))
             unselected_count++;
         else if (function->reason)
             vec_push(hot->arena, &left, function);
@@ -96,24 +86,38 @@ static void print_module(HotFunctions *hot)
 
     fprintf(hot->out, "%s\n", display_text(hot->arena, module->path));
     print_totals(hot, left.count, unselected_count);
-    print_notes(module, hot->out);
+    print_mode_and_caveats(module, hot->out);
     print_hot_functions(hot);
     print_left_in_place(&left, hot->arena, hot->out);
 }
 
-void report_text(const Profile *profile, uint32_t top, FILE *out)
+static bool has_selected_function(const ProfileModule *module, const Selection *selection,
+                                  uint32_t number)
+{
+    VEC_EACH (function, &module->functions)
+        if (is_function_selected(selection, number, function))
+            return true;
+    return selection->functions.count == 0;
+}
+
+void print_modules(const Profile *profile, const Selection *selection, uint32_t top, FILE *out)
 {
     if (profile->modules.count == 0)
         fputs("The profile holds no modules.\n", out);
     Arena arena = {0};
     Stacks stacks = stacks_study(profile, &arena);
     uint64_t elsewhere = stacks.total;
+    const char *separator = "";
     for (uint32_t i = 0; i < profile->modules.count; i++) {
-        if (i > 0)
-            fputc('\n', out);
-        print_module(&(HotFunctions){&profile->modules.items[i], .top = top, stacks.inclusive[i],
-                                     stacks.total, &arena, out});
-        elsewhere -= profile->modules.items[i].sample_count;
+        const ProfileModule *module = &profile->modules.items[i];
+        if (!is_module_selected(selection, module) || !has_selected_function(module, selection, i))
+            continue;
+        fputs(separator, out);
+        separator = "\n";
+        print_module(
+            &(HotFunctions){module, .top = top, stacks.inclusive[i], stacks.total, &arena, out},
+            selection, i);
+        elsewhere -= module->sample_count;
     }
     if (elsewhere > 0)
         fprintf(out, "\nIn none of these modules: %s, %.2f%% of all\n",
