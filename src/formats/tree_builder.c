@@ -1,0 +1,170 @@
+#include "formats/tree_builder.h"
+
+#include "formats/contexts.h"
+#include "formats/placer.h"
+#include "report/facts.h"
+
+typedef struct {
+    SourceTree *tree;
+    Study *study;
+    Producer compiler;
+    bool found_code, found_binary, found_positions;
+
+    const ProfileModule *graphs;
+    Placer *placer;
+    Arena scratch;
+} Builder;
+
+static void add_call(Builder *builder, const Placement *placement, uint32_t index, uint64_t callee,
+                     uint64_t count)
+{
+    const ProfileBlock *block = &placement->function->blocks.items[index];
+    Placer *placer = builder->placer;
+    if (!callee || !count || !block->instruction_count)
+        return;
+    uint32_t name = placer->callee_name(placer, callee);
+    uint32_t site = placer->call_site(placer, placement->caller, last_instruction(block));
+    uint32_t body =
+        name == NO_INDEX || site == NO_INDEX ? NO_INDEX : tree_body(builder->tree, site, name);
+    if (body != NO_INDEX)
+        builder->tree->bodies.items[body].calls += (double)count * placed_share(placement, index);
+}
+
+/* gcc would take a direct call's target for that of an indirect call on the same line. */
+static void add_calls(Builder *builder, const Placement *placement)
+{
+    const ProfileFunction *function = placement->function;
+    for (uint32_t i = 0; builder->compiler != PRODUCER_GCC && i < function->blocks.count; i++) {
+        const ProfileBlock *block = &function->blocks.items[i];
+        if (block->end == PROFILE_END_CALL || block->end == PROFILE_END_TAIL_CALL)
+            add_call(builder, placement, i, block->callee, block->count);
+    }
+    VEC_EACH (target, &function->targets)
+        add_call(builder, placement, target->block, target->target, target->count);
+}
+
+/* Bursts and samples miss functions that did run. */
+static bool knows_what_never_ran(const ProfileModule *module)
+{
+    return (module->mode == PROFILE_EXACT || module->mode == PROFILE_COVER) && !module->counts_lost;
+}
+
+static void place_function(Builder *builder, const Placement *placement)
+{
+    const ProfileFunction *function = placement->function;
+    if (!function->blocks.count && (function->reason || !knows_what_never_ran(builder->graphs)))
+        return;
+    builder->placer->place(builder->placer, placement);
+    add_calls(builder, placement);
+}
+
+/* A context whose call has no site goes to the top, where it adds to its function's base. */
+static void place_contexts(Builder *builder, const Contexts *contexts)
+{
+    const ProfileFunction *functions = builder->graphs->functions.items;
+    uint32_t *callers = arena_indexes(&builder->scratch, contexts->count);
+    for (uint32_t i = 0; i < contexts->count; i++) {
+        const Context *context = &contexts->items[i];
+        if (context->caller != NO_INDEX) {
+            const ProfileFunction *caller = &functions[contexts->items[context->caller].function];
+            callers[i] =
+                builder->placer->call_site(builder->placer, callers[context->caller],
+                                           last_instruction(&caller->blocks.items[context->block]));
+            builder->tree->has_contexts |= callers[i] != NO_INDEX;
+        }
+        place_function(builder,
+                       &(Placement){&functions[context->function], callers[i], context->shares});
+    }
+}
+
+static void place_module(Builder *builder, uint32_t module, Placer *placer)
+{
+    const Profile *profile = &builder->study->profile;
+    builder->found_positions = true;
+    builder->placer = placer;
+    builder->graphs = study_graphs(builder->study, module, CODE_THAT_RAN);
+    if (!builder->graphs)
+        return;
+    if (builder->compiler == PRODUCER_GCC) {
+        VEC_EACH (function, &builder->graphs->functions)
+            place_function(builder, &(Placement){function, NO_INDEX, NULL});
+        return;
+    }
+    Contexts contexts = find_contexts(profile, builder->graphs,
+                                      profile->modules.items[module].identity, &builder->scratch);
+    place_contexts(builder, &contexts);
+}
+
+static void add_by_lines(Builder *builder, uint32_t module, const Module *binary)
+{
+    bool wants_all = knows_what_never_ran(&builder->study->profile.modules.items[module]);
+    const SourceMap *source =
+        study_source(builder->study, module, wants_all ? ALL_CODE : CODE_THAT_RAN);
+    if (!source)
+        return;
+    Placer *placer =
+        line_placer(builder->tree, binary, source, builder->compiler, &builder->scratch);
+    place_module(builder, module, placer);
+    line_placer_close(placer);
+}
+
+static void add_by_probes(Builder *builder, uint32_t module, const Module *binary)
+{
+    ProbeMap map;
+    Error err;
+    if (!module_has_pseudo_probes(binary)) {
+        error_set(&err, "%s is left out: it has no pseudo-probes, and other modules do",
+                  binary->path);
+        builder->study->notify(err.message);
+        return;
+    }
+    const SourceMap *names =
+        binary->symbols.count ? NULL : study_source(builder->study, module, ALL_CODE);
+    if (probe_map_read(&map, binary, names, &builder->scratch, &err))
+        place_module(builder, module, probe_placer(builder->tree, &map, &builder->scratch));
+    else
+        builder->study->notify(err.message);
+}
+
+/* NULL for a module that is not exported. */
+static const Module *chosen_binary(Builder *builder, uint32_t module)
+{
+    const ProfileModule *counts = &builder->study->profile.modules.items[module];
+    if (!study_is_best(builder->study, module) || !module_cost(counts))
+        return NULL;
+    builder->found_code = true;
+    return study_binary(builder->study, module);
+}
+
+static bool explain_emptiness(const Builder *builder, Error *err)
+{
+    const char *cause = "the code that ran has no lines within functions; build it with -g";
+    if (!builder->found_code)
+        cause = "no code ran";
+    else if (!builder->found_binary)
+        cause = "none of the profile's binaries was found";
+    else if (builder->tree->has_probes)
+        cause = "no code that ran has usable pseudo-probes";
+    else if (!builder->found_positions)
+        cause = "no module has debug information; build with -g";
+    return error_set(err, "the export would be empty: %s", cause);
+}
+
+bool build_source_tree(SourceTree *tree, Study *study, Producer compiler, Error *err)
+{
+    *tree = (SourceTree){0};
+    Builder builder = {.tree = tree, .study = study, .compiler = compiler};
+    for (uint32_t i = 0; i < study->profile.modules.count; i++) {
+        const Module *binary = chosen_binary(&builder, i);
+        builder.found_binary |= binary != NULL;
+        tree->has_probes |= binary && compiler == PRODUCER_LLVM && module_has_pseudo_probes(binary);
+    }
+    for (uint32_t i = 0; i < study->profile.modules.count; i++) {
+        const Module *binary = chosen_binary(&builder, i);
+        if (binary)
+            (tree->has_probes ? add_by_probes : add_by_lines)(&builder, i, binary);
+        arena_reset(&builder.scratch);
+    }
+    arena_free(&builder.scratch);
+    return tree_finish(tree) || explain_emptiness(&builder, err);
+}
