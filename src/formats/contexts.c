@@ -76,9 +76,8 @@ static void study_frames(Finder *finder, const uint8_t *identity)
         finder->total += (double)frame->count;
         if (frame->caller != NO_INDEX)
             finder->frames[frame->caller].samples += facts->samples;
-        if (frame->module != NO_INDEX &&
-            !memcmp(profile->modules.items[frame->module].identity, identity,
-                    MODULE_IDENTITY_BYTES))
+        if (frame->module != NO_INDEX && !memcmp(profile->modules.items[frame->module].identity,
+                                                 identity, MODULE_IDENTITY_BYTES))
             facts->place = place_of(finder, frame->address);
     }
 }

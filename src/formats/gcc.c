@@ -10,7 +10,6 @@
  */
 #include <string.h>
 
-#include "formats/export.h"
 #include "formats/tree_builder.h"
 
 static const uint32_t MAGIC = 0x67636461, VERSION = 2, INDIRECT_CALL_KIND = 7;
@@ -63,8 +62,7 @@ static void write_site(Buffer *file, const SourceTree *tree, const Site *site)
     write_word(file, site->key);
     size_t targets = start_list(file);
     write_count(file, site->count);
-    TREE_EACH(callee, &tree->bodies, site->first_callee)
-    {
+    TREE_EACH (callee, &tree->bodies, site->first_callee) {
         if (callee->calls <= 0)
             continue;
         count_item(file, targets);
@@ -78,17 +76,14 @@ static void write_body(Buffer *file, const SourceTree *tree, const Body *body)
 {
     write_word(file, body->name + FIRST_NAME);
     size_t sites = start_list(file), calls = start_list(file);
-    TREE_EACH(site, &tree->sites, body->first_site)
-    {
+    TREE_EACH (site, &tree->sites, body->first_site) {
         if (!site->has_count)
             continue;
         count_item(file, sites);
         write_site(file, tree, site);
     }
-    TREE_EACH(site, &tree->sites, body->first_site)
-    {
-        TREE_EACH(callee, &tree->bodies, site->first_callee)
-        {
+    TREE_EACH (site, &tree->sites, body->first_site) {
+        TREE_EACH (callee, &tree->bodies, site->first_callee) {
             if (callee->first_site == NO_INDEX)
                 continue;
             count_item(file, calls);
@@ -109,8 +104,7 @@ static void write_tree(Buffer *file, const SourceTree *tree)
     VEC_EACH (name, &tree->names)
         write_name(file, names, *name);
     size_t functions = start_section(file, FUNCTIONS_TAG);
-    TREE_EACH(body, &tree->bodies, tree->first_body)
-    {
+    TREE_EACH (body, &tree->bodies, tree->first_body) {
         count_item(file, functions);
         write_count(file, body->never_ran ? 0 : MAX(body->calls, 1));
         write_body(file, tree, body);
@@ -120,10 +114,9 @@ static void write_tree(Buffer *file, const SourceTree *tree)
 
 bool gcc_write(Study *study, const ExportOptions *options, FILE *out, Error *err)
 {
-    (void)options;
     SourceTree tree;
     Buffer file = {0};
-    bool ok = build_source_tree(&tree, study, PRODUCER_GCC, err);
+    bool ok = build_source_tree(&tree, study, options, PRODUCER_GCC, err);
     if (ok) {
         write_tree(&file, &tree);
         fwrite(file.data, 1, file.size, out);

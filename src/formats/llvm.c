@@ -10,7 +10,6 @@
 
 #include <string.h>
 
-#include "formats/export.h"
 #include "formats/tree_builder.h"
 #include "report/names.h"
 
@@ -73,8 +72,7 @@ static void write_site(Writer *writer, const Site *site, uint32_t depth)
     start_line(writer, depth);
     write_key(writer, "", site->key);
     write_number(writer, ": ", (uint64_t)site->count);
-    TREE_EACH(callee, &writer->tree.bodies, site->first_callee)
-    {
+    TREE_EACH (callee, &writer->tree.bodies, site->first_callee) {
         if (callee->calls <= 0)
             continue;
         fputc_unlocked(' ', writer->out);
@@ -86,12 +84,10 @@ static void write_site(Writer *writer, const Site *site, uint32_t depth)
 static void write_body(Writer *writer, const Body *body, uint32_t depth)
 {
     const SourceTree *tree = &writer->tree;
-    TREE_EACH(site, &tree->sites, body->first_site)
-    {
+    TREE_EACH (site, &tree->sites, body->first_site) {
         if (site->has_count)
             write_site(writer, site, depth);
-        TREE_EACH(callee, &tree->bodies, site->first_callee)
-        {
+        TREE_EACH (callee, &tree->bodies, site->first_callee) {
             if (tree->has_contexts || callee->first_site == NO_INDEX)
                 continue;
             start_line(writer, depth);
@@ -136,10 +132,8 @@ static void write_contexts(Writer *writer, const Body *body)
         fputc_unlocked(']', writer->out);
         write_function(writer, body, body->own_weight);
     }
-    TREE_EACH(site, &writer->tree.sites, body->first_site)
-    {
-        TREE_EACH(callee, &writer->tree.bodies, site->first_callee)
-        {
+    TREE_EACH (site, &writer->tree.sites, body->first_site) {
+        TREE_EACH (callee, &writer->tree.bodies, site->first_callee) {
             write_contexts(writer, callee);
         }
     }
@@ -147,13 +141,11 @@ static void write_contexts(Writer *writer, const Body *body)
 
 bool llvm_write(Study *study, const ExportOptions *options, FILE *out, Error *err)
 {
-    (void)options;
     Writer writer = {.out = out};
     SourceTree *tree = &writer.tree;
-    bool ok = build_source_tree(tree, study, PRODUCER_LLVM, err);
+    bool ok = build_source_tree(tree, study, options, PRODUCER_LLVM, err);
     writer.names = arena_array(&tree->arena, const char *, tree->names.count);
-    TREE_EACH(body, &tree->bodies, ok ? tree->first_body : NO_INDEX)
-    {
+    TREE_EACH (body, &tree->bodies, ok ? tree->first_body : NO_INDEX) {
         if (tree->has_contexts) {
             write_contexts(&writer, body);
             continue;

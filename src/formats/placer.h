@@ -40,7 +40,7 @@ struct Placer {
 
 /* Each lives in `arena`. `compiler` is the one that will read the tree. */
 Placer *line_placer(SourceTree *tree, const Module *binary, const SourceMap *source,
- Producer compiler, Arena *arena);
+                    Producer compiler, Arena *arena);
 Placer *probe_placer(SourceTree *tree, const ProbeMap *map, Arena *arena);
 
 /* Frees a line placer's scratch memory. */

@@ -2,7 +2,8 @@
  *
  * The optimizer copies code, and the copies' counts add up. It also spreads one statement over
  * several blocks, and runs parts of it early in case they are needed; those do not add. With only
- * samples one takes the largest count. With the graph and its exact flow, one can tell them apart. */
+ * samples one takes the largest count. With the graph and its exact flow, one can tell them apart.
+ */
 #pragma once
 
 #include "formats/placer.h"

@@ -14,10 +14,10 @@ typedef struct {
     uint32_t name;
     uint32_t caller; /* a site; NO_INDEX at the top */
     uint32_t depth;
-    double calls;      /* that were not inlined */
+    double calls;          /* that were not inlined */
     double calls_to_parts; /* that gcc split off it */
-    double own_weight; /* how hot its code was; only the order of magnitude matters */
-    uint64_t checksum; /* with pseudo-probes */
+    double own_weight;     /* how hot its code was; only the order of magnitude matters */
+    uint64_t checksum;     /* with pseudo-probes */
     bool never_ran;
 
     double weight; /* with the bodies below it; this and the links are set by tree_finish */
@@ -61,5 +61,6 @@ bool tree_finish(SourceTree *tree);
 
 /* Declares `item` as a pointer to each member of a list in turn. */
 #define TREE_EACH(item, vec, first)                                                                \
-    for (const __typeof__(*(vec)->items) *item = (first) == NO_INDEX ? NULL : &(vec)->items[first]; \
+    for (const __typeof__(*(vec)->items) *item = (first) == NO_INDEX ? NULL                        \
+                                                                     : &(vec)->items[first];       \
          item; item = item->next == NO_INDEX ? NULL : &(vec)->items[item->next])

@@ -2,45 +2,38 @@
 
 #include "formats/contexts.h"
 #include "formats/placer.h"
-#include "report/facts.h"
+#include "study/call_sites.h"
 
 typedef struct {
     SourceTree *tree;
     Study *study;
     Producer compiler;
-    bool found_code, found_binary, found_positions;
+    bool found_binary, found_positions;
 
     const ProfileModule *graphs;
     Placer *placer;
     Arena scratch;
 } Builder;
 
-static void add_call(Builder *builder, const Placement *placement, uint32_t index, uint64_t callee,
-                     uint64_t count)
+static void add_call(Builder *builder, const Placement *placement, const ProfiledCall *call)
 {
-    const ProfileBlock *block = &placement->function->blocks.items[index];
     Placer *placer = builder->placer;
-    if (!callee || !count || !block->instruction_count)
-        return;
-    uint32_t name = placer->callee_name(placer, callee);
-    uint32_t site = placer->call_site(placer, placement->caller, last_instruction(block));
-    uint32_t body =
-        name == NO_INDEX || site == NO_INDEX ? NO_INDEX : tree_body(builder->tree, site, name);
+    uint32_t name = placer->callee_name(placer, call->target);
+    uint32_t site =
+        name == NO_INDEX ? NO_INDEX : placer->call_site(placer, placement->caller, call->site);
+    uint32_t body = site == NO_INDEX ? NO_INDEX : tree_body(builder->tree, site, name);
     if (body != NO_INDEX)
-        builder->tree->bodies.items[body].calls += (double)count * placed_share(placement, index);
+        builder->tree->bodies.items[body].calls +=
+            (double)call->count * placed_share(placement, call->block);
 }
 
 /* gcc would take a direct call's target for that of an indirect call on the same line. */
 static void add_calls(Builder *builder, const Placement *placement)
 {
-    const ProfileFunction *function = placement->function;
-    for (uint32_t i = 0; builder->compiler != PRODUCER_GCC && i < function->blocks.count; i++) {
-        const ProfileBlock *block = &function->blocks.items[i];
-        if (block->end == PROFILE_END_CALL || block->end == PROFILE_END_TAIL_CALL)
-            add_call(builder, placement, i, block->callee, block->count);
-    }
-    VEC_EACH (target, &function->targets)
-        add_call(builder, placement, target->block, target->target, target->count);
+    ProfiledCalls calls = find_call_sites(placement->function, &builder->scratch);
+    VEC_EACH (call, &calls)
+        if (call->target && (builder->compiler != PRODUCER_GCC || call_is_indirect(call->kind)))
+            add_call(builder, placement, call);
 }
 
 /* Bursts and samples miss functions that did run. */
@@ -126,43 +119,36 @@ static void add_by_probes(Builder *builder, uint32_t module, const Module *binar
         builder->study->notify(err.message);
 }
 
-/* NULL for a module that is not exported. */
-static const Module *chosen_binary(Builder *builder, uint32_t module)
-{
-    const ProfileModule *counts = &builder->study->profile.modules.items[module];
-    if (!study_is_best(builder->study, module) || !module_cost(counts))
-        return NULL;
-    builder->found_code = true;
-    return study_binary(builder->study, module);
-}
-
 static bool explain_emptiness(const Builder *builder, Error *err)
 {
-    const char *cause = "the code that ran has no lines within functions; build it with -g";
-    if (!builder->found_code)
-        cause = "no code ran";
-    else if (!builder->found_binary)
+    const char *cause = "the debug information has no functions with lines for the code that ran; "
+                        "build with -g";
+    if (!builder->found_binary)
         cause = "none of the profile's binaries was found";
     else if (builder->tree->has_probes)
         cause = "no code that ran has usable pseudo-probes";
     else if (!builder->found_positions)
         cause = "no module has debug information; build with -g";
-    return error_set(err, "the export would be empty: %s", cause);
+    return error_set(err, "nothing to export: %s", cause);
 }
 
-bool build_source_tree(SourceTree *tree, Study *study, Producer compiler, Error *err)
+bool build_source_tree(SourceTree *tree, Study *study, const ExportOptions *options,
+                       Producer compiler, Error *err)
 {
     *tree = (SourceTree){0};
     Builder builder = {.tree = tree, .study = study, .compiler = compiler};
-    for (uint32_t i = 0; i < study->profile.modules.count; i++) {
-        const Module *binary = chosen_binary(&builder, i);
+    IndexVec modules;
+    if (!export_modules(study, options, &modules, err))
+        return false;
+    VEC_EACH (module, &modules) {
+        const Module *binary = study_binary(study, *module);
         builder.found_binary |= binary != NULL;
         tree->has_probes |= binary && compiler == PRODUCER_LLVM && module_has_pseudo_probes(binary);
     }
-    for (uint32_t i = 0; i < study->profile.modules.count; i++) {
-        const Module *binary = chosen_binary(&builder, i);
+    VEC_EACH (module, &modules) {
+        const Module *binary = study_binary(study, *module);
         if (binary)
-            (tree->has_probes ? add_by_probes : add_by_lines)(&builder, i, binary);
+            (tree->has_probes ? add_by_probes : add_by_lines)(&builder, *module, binary);
         arena_reset(&builder.scratch);
     }
     arena_free(&builder.scratch);

@@ -1,0 +1,93 @@
+"""The tables for `hone export` to compilers: what the next build gains, and what exporting costs."""
+import itertools
+import os
+import statistics
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from . import profgen
+from .measure import Comparison, note, run, run_printing, shuffled_rounds, summarize
+from .recompiling import (CLANG, DISCRIMINATORS, GCC, LAYOUTS, LINES, PROBES, TEST_SEED, Program,
+                          Workshop, duktape, lua)
+from .report import Table, share_of_gain
+from .subjects import Bench
+
+TOOLS = ("hone", "llvm-profgen")
+INSTRUMENTED = "-fprofile-use"
+Builds = dict[str, list[Path]]  # By the profile's source. The first has no profile.
+
+
+def workshops(bench: Bench) -> list[Workshop]:
+    folder = bench.output / "recompiled"
+    return [Workshop(program, folder / program.name, bench.hone)
+            for program in (duktape(), lua(folder / "lua-source"))]
+
+
+def build_all(workshop: Workshop) -> dict[str, Builds]:
+    """By compiler. Builds that others start from come first, so that none is made twice."""
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(workshop.recorded, (DISCRIMINATORS, PROBES, LINES)))
+        jobs = {compiler: {"none": pool.submit(workshop.plain, compiler),
+                           INSTRUMENTED: pool.submit(workshop.instrumented, compiler)}
+                for compiler in (CLANG, GCC)}
+        for method, tool in [*itertools.product((DISCRIMINATORS, PROBES), TOOLS), (LINES, "hone")]:
+            jobs[method.compiler][f"{tool}, {method.name}"] = pool.submit(workshop.recompiled,
+                                                                          method, tool)
+    return {compiler: {name: job.result() for name, job in named.items()}
+            for compiler, named in jobs.items()}
+
+
+def time_builds(program: Program, builds: Builds, pairs: int) -> dict[str, list[float]]:
+    """Each round takes the next layout of every build."""
+    expected = run(program.command(builds["none"][0], TEST_SEED)).output
+    times = shuffled_rounds(
+        [itertools.cycle(binaries) for binaries in builds.values()],
+        lambda layouts: run_printing(program.command(next(layouts), TEST_SEED), expected).seconds,
+        pairs)
+    return dict(zip(builds, times))
+
+
+def paired(times: Sequence[float], baseline: Sequence[float]) -> Comparison:
+    return summarize([new / old for new, old in zip(times, baseline)], statistics.median(baseline))
+
+
+def add_rows(table: Table, name: str, compiler: str, times: dict[str, list[float]]) -> None:
+    results = {source: paired(each, times["none"]) for source, each in times.items()}
+    for source, result in list(results.items())[1:]:
+        table.add(name, compiler, f"{result.baseline_seconds:.2f} s", source, result,
+                  share_of_gain(result, results[INSTRUMENTED], "its gain"))
+    for method in (DISCRIMINATORS, PROBES) if compiler == CLANG else ():
+        against = paired(*(times[f"{tool}, {method.name}"] for tool in TOOLS))
+        table.goal(against.low <= 1, f"{name} with {method.name} is not slower than from "
+                                     f"llvm-profgen beyond noise: {against}")
+
+
+def recompiled(bench: Bench) -> Table:
+    table = bench.report.table(
+        f"CPU time once recompiled with a profile, against plain -O2, over {LAYOUTS} link layouts",
+        ["program", "compiler", "plain", "profile", "time", f"share of {INSTRUMENTED}'s gain"])
+    for workshop in workshops(bench):
+        for compiler, builds in build_all(workshop).items():
+            note(f"{workshop.program.name}: timing {compiler}'s builds")
+            add_rows(table, workshop.program.name, compiler,
+                     time_builds(workshop.program, builds, bench.pairs))
+    return table
+
+
+def exporting(bench: Bench) -> Table:
+    table = bench.report.table(
+        "CPU time of making clang's profile from the same counts",
+        ["program", "built with", *TOOLS, "llvm-profgen/hone", "similarity"])
+    speedups, similarities = [], []
+    for workshop, method in itertools.product(workshops(bench), (DISCRIMINATORS, PROBES)):
+        commands, outputs = zip(*(workshop.conversion(method, tool) for tool in TOOLS))
+        ours, theirs = shuffled_rounds(commands, lambda command: run(command).seconds, bench.pairs)
+        speedups.append(paired(theirs, ours).median)
+        similarities.append(profgen.similarity(*outputs))
+        table.add(workshop.program.name, method.name,
+                  *(f"{statistics.median(times):.3f} s" for times in (ours, theirs)),
+                  f"{speedups[-1]:.1f}x", f"{similarities[-1]:.1%}")
+    table.goal(min(speedups) >= 2, "hone is at least twice as fast")
+    table.goal(min(similarities) >= 0.95, "the profiles are at least 95% alike")
+    return table
