@@ -10,8 +10,10 @@
  * of a sentinel probe. */
 #include "debug/probes.h"
 
-#include <libiberty/md5.h>
 #include <string.h>
+
+/* From libiberty, whose package leaves out this header. */
+void *md5_buffer(const char *buffer, size_t length, void *digest);
 
 enum {
     KIND_MASK = 0x0f, /* 0 is a block, and the others are calls */

@@ -14,6 +14,7 @@ typedef struct {
 typedef bool ExportWriter(Study *study, const ExportOptions *options, FILE *out, Error *err);
 
 ExportWriter bolt_write, callgrind_write, folded_write, lcov_write, order_write, pprof_write;
+ExportWriter gcc_write, llvm_write;
 
 /* Whether the user's patterns take the module in. */
 bool export_selects(const Study *study, const ExportOptions *options, uint32_t module);
