@@ -12,6 +12,8 @@
 
 #include <string.h>
 
+#include "base/map.h"
+
 /* From libiberty, whose package leaves out this header. */
 void *md5_buffer(const char *buffer, size_t length, void *digest);
 
