@@ -16,15 +16,21 @@ static uint32_t function_name(ProbePlacer *self, uint32_t function)
     return tree_name(self->tree, name, strlen(name));
 }
 
+/* Calls that were merged have no probe left. What was inlined there counts as out of line. */
+static bool lost_its_call(const ProbeScope *scope)
+{
+    return scope->caller != NO_INDEX && !scope->call_id;
+}
+
 static uint32_t scope_body(ProbePlacer *self, uint32_t index, uint32_t caller, uint32_t depth)
 {
     const ProbeScope *scope = &self->map->scopes.items[index];
     KnownBody *known = &self->bodies[index];
     if (known->is_known && known->caller == caller)
         return known->body;
-    uint32_t site = caller;
+    uint32_t site = lost_its_call(scope) ? NO_INDEX : caller;
     *known = (KnownBody){NO_INDEX, caller, true};
-    if (scope->caller != NO_INDEX) {
+    if (scope->caller != NO_INDEX && !lost_its_call(scope)) {
         uint32_t outer =
             depth < MAX_TREE_DEPTH ? scope_body(self, scope->caller, caller, depth + 1) : NO_INDEX;
         if (outer == NO_INDEX)
@@ -54,6 +60,8 @@ static void place_range(ProbePlacer *self, uint32_t caller, AddressRange range, 
             continue;
         tree_add_count(tree, tree_site(tree, body, site_key(probe->id, 0)), count);
         tree->bodies.items[body].own_weight += count;
+        if (probe->id == ENTRY_PROBE_ID && lost_its_call(&self->map->scopes.items[probe->scope]))
+            tree->bodies.items[body].calls += count;
     }
 }
 
