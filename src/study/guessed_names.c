@@ -1,5 +1,7 @@
 #include "study/guessed_names.h"
 
+#include <inttypes.h>
+
 #include "code/imports.h"
 #include "code/stubs.h"
 
@@ -143,5 +145,5 @@ const char *guess_name(Guesser *guesser, uint64_t address, uint64_t size)
     uint32_t suggested = map_get(&guesser->name_at, address);
     if (suggested != NO_INDEX)
         return guesser->names.items[suggested];
-    return import ? arena_printf(guesser->arena, "%s@thunk", import) : NULL;
+    return import ? arena_printf(guesser->arena, "%s@thunk_%" PRIx64, import, address) : NULL;
 }

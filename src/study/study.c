@@ -8,6 +8,8 @@
 #include "rewrite/inferred.h"
 #include "study/guessed_names.h"
 
+enum { FUNCTIONS_PER_SCRAP = 1000 };
+
 typedef enum { NOT_TRIED, FOUND, MISSING } Attempt;
 
 /* A file that was recorded in several modes keeps all but the graphs with the best of them. */
@@ -120,12 +122,16 @@ static const char *symbol_at(Study *study, StudiedModule *file, uint64_t address
     return found ? symbols->items[index].name : NULL;
 }
 
+/* Even a module with symbols has nameless scraps, which are no reason to read a large file. */
 static bool lacks_names(const ProfileModule *module)
 {
-    VEC_EACH (function, &module->functions)
-        if (!function->name)
+    uint64_t nameless = 0;
+    VEC_EACH (function, &module->functions) {
+        if (!function->name && (function_cost(function) || module->mode == PROFILE_SAMPLE))
             return true;
-    return false;
+        nameless += !function->name;
+    }
+    return nameless * FUNCTIONS_PER_SCRAP > module->functions.count;
 }
 
 static void name_functions(Study *study, StudiedModule *file, ProfileModule *module)
