@@ -156,13 +156,21 @@ bool line_program_open(LineProgram *program, const LineSections *sections, uint6
     return !reader->failed && program->line_range;
 }
 
+static bool is_too_long(const char *path)
+{
+    return path && strnlen(path, PATH_MAX) == PATH_MAX;
+}
+
 const char *line_program_path(const LineProgram *program, uint64_t file, Arena *arena)
 {
     const LineFile *entry = file < program->files.count ? &program->files.items[file] : NULL;
     if (!entry || !entry->name || entry->folder >= program->folders.count)
         return NULL;
-    const char *path = path_join(arena, program->folders.items[entry->folder], entry->name);
-    return entry->folder ? path_join(arena, program->folders.items[0], path) : path;
+    const char *folder = program->folders.items[entry->folder], *home = program->folders.items[0];
+    if (is_too_long(entry->name) || is_too_long(folder) || is_too_long(home))
+        return NULL;
+    const char *path = path_join(arena, folder, entry->name);
+    return entry->folder ? path_join(arena, home, path) : path;
 }
 
 typedef struct {

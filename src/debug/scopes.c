@@ -25,7 +25,7 @@ typedef struct {
     uint64_t ranges_left;
     VEC(ScopeRange) ranges; /* sorted by scope */
     IndexVec enclosing;     /* for each entry above the current one: its scope, or NO_INDEX */
-    IndexMap function_of_origin;
+    IndexMap function_of_origin, body_at;
     bool failed;
 } Walk;
 
@@ -140,12 +140,26 @@ static uint32_t add_scope(Walk *walk, SourceScope scope)
     return walk->unit->scopes.count - 1;
 }
 
+/* gold gives functions that it has merged one address, and the first one's lines are taken. gcc
+ * lists that function last, so that it wins anyway; LLVM lists it first. */
+static bool is_merged_away(Walk *walk, uint64_t address)
+{
+    if (walk->producer != PRODUCER_LLVM)
+        return false;
+    bool is_taken = map_get(&walk->body_at, address) != NO_INDEX;
+    map_put(&walk->reader->scratch, &walk->body_at, address, 0);
+    return is_taken;
+}
+
 static uint32_t add_body(Walk *walk, Dwarf_Die *entry)
 {
     bool has_code = dwarf_hasattr(entry, DW_AT_low_pc) || dwarf_hasattr(entry, DW_AT_ranges);
+    uint32_t earlier_ranges = walk->ranges.count;
     uint64_t first = has_code ? add_ranges(walk, entry) : 0;
-    if (!first)
+    if (!first || is_merged_away(walk, first)) {
+        walk->ranges.count = earlier_ranges;
         return NO_INDEX;
+    }
     return add_scope(walk, (SourceScope){.function = add_function(walk, entry, first),
                                          .caller = NO_INDEX,
                                          .call.file = NO_INDEX,

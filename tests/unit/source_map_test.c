@@ -74,10 +74,10 @@ static const char *their_stack(Arena *arena, const json_t *frames)
     const char *text = "";
     for (size_t i = 0; i < json_array_size(frames); i++) {
         const json_t *frame = json_array_get(frames, i);
-        text = arena_printf(arena, "%s %s:%u:%u.%u", text,
-                            path_simplify(arena, text_in(frame, "FileName")),
-                            number_in(frame, "Line"), number_in(frame, "Column"),
-                            number_in(frame, "Discriminator"));
+        text =
+            arena_printf(arena, "%s %s:%u:%u.%u", text,
+                         path_simplify(arena, text_in(frame, "FileName")), number_in(frame, "Line"),
+                         number_in(frame, "Column"), number_in(frame, "Discriminator"));
         if (i + 1 < json_array_size(frames))
             text = arena_printf(arena, "%s in %s@%u", text, text_in(frame, "FunctionName"),
                                 number_in(frame, "StartLine"));
@@ -191,6 +191,26 @@ static void leaves_out_dropped_code(void **state)
     }
 }
 
+static void gives_merged_code_to_one_of_its_sources(void **state)
+{
+    (void)state;
+    static const char *const compilers[] = {"gcc -fno-ipa-icf -fuse-ld=gold", "clang -fuse-ld=gold",
+                                            "gcc -fno-ipa-icf -fuse-ld=lld", "clang -fuse-ld=lld"};
+    specimen_run("printf 'int %%s(int x) { return 7 * x; }\\n' a b >one.c && "
+                 "printf '\\n\\nint c(int x) { return 7 * x; }' >two.c");
+    for (size_t i = 0; i < COUNT(compilers); i++) {
+        specimen_run("%s -O2 -g -nostdlib -Wl,-ea,--icf=all -ffunction-sections one.c two.c "
+                     "-o program",
+                     compilers[i]);
+        Mapped mapped;
+        open_mapped(&mapped, "program", NULL);
+        assert_in_range(mapped.map.functions.count, 1, 2);
+        VEC_EACH (row, &mapped.map.rows)
+            expect(row->position.line == outermost(&mapped.map, row)->line, "%s", compilers[i]);
+        close_mapped(&mapped);
+    }
+}
+
 static void reads_only_wanted_units(void **state)
 {
     (void)state;
@@ -272,9 +292,12 @@ static void simplifies_paths(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"/none/./a//b.c", "/none/a/b.c"}, {"/none/a/../../b.c", "/b.c"},
-        {"./a/../../b.c", "../b.c"},       {"../../a/../b.c", "../../b.c"},
-        {"/", "/"},                        {"", ""},
+        {"/none/./a//b.c", "/none/a/b.c"},
+        {"/none/a/../../b.c", "/b.c"},
+        {"./a/../../b.c", "../b.c"},
+        {"../../a/../b.c", "../../b.c"},
+        {"/", "/"},
+        {"", ""},
     };
     Arena arena = {0};
     for (size_t i = 0; i < COUNT(cases); i++)
@@ -331,6 +354,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(agrees_on_every_instruction),
         cmocka_unit_test(reads_files_that_tools_have_changed),
         cmocka_unit_test(leaves_out_dropped_code),
+        cmocka_unit_test(gives_merged_code_to_one_of_its_sources),
         cmocka_unit_test(reads_only_wanted_units),
         cmocka_unit_test(survives_damage),
         cmocka_unit_test(simplifies_paths),
