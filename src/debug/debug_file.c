@@ -108,8 +108,9 @@ static Expansion plan_expansion(DebugFile *file, Elf_Scn *section)
     Expansion expansion = {.name = section_name(file, section)};
     Bytes bytes = section_bytes(section);
     Elf64_Chdr header;
-    if (!bytes_slice(bytes, sizeof header, bytes.size - sizeof header, &expansion.packed))
+    if (bytes.size < sizeof header)
         return expansion;
+    expansion.packed = (Bytes){bytes.data + sizeof header, bytes.size - sizeof header};
     memcpy(&header, bytes.data, sizeof header);
     if (header.ch_size / MAX_EXPANSION > bytes.size)
         return expansion;

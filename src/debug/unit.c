@@ -110,9 +110,9 @@ static bool same_position(SourcePosition a, SourcePosition b)
 static void add_row(Cutter *cutter, SourceRow row)
 {
     Unit *unit = cutter->unit;
-    SourceRow *last = cutter->sequence.row_count ? &vec_last(&unit->rows) : NULL;
-    if (last && last->scope == row.scope && same_position(last->position, row.position)) {
-        last->range.end = row.range.end;
+    if (cutter->sequence.row_count && vec_last(&unit->rows).scope == row.scope &&
+        same_position(vec_last(&unit->rows).position, row.position)) {
+        vec_last(&unit->rows).range.end = row.range.end;
         return;
     }
     vec_push(&unit->reader->scratch, &unit->rows, row);
