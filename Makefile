@@ -13,12 +13,14 @@ WERROR ?= OFF
 # Debian's own interpreter is the one that sees Debian's Python packages.
 PYTHON ?= /usr/bin/python3
 
-BUILD_PACKAGES = gcc libc6-dev binutils cmake ninja-build libzydis-dev libzycore-dev libelf-dev \
-	libdw-dev libxxhash-dev libzstd-dev libjansson-dev libiberty-dev zlib1g-dev libbz2-dev liblzma-dev
+BUILD_PACKAGES = gcc libc6-dev binutils cmake ninja-build libzydis-dev libzycore-dev \
+	libelf-dev libdw-dev libxxhash-dev libzstd-dev libjansson-dev libiberty-dev zlib1g-dev \
+	libbz2-dev liblzma-dev
 DEMO_PACKAGES = g++ python3
 TEST_PACKAGES = libcmocka-dev python3 python3-pytest python3-pytest-xdist python3-pyelftools \
 	g++ clang lld musl-tools gfortran rustc golang-go valgrind gdb linux-perf systemtap-sdt-dev \
-	libpython3.11-testsuite libsqlite3-dev liblua5.4-dev procps strace postgresql-15 redis-tools
+	libpython3.11-testsuite libsqlite3-dev liblua5.4-dev procps strace postgresql-15 redis-tools \
+	clang-22 llvm-22 lld-22 dwz libdebuginfod1
 LINT_PACKAGES = git clang-format clang-tidy shellcheck mypy flake8 libcmocka-dev g++ \
 	systemtap-sdt-dev libsqlite3-dev liblua5.4-dev llvm-22-dev
 BENCH_PACKAGES = python3 linux-perf $(shell bench/workloads/workloads packages)
