@@ -174,12 +174,21 @@ static const char *margin_text(const Printer *printer, const ListedBlock *block,
     return annotation_has_counts(printer->annotation) ? count_text(printer, block->count) : "";
 }
 
+/* The function's own name, which may be long, is not repeated on each of its branches. */
+static const char *target_text(const Printer *printer, const ListedInstruction *instruction)
+{
+    uint64_t entry = printer->listing->function->address;
+    AddressName name = instruction->target_name;
+    if (name.kind == NAME_FUNCTION && name.start == entry && instruction->target != entry)
+        return arena_printf(printer->arena, "+0x%" PRIx64, instruction->target - entry);
+    return display_address(printer->arena, name, instruction->target);
+}
+
 static void print_instruction(Printer *printer, const ListedBlock *block, uint32_t index)
 {
     const ListedInstruction *instruction =
         &printer->listing->instructions.items[block->first_instruction + index];
-    const char *name =
-        display_address(printer->arena, instruction->target_name, instruction->target);
+    const char *name = target_text(printer, instruction);
     const char *text = instruction->text ? instruction->text : "?";
     if (name)
         text = arena_printf(printer->arena, "%s <%s>", text, name);

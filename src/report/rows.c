@@ -65,7 +65,8 @@ static const char *value_text(const Field *field, Arena *arena)
     case FIELD_SHARE:
         return arena_printf(arena, "%.2f%%", 100 * field->real);
     case FIELD_RATIO:
-        return arena_printf(arena, "%.1f", field->real);
+        return field->real < 1000 ? arena_printf(arena, "%.1f", field->real)
+                                  : grouped(arena, (uint64_t)MIN(field->real + 0.5, 0x1p63));
     case FIELD_ADDRESS:
         return arena_printf(arena, "0x%" PRIx64, field->number);
     case FIELD_FLAG:

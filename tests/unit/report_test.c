@@ -6,10 +6,15 @@
 #include <cmocka.h>
 #include <jansson.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-#include "formats/callgrind.h"
+#include "formats/export.h"
+#include "profile/counts.h"
+#include "profile/writer.h"
 #include "report/facts.h"
 #include "report/names.h"
+#include "report/places.h"
 #include "report/report.h"
 
 #define FILL(vec, array) ((vec).items = (array), (vec).count = COUNT(array))
@@ -70,7 +75,7 @@ static Profile sampled_profile(void)
                                     {0x2000, 16, .name = "walk", .sample_count = 60}};
     static ProfileFunction library[] = {{0x100, 16, .name = "copy", .sample_count = 30}};
     static ProfileModule modules[] = {{"/a", .mode = PROFILE_SAMPLE, .sample_count = 60},
-                                      {"/lib", .mode = PROFILE_SAMPLE, .sample_count = 30}};
+                                      {"/lib", {1}, .mode = PROFILE_SAMPLE, .sample_count = 30}};
     static ProfileFrame frames[] = {
         {NO_INDEX, 0, 0x1008, 0}, {0, 0, 0x2008, 0},  {1, 0, 0x2004, 40},   {1, 0, 0x2008, 0},
         {3, 1, 0x100, 30},        {0, 0, 0x2004, 20}, {0, NO_INDEX, 0, 10},
@@ -85,20 +90,44 @@ static Profile sampled_profile(void)
     return profile;
 }
 
-static char *capture(void (*write)(const Profile *, FILE *), Profile profile)
+static void ignore_notice(const char *line)
+{
+    (void)line;
+}
+
+/* None of its binaries exists. */
+static Study study_of(Profile profile)
+{
+    char path[32];
+    FILE *file = fdopen(memfd_create("profile", 0), "w");
+    profile_write(file, &profile);
+    assert_int_equal(fflush(file), 0);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(file));
+    Study study;
+    Error err;
+    if (!study_open(&study, path, (Search){0}, ignore_notice, &err))
+        fail_msg("%s", err.message);
+    fclose(file);
+    return study;
+}
+
+/* The report; with no options, the callgrind export. */
+static char *capture(const ReportOptions *options, Profile profile)
 {
     char *text;
     size_t size;
+    Error err;
+    Study study = study_of(profile);
     FILE *out = open_memstream(&text, &size);
-    write(&profile, out);
+    if (options ? !report_write(&study, options, out, &err)
+                : !callgrind_write(&study, &(ExportOptions){0}, out, &err))
+        fail_msg("%s", err.message);
     assert_int_equal(fclose(out), 0);
+    study_close(&study);
     return text;
 }
 
-static void report_hottest(const Profile *profile, FILE *out)
-{
-    report_text(profile, 1, out);
-}
+static const ReportOptions HOTTEST = {.top = 1};
 
 static void names_are_demangled_and_harmless(void **state)
 {
@@ -167,7 +196,7 @@ static void any_bytes_become_valid_utf8(void **state)
 static void text_has_hot_functions_reasons_and_caveats(void **state)
 {
     (void)state;
-    char *text = capture(report_hottest, sample_profile());
+    char *text = capture(&HOTTEST, sample_profile());
     assert_contains(text, "/bin/a\\x1b[2Jb\n  9,102 instructions in 1 run\n");
     assert_contains(text, "5 functions: 2 ran, 1 did not, 2 left in place\n");
     assert_contains(text, "Note: a thread ended inside a block");
@@ -190,21 +219,37 @@ static void text_caps_each_reason(void **state)
     FILL(modules[0].functions, functions);
     FILL(profile.modules, modules);
 
-    char *text = capture(report_hottest, profile);
+    char *text = capture(&HOTTEST, profile);
     assert_contains(text, "go-code, 12 functions");
     assert_contains(text, "fn_7 (7 bytes)\n      and 7 more");
     free(text);
 }
 
-static json_t *parsed_report(Profile profile)
+static json_t *parsed_with(ReportOptions options, Profile profile)
 {
-    char *text = capture(report_json, profile);
+    options.as_json = true;
+    options.top = ALL_ROWS;
+    char *text = capture(&options, profile);
     json_error_t error;
     json_t *report = json_loads(text, JSON_REJECT_DUPLICATES, &error);
     if (!report)
         fail_msg("%s in:\n%s", error.text, text);
     free(text);
     return report;
+}
+
+static json_t *parsed_report(Profile profile)
+{
+    return parsed_with((ReportOptions){0}, profile);
+}
+
+static json_t *table_rows(const TableKind *kind, Profile profile)
+{
+    json_t *report = parsed_with((ReportOptions){.tables = {&kind, 1, 1}}, profile);
+    json_t *table = json_array_get(json_object_get(report, "tables"), 0);
+    json_t *rows = json_incref(json_object_get(table, "rows"));
+    json_decref(report);
+    return rows;
 }
 
 static void assert_member(json_t *object, const char *key, const char *expected)
@@ -214,6 +259,25 @@ static void assert_member(json_t *object, const char *key, const char *expected)
     assert_string_equal(text, expected);
     free(text);
 }
+
+/* `expected` has each row's members in an array. `keys` ends with NULL. */
+static void assert_rows(json_t *rows, const char *const *keys, const char *expected)
+{
+    json_t *all = json_array();
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *members = json_array();
+        for (const char *const *key = keys; *key; key++)
+            json_array_append(members, json_object_get(json_array_get(rows, i), *key));
+        json_array_append_new(all, members);
+    }
+    char *text = json_dumps(all, JSON_COMPACT);
+    assert_string_equal(text, expected);
+    free(text);
+    json_decref(all);
+    json_decref(rows);
+}
+
+#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static void json_tells_zero_from_not_measured(void **state)
 {
@@ -260,7 +324,7 @@ static void a_jump_into_the_original_is_a_caveat(void **state)
 static void callgrind_has_instructions_jumps_and_calls(void **state)
 {
     (void)state;
-    char *text = capture(callgrind_write, sample_profile());
+    char *text = capture(NULL, sample_profile());
     assert_contains(text, "summary: 9102\n\nob=(1) /bin/a\\x1b[2Jb\n");
     assert_contains(text, "fn=(1) main\n0x1000 1\n0x1003 1000\n0x1006 1000\n");
     assert_contains(text, "jcnd=999/1000 0x1003\n0x100b\n");
@@ -274,7 +338,7 @@ static void callgrind_has_instructions_jumps_and_calls(void **state)
 static void samples_are_own_and_inclusive(void **state)
 {
     (void)state;
-    char *text = capture(report_hottest, sampled_profile());
+    char *text = capture(&HOTTEST, sampled_profile());
     assert_contains(text, "/a\n  60 samples, 60.00% of all\n  Mode sample");
     assert_contains(text, "60.00%          60    90.00%          90  walk\n");
     assert_contains(text, "In none of these modules: 10 samples");
@@ -288,7 +352,7 @@ static void samples_are_own_and_inclusive(void **state)
     assert_member(caller, "inclusive_samples", "100");
     json_decref(report);
 
-    text = capture(callgrind_write, sampled_profile());
+    text = capture(NULL, sampled_profile());
     assert_contains(text, "events: Samples\nsummary: 90\n");
     assert_contains(text, "cob=(2)\ncfl=??? in /lib\ncfn=(3)\ncalls=30 0x100\n0x2008 30\n");
     assert_contains(text, "cfn=(2)\ncalls=40 0x2000\n0x2008 0\n");
@@ -304,8 +368,9 @@ static void coverage_paths_and_selection_are_shown(void **state)
                              {0x14, 0, 1, lengths, 1, .end = PROFILE_END_RETURN}};
     ProfileEdge edges[] = {{0, 2, .count = 1}, {0, 1, .count = 0}};
     ProfilePath paths[] = {{1, (uint32_t[]){0, 2}, 2, NO_INDEX}};
-    ProfileFunction functions[] = {{0x10, 6, .name = "f", .calls = 1, .instructions_run = 2},
-                                   {0x20, 1, .name = "other", .reason = "not-selected"}};
+    ProfileFunction functions[] = {
+        {0x10, 6, .name = "f", .calls = 1, .instructions_run = 2, .has_paths = true},
+        {0x20, 1, .name = "other", .reason = "not-selected"}};
     FILL(functions[0].blocks, blocks);
     FILL(functions[0].edges, edges);
     FILL(functions[0].paths, paths);
@@ -316,7 +381,7 @@ static void coverage_paths_and_selection_are_shown(void **state)
     Profile profile = {0};
     FILL(profile.modules, modules);
 
-    char *text = capture(report_hottest, profile);
+    char *text = capture(&HOTTEST, profile);
     assert_contains(text, "  1 other function not selected\n  Mode cover");
     assert_contains(text, " 2         1            1         1  f\n");
     assert_contains(text, "f: 1 path ran\n    100.00%               1  10 14\n");
@@ -329,10 +394,127 @@ static void coverage_paths_and_selection_are_shown(void **state)
                   "[{\"blocks\":[0,2],\"next\":null,\"count\":1}]");
     json_decref(report);
 
-    text = capture(callgrind_write, profile);
+    text = capture(NULL, profile);
     assert_contains(text, "events: Ir Covered\nsummary: 2 2\n");
     assert_contains(text, "fn=(3) f\n0x10 0 1\n0x14 0 1\n# not selected: 1\n");
     free(text);
+}
+
+static void calls_are_of_every_kind(void **state)
+{
+    (void)state;
+    assert_rows(table_rows(&CALL_TABLE, sample_profile()),
+                KEYS("caller", "callee", "kind", "count"),
+                "[[\"main\",\"leaf(int)\",\"indirect\",900],"
+                "[\"leaf(int)\",\"leaf(int)\",\"tail\",500],"
+                "[\"main\",null,\"indirect\",100],"
+                "[\"main\",\"odd\\\\x0afn=\\\\xff\",\"tail\",1]]");
+}
+
+static void a_sample_counts_once_for_a_recursive_call(void **state)
+{
+    (void)state;
+    assert_rows(table_rows(&CALL_TABLE, sampled_profile()), KEYS("caller", "callee", "count"),
+                "[[\"main\",\"walk\",90],[\"walk\",\"walk\",70],[\"walk\",\"copy\",30],"
+                "[\"main\",null,10]]");
+}
+
+static Profile profile_of_graph(ProfileBlock *blocks, uint32_t block_count, ProfileEdge *edges,
+                                uint32_t edge_count)
+{
+    static const uint8_t lengths[] = {1};
+    static ProfileFunction function;
+    static ProfileModule module;
+    for (uint32_t i = 0; i < block_count; i++)
+        blocks[i] = (ProfileBlock){0x10 + i,
+                                   0,
+                                   blocks[i].count,
+                                   lengths,
+                                   1,
+                                   .end = PROFILE_END_BRANCH,
+                                   .is_entry = !i || blocks[i].is_entry};
+    function = (ProfileFunction){0x10,
+                                 block_count,
+                                 .name = "f",
+                                 .calls = blocks[0].count,
+                                 .blocks = {blocks, block_count},
+                                 .edges = {edges, edge_count}};
+    module = (ProfileModule){"/a", .mode = PROFILE_EXACT, .functions = {&function, 1}};
+    return (Profile){.modules = {&module, 1}};
+}
+
+/* Blocks 1 to 4 are a loop, and 2 and 3 one within it. The entry also jumps straight to block 3,
+ * and landing pad 6 leads to block 4. */
+static void loops_count_every_way_in(void **state)
+{
+    (void)state;
+    ProfileBlock blocks[] = {{.count = 5},
+                             {.count = 13},
+                             {.count = 113},
+                             {.count = 115},
+                             {.count = 16},
+                             {.count = 6},
+                             {.count = 1, .is_entry = true}};
+    ProfileEdge edges[] = {{0, 1, .count = 3},   {0, 3, .count = 2},   {1, 2, .count = 13},
+                           {2, 3, .count = 113}, {3, 2, .count = 100}, {3, 4, .count = 15},
+                           {4, 1, .count = 10},  {4, 5, .count = 6},   {6, 4, .count = 1}};
+    assert_rows(
+        table_rows(&LOOP_TABLE, profile_of_graph(blocks, COUNT(blocks), edges, COUNT(edges))),
+        KEYS("header", "depth", "entries", "iterations", "own_cost", "cost"),
+        "[[\"0x11\",1,6,16,29,257],[\"0x12\",2,15,115,228,228]]");
+}
+
+static void any_graph_and_counts_can_be_shown(void **state)
+{
+    (void)state;
+    static const uint64_t counts[] = {0, 1, 1000, MAX_COUNT};
+    const TableKind *kinds[] = {&MODULE_TABLE, &FUNCTION_TABLE, &LINE_TABLE,
+                                &LOOP_TABLE,   &PATH_TABLE,     &CALL_TABLE};
+    ReportOptions options = {.tables = {kinds, COUNT(kinds)}, .annotate = "f", .top = ALL_ROWS};
+    unsigned seed = 1;
+    for (int round = 0; round < 300; round++) {
+        ProfileBlock blocks[8] = {0};
+        ProfileEdge edges[16];
+        for (size_t i = 0; i < COUNT(blocks); i++)
+            blocks[i].count = counts[rand_r(&seed) % COUNT(counts)];
+        for (uint32_t i = 0; i < COUNT(edges); i++)
+            edges[i] = (ProfileEdge){(i + round % 3) * COUNT(blocks) / (COUNT(edges) + 2),
+                                     rand_r(&seed) % COUNT(blocks),
+                                     .count = counts[rand_r(&seed) % COUNT(counts)]};
+        Profile profile = profile_of_graph(blocks, COUNT(blocks), edges, COUNT(edges));
+        for (size_t i = 0; i < COUNT(blocks); i++)
+            blocks[i].end = rand_r(&seed) % (PROFILE_END_TRAP + 1);
+        free(capture(&options, profile));
+        json_decref(parsed_with(options, profile));
+    }
+}
+
+static void annotation_needs_no_binary(void **state)
+{
+    (void)state;
+    char *text = capture(&(ReportOptions){.annotate = "main"}, sample_profile());
+    assert_contains(text, "4,002 instructions, 43.97% of the module, in 1 call\n");
+    assert_contains(text,
+                    "block 1: 1,000 times, 49.98% of the instructions, header of loop 0x1003");
+    assert_contains(text, "-> leaf(int)  90.00% (900)\n");
+    assert_contains(text, "-> (unknown)  10.00% (100)\n");
+    assert_contains(text, "taken 99.90% (999)\n");
+    free(text);
+
+    text = capture(&(ReportOptions){.annotate = "0x2004"}, sampled_profile());
+    assert_contains(text, "walk\n  0x2000 in /a, 16 bytes\n  60 samples");
+    assert_contains(text, " 60  2004:");
+    free(text);
+}
+
+static void source_keeps_its_indentation_and_is_harmless(void **state)
+{
+    (void)state;
+    Arena arena = {0};
+    assert_string_equal(display_source(&arena, "  \tif (\xc3\xa4)\tx\x1b\xff"),
+                        "        if (\xc3\xa4)  x\\x1b\\xff");
+    assert_string_equal(display_source(&arena, ""), "");
+    arena_free(&arena);
 }
 
 int main(void)
@@ -348,6 +530,12 @@ int main(void)
         cmocka_unit_test(callgrind_has_instructions_jumps_and_calls),
         cmocka_unit_test(samples_are_own_and_inclusive),
         cmocka_unit_test(coverage_paths_and_selection_are_shown),
+        cmocka_unit_test(calls_are_of_every_kind),
+        cmocka_unit_test(a_sample_counts_once_for_a_recursive_call),
+        cmocka_unit_test(loops_count_every_way_in),
+        cmocka_unit_test(any_graph_and_counts_can_be_shown),
+        cmocka_unit_test(annotation_needs_no_binary),
+        cmocka_unit_test(source_keeps_its_indentation_and_is_harmless),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
