@@ -39,7 +39,8 @@ def profile(hone, program):
 
 
 def rows(hone, profile, table, *options):
-    (table,) = json.loads(hone("report", profile, "--by", table, "--json", *options).stdout)["tables"]
+    report = json.loads(hone("report", profile, "--by", table, "--json", *options).stdout)
+    (table,) = report["tables"]
     return table["rows"]
 
 
@@ -74,7 +75,7 @@ def test_lines_have_counts_and_text(hone, profile):
     lines = {row["line"]: row for row in rows(hone, profile, "line") if row["file"] == str(SOURCE)}
     assert [lines[line_of(name)]["count"] for name in ("inlined", "sometimes", "outer")] == \
         [400, 50, 10]
-    assert lines[line_of("inlined")]["text"] == SOURCE.read_text().splitlines()[line_of("inlined") - 1]
+    assert lines[line_of("inlined")]["text"] == '    sink = value * 3; /* inlined "<b>\\ */'
     assert line_of("never") not in lines
     assert line_of("outer") not in \
         [row["line"] for row in rows(hone, profile, "line", "--function", "rare")]
@@ -109,7 +110,8 @@ def test_imports_have_names_however_they_are_called(hone, flags):
 def test_disassembly_agrees_with_objdump_and_callgrind(hone, program, profile):
     listed = instructions(annotation(hone, profile, "grid"))
     dump = run("objdump", "--disassemble=grid", "-Mintel", "--no-show-raw-insn", program).stdout
-    dumped = {int(address, 16): text for address, text in re.findall(r"^ +(\w+):\t(.*)", dump, re.M)}
+    dumped = {int(address, 16): text
+              for address, text in re.findall(r"^ +(\w+):\t(.*)", dump, re.M)}
     assert all("nop" in dumped[address] or "xchg" in dumped[address]
                for address in dumped.keys() - listed.keys())
     counts = oracles.read_counts(oracles.callgrind("reference", program), program.name)
@@ -236,3 +238,18 @@ def test_coverage_says_what_ran_and_claims_no_counts(hone, program):
     text = hone("report", profile, "--annotate", "grid", "--by", ALL_TABLES).stdout
     assert "both ways" in text and "taken 1" not in text
     assert re.search(r"never +\w+: +mov", hone("report", profile, "--annotate", "idle").stdout)
+
+
+def test_every_mode_has_every_table_and_marks_its_estimates(hone, programs, mode):
+    """What bursts and samples catch varies, so this holds for whatever they did."""
+    hone.record(programs("annotated"), 500_000 if mode in ("burst", "sample") else 10,
+                flags=("--mode", mode, "--module", "annotated"))
+    hone("report", "--by", ALL_TABLES)
+    is_estimated = mode in ("burst", "sample")
+    for table in json.loads(hone("report", "--by", ALL_TABLES, "--json").stdout)["tables"]:
+        assert table["mode"] == mode and all(0 <= row["share"] <= 1 for row in table["rows"])
+        if table["by"] == "loop":
+            assert table["estimated"] == is_estimated
+        if table["by"] == "function" and "grid" in (row["function"] for row in table["rows"]):
+            assert annotation(hone, "hone.prof", "grid")["estimated"] == is_estimated
+            assert ("~" in hone("report", "--annotate", "grid").stdout) == is_estimated

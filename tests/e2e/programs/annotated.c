@@ -47,8 +47,10 @@ APART void grid(void)
     } while (++row < rows); /* outer */
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1)
+        rows = (int)strtol(argv[1], NULL, 10);
     grid();
     return 0;
 }
