@@ -72,7 +72,9 @@ void describe_cost(const Ranking *ranking, const Candidate *candidate, Row *row)
     bool is_unknown =
         ranking->mode != PROFILE_SAMPLE && candidate->function && candidate->function->reason;
     add_share(row, "share", "share", candidate->cost, ranking->total)->is_unknown = is_unknown;
-    add_count(row, "cost", cost_heading(ranking->mode), candidate->cost)->is_unknown = is_unknown;
+    Field *cost = add_count(row, "cost", cost_heading(ranking->mode), candidate->cost);
+    cost->is_unknown = is_unknown;
+    cost->is_estimate = ranking->has_estimates && ranking->mode == PROFILE_BURST;
 }
 
 void describe_module(const Ranking *ranking, uint32_t module, Row *row)

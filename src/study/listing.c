@@ -115,12 +115,14 @@ static void list_calls(Draft *draft)
 {
     Listing *listing = &draft->listing;
     ProfiledCalls calls = find_call_sites(listing->function, draft->arena);
-    VEC_EACH (call, &calls) {
-        ListedBlock *block = &listing->blocks.items[call->block];
-        if (block->call_count++ == 0)
-            block->first_call = listing->calls.count;
+    VEC_EACH (call, &calls)
         vec_push(draft->arena, &listing->calls,
                  (ListedCall){*call, name_callee(&draft->lister->namer, call)});
+    for (uint32_t id = 0, next = 0; id < listing->blocks.count; id++) {
+        ListedBlock *block = &listing->blocks.items[id];
+        block->first_call = next;
+        for (; next < calls.count && calls.items[next].block == id; next++)
+            block->call_count++;
     }
 }
 

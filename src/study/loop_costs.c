@@ -63,10 +63,11 @@ static void number_loops(Costing *costing)
         nest->innermost[id] = node->is_header ? nest->loops.count : outer;
         if (!node->is_header)
             continue;
-        uint32_t depth = outer == NO_INDEX ? 1 : nest->loops.items[outer].depth + 1;
         uint64_t test = last_instruction(&costing->function->blocks.items[id]);
-        vec_push(costing->arena, &nest->loops, (CostedLoop){id, outer, depth, .test = test});
+        vec_push(costing->arena, &nest->loops, (CostedLoop){id, outer, .test = test});
     }
+    VEC_EACH (loop, &nest->loops)
+        loop->depth = loop->parent == NO_INDEX ? 1 : nest->loops.items[loop->parent].depth + 1;
 }
 
 static void add_blocks(Costing *costing, const Evidence *samples)

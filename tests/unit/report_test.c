@@ -437,10 +437,10 @@ static Profile profile_of_graph(ProfileBlock *blocks, uint32_t block_count, Prof
                                  block_count,
                                  .name = "f",
                                  .calls = blocks[0].count,
-                                 .blocks = {blocks, block_count},
-                                 .edges = {edges, edge_count}};
-    module = (ProfileModule){"/a", .mode = PROFILE_EXACT, .functions = {&function, 1}};
-    return (Profile){.modules = {&module, 1}};
+                                 .blocks = {blocks, block_count, 0},
+                                 .edges = {edges, edge_count, 0}};
+    module = (ProfileModule){"/a", .mode = PROFILE_EXACT, .functions = {&function, 1, 0}};
+    return (Profile){.modules = {&module, 1, 0}};
 }
 
 /* Blocks 1 to 4 are a loop, and 2 and 3 one within it. The entry also jumps straight to block 3,
@@ -470,7 +470,7 @@ static void any_graph_and_counts_can_be_shown(void **state)
     static const uint64_t counts[] = {0, 1, 1000, MAX_COUNT};
     const TableKind *kinds[] = {&MODULE_TABLE, &FUNCTION_TABLE, &LINE_TABLE,
                                 &LOOP_TABLE,   &PATH_TABLE,     &CALL_TABLE};
-    ReportOptions options = {.tables = {kinds, COUNT(kinds)}, .annotate = "f", .top = ALL_ROWS};
+    ReportOptions options = {.tables = {kinds, COUNT(kinds), 0}, .annotate = "f", .top = ALL_ROWS};
     unsigned seed = 1;
     for (int round = 0; round < 300; round++) {
         ProfileBlock blocks[8] = {0};
