@@ -17,11 +17,22 @@ static Effect effect_of_call(const Liveness *liveness, const Instruction *call)
                     callee && callee->returns_flags ? 0 : ARITHMETIC_FLAGS};
 }
 
+/* A shift keeps the flags only if its count is zero, which a shape alone cannot rule out. */
+static inline RegisterSet kills_of(const Instruction *instruction)
+{
+    enum { COUNT_MASK = 31 };
+    const Shape *shape = instruction->shape;
+    bool shifts =
+        shape->shifts_by_constant &&
+        (!shape->immediate_size || (shape_immediate(shape, instruction->bytes) & COUNT_MASK));
+    return shape->kills | (shifts ? shape->writes & ARITHMETIC_FLAGS : 0);
+}
+
 static inline Effect effect_of(const Liveness *liveness, const Instruction *instruction)
 {
     const Shape *shape = instruction->shape;
     return shape_is_call(shape) ? effect_of_call(liveness, instruction)
-                                : (Effect){shape->reads, shape->kills};
+                                : (Effect){shape->reads, kills_of(instruction)};
 }
 
 RegisterSet live_before(const Liveness *liveness, const Instruction *instruction, RegisterSet after)

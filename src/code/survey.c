@@ -3,6 +3,7 @@
 #include "code/imports.h"
 #include "code/program.h"
 #include "code/references.h"
+#include "code/stubs.h"
 #include "code/sweep.h"
 
 typedef struct {
@@ -156,14 +157,8 @@ static void recognize_stub(Program *program, Region *region, Decoder *decoder)
     VEC_EACH (range, &module->plt)
         in_plt |= range_contains(*range, region->start);
 
-    Bytes code = module_bytes_at(module, region->start);
-    const Shape *shape = decode(decoder, code.data, code.size);
-    size_t offset = shape && shape->operation == OP_END_BRANCH ? shape->length : 0;
-    shape = decode(decoder, code.data + offset, code.size - offset);
-    bool jumps_to_import =
-        shape && shape->flow == FLOW_INDIRECT_JUMP && shape->base == RIP &&
-        import_slot(module, shape_target(shape, code.data + offset, region->start + offset),
-                    &region->import);
+    uint64_t slot = stub_slot(module, decoder, region->start);
+    bool jumps_to_import = slot && import_slot(module, slot, &region->import);
     region->is_stub = in_plt || (jumps_to_import && module->sections.count == 0);
     if (!region->is_stub)
         return;

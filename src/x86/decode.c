@@ -175,6 +175,11 @@ static void add_register_operand(Shape *shape, const ZydisDecodedOperand *operan
         shape->kills |= set;
 }
 
+static bool is_shift(const ZydisDecodedInstruction *in)
+{
+    return in->meta.category == ZYDIS_CATEGORY_SHIFT || in->meta.category == ZYDIS_CATEGORY_ROTATE;
+}
+
 /* Instructions that can leave what they write as it was: a count of zero, nothing found, or no
  * shadow stack. */
 static RegisterSet sometimes_kept(const ZydisDecodedInstruction *in)
@@ -183,8 +188,7 @@ static RegisterSet sometimes_kept(const ZydisDecodedInstruction *in)
         in->mnemonic == ZYDIS_MNEMONIC_TZCNT || in->mnemonic == ZYDIS_MNEMONIC_LZCNT ||
         in->mnemonic == ZYDIS_MNEMONIC_RDSSPD || in->mnemonic == ZYDIS_MNEMONIC_RDSSPQ)
         return GENERAL_REGISTERS;
-    if (in->meta.category == ZYDIS_CATEGORY_SHIFT || in->meta.category == ZYDIS_CATEGORY_ROTATE ||
-        in->meta.category == ZYDIS_CATEGORY_STRINGOP)
+    if (is_shift(in) || in->meta.category == ZYDIS_CATEGORY_STRINGOP)
         return ARITHMETIC_FLAGS;
     return 0;
 }
@@ -240,6 +244,8 @@ static Shape summarize(const ZydisDecodedInstruction *in, const ZydisDecodedOper
         .base = NO_REGISTER,
         .index = NO_REGISTER,
         .narrow_address = in->address_width != 64,
+        .shifts_by_constant = is_shift(in) && operands[in->operand_count_visible - 1].type ==
+                                                  ZYDIS_OPERAND_TYPE_IMMEDIATE,
         .uses_gs =
             in->mnemonic == ZYDIS_MNEMONIC_WRGSBASE || in->mnemonic == ZYDIS_MNEMONIC_RDGSBASE,
     };

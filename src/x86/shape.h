@@ -117,7 +117,8 @@ typedef struct {
     uint8_t base, index, scale, segment;      /* of the memory operand */
     Operand operands[2];                      /* destination first */
     bool has_memory_operand, writes_memory;
-    bool narrow_address; /* computed in 32 bits */
+    bool narrow_address;     /* computed in 32 bits */
+    bool shifts_by_constant; /* or rotates; by one if it has no immediate */
     bool uses_gs;
     bool implausible; /* privileged, port I/O or zero bytes: more likely data than code */
 } Shape;
