@@ -52,32 +52,55 @@ static Counter start_counter(const Placement *placement, Arena *scratch)
     return counter;
 }
 
-static int compare_entries(const void *left, const void *right)
+static int compare_by_site(const void *left, const void *right)
 {
     const Entry *a = left, *b = right;
-    if (a->site != b->site)
-        return compare_numbers(a->site, b->site);
-    return a->loop != b->loop ? compare_numbers(a->loop, b->loop)
+    return a->site != b->site ? compare_numbers(a->site, b->site)
                               : compare_numbers(a->order, b->order);
 }
 
-/* Keeps those of one site's entries that the best evidence does not overrule. */
+static bool is_firm(const Entry *entry)
+{
+    return entry->sighting->kind != SIGHTED_COMPUTATION;
+}
+
+static uint64_t group_of(const Entry *entry)
+{
+    return (uint64_t)entry->loop << 1 | is_firm(entry);
+}
+
+static int compare_by_group(const void *left, const void *right)
+{
+    const Entry *a = left, *b = right;
+    return group_of(a) != group_of(b) ? compare_numbers(group_of(a), group_of(b))
+                                      : compare_numbers(a->order, b->order);
+}
+
+/* Code that runs early lies in a block that dominates the one where it belongs. */
+static bool is_hoisted(const Counter *counter, const Sighting *sighting, const Sighting *firm)
+{
+    if (!firm || sighting->kind != SIGHTED_COMPUTATION ||
+        counter->dominance[firm->block].first >= counter->dominance[sighting->block].end)
+        return false;
+    return firm->kind == SIGHTED_TRANSFER ||
+           counter->blocks[firm->block].depth >= counter->blocks[sighting->block].depth;
+}
+
+/* Moves those of one site's entries that nothing overrules to the end, and returns the first. */
 static uint32_t keep_credible(const Counter *counter, Entry *entries, uint32_t count)
 {
-    uint32_t best = SIGHTED_COMPUTATION, store_depth = 0, kept = 0;
-    for (const Entry *entry = entries; entry != entries + count; entry++) {
-        best = MAX(best, entry->sighting->kind);
-        if (entry->sighting->kind == SIGHTED_STORE)
-            store_depth = MAX(store_depth, counter->blocks[entry->sighting->block].depth);
-    }
-    for (uint32_t i = 0; i < count; i++) {
+    const Sighting *firm = NULL; /* the next one that cannot have been hoisted */
+    uint32_t first = count;
+    bool is_marked = false;
+    for (uint32_t i = 0; i < count; i++)
+        is_marked |= entries[i].sighting->kind == SIGHTED_STATEMENT;
+    for (uint32_t i = count; i-- > 0;) {
         const Sighting *sighting = entries[i].sighting;
-        if (sighting->kind == best ||
-            (best == SIGHTED_TRANSFER && sighting->kind == SIGHTED_STORE) ||
-            (best == SIGHTED_STORE && counter->blocks[sighting->block].depth > store_depth))
-            entries[kept++] = entries[i];
+        if (is_marked ? sighting->kind == SIGHTED_STATEMENT : !is_hoisted(counter, sighting, firm))
+            entries[--first] = entries[i];
+        firm = sighting->kind == SIGHTED_COMPUTATION ? firm : sighting;
     }
-    return kept;
+    return first;
 }
 
 static void note_inflow(Counter *counter, uint32_t block)
@@ -123,16 +146,19 @@ static double count_group(Counter *counter, const Entry *entries, uint32_t count
     return MAX(sum, unrolled);
 }
 
+/* Bare computations may be the leftovers of the firm sightings, so the two do not add up. */
 static double count_site(Counter *counter, Entry *entries, uint32_t count)
 {
-    double sum = 0;
-    count = keep_credible(counter, entries, count);
-    for (uint32_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && entries[end].loop == entries[first].loop)
+    double firm = 0, bare = 0;
+    uint32_t kept = keep_credible(counter, entries, count);
+    qsort(entries + kept, count - kept, sizeof *entries, compare_by_group);
+    for (uint32_t first = kept, end = kept; first < count; first = end) {
+        while (end < count && group_of(&entries[end]) == group_of(&entries[first]))
             end++;
-        sum += count_group(counter, entries + first, end - first);
+        *(is_firm(&entries[first]) ? &firm : &bare) +=
+            count_group(counter, entries + first, end - first);
     }
-    return sum;
+    return MAX(firm, bare);
 }
 
 void count_sightings(SourceTree *tree, const Placement *placement, const Sightings *sightings,
@@ -145,7 +171,7 @@ void count_sightings(SourceTree *tree, const Placement *placement, const Sightin
         entries[i] = (Entry){sighting->site, counter.blocks[sighting->block].loop,
                              counter.dominance[sighting->block].first, sighting};
     }
-    qsort(entries, sightings->count, sizeof *entries, compare_entries);
+    qsort(entries, sightings->count, sizeof *entries, compare_by_site);
     for (uint32_t first = 0, end = 0; first < sightings->count; first = end) {
         uint32_t site = entries[first].site;
         while (end < sightings->count && entries[end].site == site)
