@@ -63,14 +63,14 @@ Dominance *find_dominators(Graph graph, const Loops *loops, Arena *arena)
     for (uint32_t i = 0; i < loops->reached_count; i++) {
         TreeNode *node = &tree[loops->order[i]];
         uint32_t first = tree[node->parent].next_number, end = first + node->size + 1;
-        spans[loops->order[i]] = (Dominance){first, end};
+        spans[loops->order[i]] = (Dominance){first, end, node->parent};
         tree[node->parent].next_number = end;
         node->next_number = first + 1;
     }
     for (uint32_t node = 0, next = loops->reached_count; node < graph.node_count; node++) {
         if (spans[node].end)
             continue;
-        spans[node] = (Dominance){next, next + 1};
+        spans[node] = (Dominance){next, next + 1, node};
         next++;
     }
     return spans;

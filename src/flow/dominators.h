@@ -8,6 +8,7 @@
  * excluded. A node that the entry does not reach dominates only itself. */
 typedef struct {
     uint32_t first, end;
+    uint32_t nearest; /* of the others that dominate it; itself if there is none */
 } Dominance;
 
 Dominance *find_dominators(Graph graph, const Loops *loops, Arena *arena);

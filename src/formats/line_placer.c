@@ -43,7 +43,8 @@ static void add_sighting(LinePlacer *self, Sighting sighting)
 {
     Sighting *last = self->sightings.count ? &vec_last(&self->sightings) : NULL;
     if (last && last->site == sighting.site && last->block == sighting.block &&
-        last->repeats == sighting.repeats)
+        last->repeats == sighting.repeats &&
+        (last->kind == SIGHTED_STATEMENT) == (sighting.kind == SIGHTED_STATEMENT))
         last->kind = MAX(last->kind, sighting.kind);
     else
         vec_push(&self->scratch, &self->sightings, sighting);
@@ -123,7 +124,8 @@ static void place_blocks(LinePlacer *self, bool has_marks)
         if (has_marks)
             sight_statements(self, i, ways_in[i] > 1, first);
     }
-    count_sightings(self->sites.tree, self->placement, &self->sightings, &self->scratch);
+    count_sightings(self->sites.tree, self->placement, &self->sightings, self->sites.compiler,
+                    &self->scratch);
     arena_reset(&self->scratch);
 }
 

@@ -1,11 +1,16 @@
 #include "formats/sightings.h"
 
+#include <math.h>
+
 #include "flow/dominators.h"
+#include "profile/graph_index.h"
 
 typedef struct {
     uint32_t loop, depth; /* the innermost loop's header, or NO_INDEX; how many are around it */
     uint32_t group;       /* the last one with a sighting here */
     double inflow;        /* straight from other blocks of that group */
+    uint32_t run;         /* the first of the blocks that always run together with it */
+    bool is_vouched;      /* of a run: a line with just one count has code there */
 } BlockFacts;
 
 typedef struct {
@@ -35,6 +40,24 @@ static Graph graph_of(const ProfileFunction *function, Arena *scratch)
     return (Graph){function->blocks.count, count, edges};
 }
 
+/* A block runs with its dominator if it simply follows that, or is where that one's ways join. */
+static void find_runs(Counter *counter, Arena *scratch)
+{
+    const ProfileFunction *function = counter->placement->function;
+    const ProfileBlock *blocks = function->blocks.items;
+    const uint32_t *ways_in = count_ways_in(function, scratch);
+    for (uint32_t block = 0; block < function->blocks.count; block++)
+        counter->blocks[block].run = block;
+    for (uint32_t i = 1; i < counter->loops.reached_count; i++) {
+        uint32_t block = counter->loops.order[i], above = counter->dominance[block].nearest;
+        bool forks =
+            blocks[above].end == PROFILE_END_BRANCH || blocks[above].end == PROFILE_END_DISPATCH;
+        if (blocks[block].count == blocks[above].count && (ways_in[block] > 1 || !forks) &&
+            counter->blocks[block].loop == counter->blocks[above].loop)
+            counter->blocks[block].run = counter->blocks[above].run;
+    }
+}
+
 static Counter start_counter(const Placement *placement, Arena *scratch)
 {
     Graph graph = graph_of(placement->function, scratch);
@@ -49,6 +72,7 @@ static Counter start_counter(const Placement *placement, Arena *scratch)
         counter.blocks[block].loop = node->is_header ? block : node->enclosing;
         counter.blocks[block].depth = outer + node->is_header;
     }
+    find_runs(&counter, scratch);
     return counter;
 }
 
@@ -147,12 +171,11 @@ static double count_group(Counter *counter, const Entry *entries, uint32_t count
 }
 
 /* Bare computations may be the leftovers of the firm sightings, so the two do not add up. */
-static double count_site(Counter *counter, Entry *entries, uint32_t count)
+static double count_entries(Counter *counter, Entry *entries, uint32_t count)
 {
     double firm = 0, bare = 0;
-    uint32_t kept = keep_credible(counter, entries, count);
-    qsort(entries + kept, count - kept, sizeof *entries, compare_by_group);
-    for (uint32_t first = kept, end = kept; first < count; first = end) {
+    qsort(entries, count, sizeof *entries, compare_by_group);
+    for (uint32_t first = 0, end = 0; first < count; first = end) {
         while (end < count && group_of(&entries[end]) == group_of(&entries[first]))
             end++;
         *(is_firm(&entries[first]) ? &firm : &bare) +=
@@ -161,21 +184,75 @@ static double count_site(Counter *counter, Entry *entries, uint32_t count)
     return MAX(firm, bare);
 }
 
-void count_sightings(SourceTree *tree, const Placement *placement, const Sightings *sightings,
-                     Arena *scratch)
+static BlockFacts *run_of(const Counter *counter, const Entry *entry)
 {
-    Counter counter = start_counter(placement, scratch);
+    return &counter->blocks[counter->blocks[entry->sighting->block].run];
+}
+
+static void vouch(Counter *counter, const Entry *entries, uint32_t count)
+{
+    const ProfileBlock *blocks = counter->placement->function->blocks.items;
+    for (uint32_t i = 1; i < count; i++)
+        if (blocks[entries[i].sighting->block].count != blocks[entries->sighting->block].count)
+            return;
+    for (uint32_t i = 0; i < count; i++)
+        run_of(counter, &entries[i])->is_vouched |= entries[i].sighting->kind != SIGHTED_STATEMENT;
+}
+
+/* gcc gives a block the largest count among its lines, and later raises counts but never lowers
+ * one. In `if (rare) fail();` the line's true count would make the call look certain. So a line
+ * speaks only for the blocks that no simpler line vouches for. */
+static double count_needed(Counter *counter, const Entry *entries, uint32_t count, Entry *spare)
+{
+    const ProfileBlock *blocks = counter->placement->function->blocks.items;
+    uint64_t least = UINT64_MAX;
+    uint32_t needed = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (entries[i].sighting->kind == SIGHTED_STATEMENT)
+            continue;
+        least = MIN(least, blocks[entries[i].sighting->block].count);
+        if (!run_of(counter, &entries[i])->is_vouched)
+            spare[needed++] = entries[i];
+    }
+    return needed ? count_entries(counter, spare, needed) : (double)least;
+}
+
+static uint32_t count_of_site(const Entry *first, const Entry *end)
+{
+    const Entry *next = first;
+    while (next != end && next->site == first->site)
+        next++;
+    return (uint32_t)(next - first);
+}
+
+static Entry *sorted_entries(const Counter *counter, const Sightings *sightings, Arena *scratch)
+{
     Entry *entries = arena_reserve(scratch, sightings->count, sizeof *entries);
     for (uint32_t i = 0; i < sightings->count; i++) {
         const Sighting *sighting = &sightings->items[i];
-        entries[i] = (Entry){sighting->site, counter.blocks[sighting->block].loop,
-                             counter.dominance[sighting->block].first, sighting};
+        entries[i] = (Entry){sighting->site, counter->blocks[sighting->block].loop,
+                             counter->dominance[sighting->block].first, sighting};
     }
     qsort(entries, sightings->count, sizeof *entries, compare_by_site);
-    for (uint32_t first = 0, end = 0; first < sightings->count; first = end) {
-        uint32_t site = entries[first].site;
-        while (end < sightings->count && entries[end].site == site)
-            end++;
-        tree_add_count(tree, site, count_site(&counter, entries + first, end - first));
+    return entries;
+}
+
+void count_sightings(SourceTree *tree, const Placement *placement, const Sightings *sightings,
+                     Producer compiler, Arena *scratch)
+{
+    Counter counter = start_counter(placement, scratch);
+    Entry *entries = sorted_entries(&counter, sightings, scratch);
+    Entry *end = entries + sightings->count;
+    Entry *spare = arena_reserve(scratch, sightings->count, sizeof *spare);
+    for (const Entry *first = entries; first != end; first += count_of_site(first, end))
+        vouch(&counter, first, count_of_site(first, end));
+    for (Entry *first = entries, *next; first != end; first = next) {
+        uint32_t count = count_of_site(first, end);
+        double limit =
+            compiler == PRODUCER_GCC ? count_needed(&counter, first, count, spare) : INFINITY;
+        uint32_t overruled = keep_credible(&counter, first, count);
+        tree_add_count(tree, first->site,
+                       fmin(count_entries(&counter, first + overruled, count - overruled), limit));
+        next = first + count;
     }
 }

@@ -24,6 +24,6 @@ typedef struct {
 
 typedef VEC(Sighting) Sightings;
 
-/* Adds each site's count to the tree. */
+/* Adds each site's count to the tree that `compiler` will read. */
 void count_sightings(SourceTree *tree, const Placement *placement, const Sightings *sightings,
-                     Arena *scratch);
+                     Producer compiler, Arena *scratch);

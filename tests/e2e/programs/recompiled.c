@@ -78,6 +78,15 @@ APART void short_loop(int rounds)
         sink--;
 }
 
+#define NOW_AND_THEN(i) ((i) % 50 == 0 ? usual() : (void)0)
+
+APART void one_line(int i)
+{
+    sink++;
+    NOW_AND_THEN(i);
+    sink++;
+}
+
 static int compare(const void *a, const void *b)
 {
     sink++;
@@ -94,6 +103,7 @@ int main(int argc, char **argv)
         mostly_first(i);
         mostly_second(i);
         dispatch(i);
+        one_line(i);
         search(&i, &i, 1, sizeof i, compare);
         if (i % 100 == 0)
             short_loop(2);
