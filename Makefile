@@ -23,7 +23,8 @@ TEST_PACKAGES = libcmocka-dev python3 python3-pytest python3-pytest-xdist python
 	clang-22 llvm-22 lld-22 dwz libdebuginfod1
 LINT_PACKAGES = git clang-format clang-tidy shellcheck mypy flake8 libcmocka-dev g++ \
 	systemtap-sdt-dev libsqlite3-dev liblua5.4-dev llvm-22-dev
-BENCH_PACKAGES = python3 linux-perf $(shell bench/workloads/workloads packages)
+BENCH_PACKAGES = python3 linux-perf duktape-dev libclang-rt-22-dev llvm-22 \
+	$(shell bench/workloads/workloads packages)
 
 CONFIGURE = cmake -G Ninja -S . --log-level=WARNING -DHONE_WERROR=$(WERROR) $(CMAKE_FLAGS)
 PYTEST = $(PYTHON) -m pytest tests/e2e --build-directory=$(BUILD) --numprocesses=$(JOBS)
