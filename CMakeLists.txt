@@ -22,6 +22,7 @@ add_compile_options(
     "$<$<BOOL:${HONE_WERROR}>:-Werror>")
 
 include(cmake/embed.cmake)
+include(cmake/page.cmake)
 
 # Code that runs inside other programs. hone carries both images as data.
 add_subdirectory(src/runtime)
@@ -33,7 +34,7 @@ list(FILTER engine_sources EXCLUDE REGEX "/src/(cli|runtime)/[^/]*$")
 add_library(hone_engine STATIC ${engine_sources})
 # As shared libraries, libdw and the four that it needs would slow every start of hone.
 target_link_libraries(hone_engine
-    PUBLIC hone_runtime_image hone_agent_image Zydis libdw.a libelf.a libz.a libbz2.a liblzma.a
+    PUBLIC hone_runtime_image hone_agent_image hone_page Zydis libdw.a libelf.a libz.a libbz2.a liblzma.a
     xxhash zstd jansson iberty pthread m)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)

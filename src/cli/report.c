@@ -1,7 +1,13 @@
 #include "report/report.h"
 
+#include <sys/stat.h>
+
+#include "base/output.h"
 #include "cli/commands.h"
+#include "cli/files.h"
 #include "cli/messages.h"
+#include "debug/paths.h"
+#include "report/html.h"
 
 enum { DEFAULT_TOP = 20 };
 
@@ -17,8 +23,31 @@ static bool parse_options(const Arguments *arguments, ReportOptions *options, Ar
            parse_table_kinds(&arguments->tables, &options->tables, arena, err);
 }
 
+static bool write_page(const Arguments *arguments, Error *err)
+{
+    const char *profile = profile_path_or_default(arguments->file);
+    PageOptions options = {path_last_part(profile), arguments->modules, arguments->functions,
+                           arguments->optimized};
+    Study study;
+    Output output = {0};
+    if (arguments->json || arguments->top || arguments->annotate || arguments->tables.count)
+        return error_set(err, "--html does not go with --by, --annotate, --json or --top");
+    if (!check_output(arguments->html, profile, err) ||
+        !study_open(&study, profile, arguments->search, say_line, err))
+        return false;
+    bool ok = output_open(&output, arguments->html, DEFFILEMODE, err) &&
+              report_html(&study, &options, output.file, err) && output_commit(&output, err);
+    output_discard(&output);
+    study_close(&study);
+    return ok;
+}
+
 static bool run(const Arguments *arguments, Error *err)
 {
+    if (arguments->html)
+        return write_page(arguments, err);
+    if (arguments->optimized)
+        return error_set(err, "--optimized goes only with --html");
     Arena arena = {0};
     ReportOptions options;
     Study study;
@@ -35,7 +64,8 @@ static bool run(const Arguments *arguments, Error *err)
 
 const Command REPORT_COMMAND = {
     .name = "report",
-    .usage = "  hone report [PROFILE] [--by TABLE,...] [--annotate FUNCTION] [--json]\n",
+    .usage = "  hone report [PROFILE] [--by TABLE,...] [--annotate FUNCTION] [--json]\n"
+             "  hone report [PROFILE] --html OUT [--optimized FILE]\n",
     .description =
         "Shows each module's hottest functions, and those that were left in place, with the\n"
         "reasons. PROFILE is $HONE_PROFILE or hone.prof unless you name it.\n\n"
@@ -43,9 +73,13 @@ const Command REPORT_COMMAND = {
         "      --annotate NAME   one function's source and disassembly, with counts; or its "
         "address\n"
         "      --json            any of these as JSON\n"
+        "      --html OUT        write one web page, with code, graphs, stacks, coverage and "
+        "layout\n"
+        "      --optimized FILE  for the page: show this file's layout, not the one hone would "
+        "give\n"
         "  -n, --top N           how many rows to show (20; in JSON, all)\n"
         "      --module GLOB     only these modules; may be repeated\n"
         "      --function GLOB   only these functions; may be repeated\n" SEARCH_HELP,
-    .options = "top json by annotate module function " SEARCH_OPTIONS,
+    .options = "top json html optimized by annotate module function " SEARCH_OPTIONS,
     .run = run,
 };

@@ -1,0 +1,214 @@
+// graph.js - a function's control-flow graph, coloured by heat. Blocks that can only run one after
+// another, as around a call, make one node.
+/* global html, svg, menu, checkbox, button, notice, whenSized, grouped, brief, percent, shareOf,
+   sum, largest, groupBy, abbreviate, heatClass, heatLegend, currentRoute, remember, placesOf,
+   placeText, instructionText, layOut, Viewport, NO_BINARY */
+/* exported graphPane */
+
+const FEW_NODES = 40, HOT_NODES = 60, MOST_NODES = 3000, MOST_NODE_LINES = 12;
+const CHARACTER_WIDTH = 6.7, LINE_HEIGHT = 14, NODE_PADDING = 7, NODE_COLUMNS = 40;
+const READABLE_SCALE = 0.75;
+
+function chainsOf(blocks) {
+  const follows = block => !block.isEntry && block.instructions.length > 0 &&
+    block.arrivals.length === 1 && block.arrivals[0].from.exits.length === 1 &&
+    block.arrivals[0].from.count === block.count && block.arrivals[0].from.index < block.index;
+  const chains = [], chainOf = new Map();
+  for (const block of blocks) {
+    const chain = follows(block) ? chainOf.get(block.arrivals[0].from)
+      : {first: block, count: block.count, instructions: []};
+    if (chain.first === block)
+      chains.push(chain);
+    block.instructions.forEach(instruction => chain.instructions.push(instruction));
+    chain.last = block;
+    chainOf.set(block, chain);
+  }
+  chains.forEach(chain => chain.cost = sum(chain.instructions, each => each.cost));
+  return {chains, chainOf};
+}
+
+// Grows a tree from the entry along the heaviest edges, and keeps its ways to the `count` hottest
+// chains. So what is left is still connected.
+function hottestChains(chains, chainOf, count) {
+  const parents = new Map([[chains[0], null]]), kept = new Set([chains[0]]);
+  const frontier = [...chains[0].last.exits];
+  while (frontier.length) {
+    const best = frontier.reduce((a, edge, i) => edge.count > frontier[a].count ? i : a, 0);
+    const [edge] = frontier.splice(best, 1), chain = chainOf.get(edge.to);
+    if (!parents.has(chain)) {
+      parents.set(chain, chainOf.get(edge.from));
+      chain.last.exits.forEach(exit => frontier.push(exit));
+    }
+  }
+  for (let chain of [...chains].sort((a, b) => b.cost - a.cost || b.count - a.count))
+    for (const isFull = kept.size >= count; !isFull && chain && !kept.has(chain);) {
+      kept.add(chain);
+      chain = parents.get(chain);
+    }
+  return chains.filter(chain => kept.has(chain));
+}
+
+const clipped = text =>
+  text.length > NODE_COLUMNS ? `${abbreviate(text, NODE_COLUMNS).slice(0, NODE_COLUMNS - 1)}…` : text;
+
+class Graph {
+  constructor(subject) {
+    Object.assign(this, subject, chainsOf(subject.code.blocks));
+    const {settings} = currentRoute(), ran = this.chains.filter(chain => chain.count);
+    this.mode = subject.module.mode;
+    this.most = largest(this.chains, chain => this.heatOf(chain));
+    this.ran = ran.length ? ran : this.chains;
+    this.extent = settings.get("show") || (this.chains.length <= FEW_NODES ? "all"
+      : this.ran.length <= 2 * HOT_NODES || this.mode === "cover" ? "ran" : "hot");
+    this.hasText = settings.has("text");
+    this.viewport = new Viewport("Control-flow graph");
+    this.status = html("div.status");
+  }
+
+  heatOf(chain) {
+    return this.mode === "sample" ? chain.cost : chain.count;
+  }
+
+  visibleChains() {
+    const chains = this.extent === "all" ? this.chains : this.ran;
+    const limit = this.extent === "hot" ? HOT_NODES : MOST_NODES;
+    if (chains.length <= limit)
+      return chains;
+    const allowed = new Set(chains);
+    return hottestChains(this.chains, this.chainOf, limit).filter(chain => allowed.has(chain));
+  }
+
+  countText({count, cost}) {
+    const share = percent(shareOf(cost, this.total));
+    if (this.mode === "sample")
+      return cost ? `${brief(cost)} samples · ${share}` : "no samples";
+    if (!count)
+      return this.mode === "burst" ? "not seen" : "never ran";
+    return this.mode === "cover" ? "ran" : `${brief(count)}× · ${share}`;
+  }
+
+  linesOf(chain) {
+    const {first, instructions} = chain;
+    if (!instructions.length)
+      return [first.end === "dispatch" ? "indirect jump" : "leaves"];
+    const [place] = instructions.map(each => placesOf(each).pop()).filter(found => found);
+    const texts = instructions.map(each => instructionText(each).join(" "))
+      .filter(text => this.hasText || text.startsWith("call"));
+    const limit = this.hasText ? MOST_NODE_LINES : 2;
+    if (texts.length > limit)
+      texts.splice(limit - 1, texts.length - limit, `… ${texts.length - limit} more`);
+    return [`${first.address.slice(2)}${place ? `  ${placeText(place, this.files)}` : ""}`,
+      this.countText(chain), ...texts].map(clipped);
+  }
+
+  nodeOf(chain) {
+    const lines = this.linesOf(chain);
+    return {chain, lines, height: lines.length * LINE_HEIGHT + 2 * NODE_PADDING,
+      width: Math.ceil(largest(lines, line => line.length) * CHARACTER_WIDTH) + 2 * NODE_PADDING};
+  }
+
+  edgesOf(node) {
+    const {exits} = node.chain.last, all = sum(exits, exit => exit.count);
+    return [...groupBy(exits, exit => this.nodes.get(this.chainOf.get(exit.to)))]
+      .map(([to, parallel]) => ({from: node, to, weight: sum(parallel, exit => exit.count)}))
+      .filter(({to, weight}) => to && (weight || this.extent === "all" || !node.chain.count))
+      .map(edge => ({...edge, share: exits.length > 1 && all ? edge.weight / all : null}));
+  }
+
+  drawNode(node) {
+    const {chain, lines, x, y, width, height} = node;
+    const shade = this.mode !== "cover" ? heatClass(this.heatOf(chain), this.most)
+      : chain.count ? "hit" : "missed";
+    const onclick = () => this.viewport.wasDragged || this.selection.set(chain.instructions, "graph");
+    return node.element = svg("g", {class: `node ${shade}`, "data-address": chain.first.address,
+      transform: `translate(${x - width / 2} ${y})`, onclick},
+    svg("rect", {width, height, rx: chain.instructions.length ? 4 : height / 2}),
+    lines.map((line, i) => svg("text", {x: NODE_PADDING, y: NODE_PADDING + LINE_HEIGHT * i + 11,
+      class: i === 1 && "count"}, line)));
+  }
+
+  drawEdge(edge, heaviest) {
+    const kind = !edge.weight ? "unused" : edge.isBack ? "back" : "forward";
+    const width = this.mode === "cover" ? 1.5 : 1 + 3.5 * Math.sqrt(shareOf(edge.weight, heaviest));
+    const isCounted = this.mode === "exact" || this.mode === "burst";
+    return edge.element = svg("path", {
+      d: edge.path, class: `edge ${kind}${edge.isBack ? " turned" : ""}`,
+      "stroke-width": width.toFixed(1),
+      [edge.isBack ? "marker-start" : "marker-end"]: `url(#arrow-${kind})`,
+    }, isCounted && svg("title", {},
+      `${grouped(edge.weight)} times${edge.share === null ? "" : ` (${percent(edge.share)})`}`));
+  }
+
+  // The two ways out of a branch say how likely they are.
+  drawOdds({start, share, from}) {
+    if (!start || share === null || this.mode === "cover" || from.chain.last.exits.length !== 2)
+      return [];
+    const isLeft = start.x < from.x;
+    return svg("text", {class: "odds", x: start.x + (isLeft ? -5 : 5), y: start.y + 11,
+      "text-anchor": isLeft ? "end" : "start"}, percent(share, 0));
+  }
+
+  draw() {
+    const nodes = this.visibleChains().map(chain => this.nodeOf(chain));
+    this.nodes = new Map(nodes.map(node => [node.chain, node]));
+    this.edges = nodes.flatMap(node => this.edgesOf(node)).sort((a, b) => a.weight - b.weight);
+    const size = layOut(nodes, this.edges), heaviest = largest(this.edges, edge => edge.weight);
+    this.viewport.show(size, [arrowheads(),
+      svg("g", {}, this.edges.map(edge => this.drawEdge(edge, heaviest))),
+      svg("g", {}, nodes.map(node => this.drawNode(node))),
+      svg("g", {}, this.edges.map(edge => this.drawOdds(edge)))]);
+    this.status.textContent = `${grouped(nodes.length)} of ${grouped(this.chains.length)} nodes, ` +
+      `with ${percent(shareOf(sum(nodes, node => node.chain.cost), this.total))} of the cost. ` +
+      `Back edges are blue.${this.mode === "sample" ? " Edges are inferred from the samples." : ""}`;
+  }
+
+  frame() {
+    this.viewport.setScale(Math.max(READABLE_SCALE, this.viewport.scaleToFit));
+    this.showSelection(true);
+  }
+
+  showSelection(moves) {
+    const nodeOf = instruction => this.nodes.get(this.chainOf.get(instruction.block));
+    const marked = new Set([...this.selection.instructions].map(nodeOf));
+    this.nodes.forEach(node => node.element.classList.toggle("marked", marked.has(node)));
+    for (const edge of this.edges)
+      edge.element.classList.toggle("marked", marked.has(edge.from) || marked.has(edge.to));
+    const focus = this.selection.focus && nodeOf(this.selection.focus);
+    if (moves && focus)
+      this.viewport.reveal(focus.x, focus.y + focus.height / 2);
+  }
+
+  change(fields, settings) {
+    Object.assign(this, fields);
+    remember(settings);
+    this.draw();
+    this.frame();
+  }
+}
+
+function arrowheads() {
+  return svg("defs", {}, ["forward", "back", "unused"].map(kind => svg("marker", {
+    id: `arrow-${kind}`, class: kind, markerUnits: "userSpaceOnUse", markerWidth: 10,
+    markerHeight: 10, refX: 8, refY: 5, orient: "auto-start-reverse",
+  }, svg("path", {d: "M0 0L10 5L0 10z"}))));
+}
+
+function graphPane(subject) {
+  if (!subject.code.blocks.length)
+    return notice(subject.entry.reason ? `The function ${subject.entry.explanation}.`
+      : subject.module.hasBinary ? "No graph could be made of this function." : NO_BINARY);
+  const graph = new Graph(subject), {viewport} = graph;
+  graph.draw();
+  subject.selection.listen("graph", moves => graph.showSelection(moves));
+  whenSized(viewport.element, () => requestAnimationFrame(() => graph.frame()));
+  return [html("div.tools", {},
+    menu("Blocks", [["hot", "Hottest blocks"], ["ran", "Blocks that ran"], ["all", "All blocks"]],
+      graph.extent, extent => graph.change({extent}, {show: extent})),
+    checkbox("Instructions", graph.hasText,
+      hasText => graph.change({hasText}, {text: hasText ? 1 : null})),
+    button("−", "Zoom out (-, or Ctrl and the wheel)", () => viewport.zoom(1 / 1.3)),
+    button("+", "Zoom in (+, or Ctrl and the wheel)", () => viewport.zoom(1.3)),
+    button("Fit", "Show the whole graph (0)", () => viewport.setScale(viewport.scaleToFit)),
+    graph.mode !== "cover" && heatLegend()),
+  viewport.element, graph.status];
+}
