@@ -136,6 +136,32 @@ def test_other_modes_are_exported(hone, recorded, mode):
     assert Annotated("clang-22", LINES, export(hone, "hone.prof")).entries("main") > 0
 
 
+def instructions(program, name):
+    """Pairs of address and text."""
+    listing = run("objdump", "--no-show-raw-insn", "--disassemble", program).stdout
+    code = re.search(rf"^\w+ <(?:_ZL\d+)?{name}.*>:\n((?:.+\n)+)", listing, re.M)[1]
+    return re.findall(r"^ *(\w+):\t(.*)", code, re.M)
+
+
+@pytest.mark.parametrize("compiler, flag", CLANGS)
+def test_sampled_stacks_become_calling_contexts(hone, recorded, compiler, flag):
+    program, _ = recorded(compiler, "-g", flag, "-fno-inline")
+    choose, lines = instructions(program, "choose"), [f"module {program}"]
+    first, second = (next(address for address, text in choose if word in text)
+                     for word in ("sink", "puts"))
+    for caller, counts in ("mostly_first", (9000, 100)), ("mostly_second", (4000, 4000)):
+        code = instructions(program, caller)
+        after = next(code[i + 1][0] for i, (_, text) in enumerate(code) if "choose" in text)
+        lines += [f"sample {counts[0]} 0x{first} 0x{after}", f"sample 3000 0x{after}",
+                  f"sample {counts[1]} 0x{second} 0x{after}"]
+    Path("samples").write_text("\n".join(lines))
+    hone("import", "samples", "-o", "sampled")
+    exported = export(hone, "sampled")
+    assert re.search(r"^\[mostly_first:[\d.]+ @ .*choose.*\]:", exported.read_text(), re.M)
+    code = Annotated(compiler, flag, exported)
+    assert code.rarer_way("mostly_first") < 0.05 and code.rarer_way("mostly_second") > 0.2
+
+
 @pytest.mark.parametrize("name", [b"[a:b @ c", b"\nx y:1\n ", b"#\xff\r\t!:::", b"12345678"])
 def test_odd_names_leave_the_file_readable(hone, recorded, name):
     program, _ = recorded("clang-22", "-g", LINES)
