@@ -11,6 +11,7 @@ typedef struct {
     double inflow;        /* straight from other blocks of that group */
     uint32_t run;         /* the first of the blocks that always run together with it */
     bool is_vouched;      /* of a run: a line with just one count has code there */
+    bool holds_vouched;   /* of a loop's header: so has the loop */
 } BlockFacts;
 
 typedef struct {
@@ -195,8 +196,28 @@ static void vouch(Counter *counter, const Entry *entries, uint32_t count)
     for (uint32_t i = 1; i < count; i++)
         if (blocks[entries[i].sighting->block].count != blocks[entries->sighting->block].count)
             return;
-    for (uint32_t i = 0; i < count; i++)
-        run_of(counter, &entries[i])->is_vouched |= entries[i].sighting->kind != SIGHTED_STATEMENT;
+    for (const Entry *entry = entries; entry != entries + count; entry++) {
+        if (entry->sighting->kind == SIGHTED_STATEMENT)
+            continue;
+        run_of(counter, entry)->is_vouched = true;
+        if (entry->loop != NO_INDEX)
+            counter->blocks[entry->loop].holds_vouched = true;
+    }
+}
+
+/* No one count suits both the start of a `for` and its test. With the test's, gcc takes the code in
+ * front of the loop for hot and scales the function down. Given none, it works both out. */
+static bool starts_known_loop(const Counter *counter, const Entry *entries, uint32_t count)
+{
+    uint32_t marked = UINT32_MAX, computed = UINT32_MAX, inside = 0; /* depths */
+    for (const Entry *entry = entries; entry != entries + count; entry++) {
+        uint32_t depth = counter->blocks[entry->sighting->block].depth;
+        uint32_t *least = entry->sighting->kind == SIGHTED_STATEMENT ? &marked : &computed;
+        *least = MIN(*least, depth);
+        if (depth && counter->blocks[entry->loop].holds_vouched)
+            inside = MAX(inside, depth);
+    }
+    return MAX(marked, computed) < inside;
 }
 
 /* gcc gives a block the largest count among its lines, and later raises counts but never lowers
@@ -248,11 +269,13 @@ void count_sightings(SourceTree *tree, const Placement *placement, const Sightin
         vouch(&counter, first, count_of_site(first, end));
     for (Entry *first = entries, *next; first != end; first = next) {
         uint32_t count = count_of_site(first, end);
+        next = first + count;
+        if (compiler == PRODUCER_GCC && starts_known_loop(&counter, first, count))
+            continue;
         double limit =
             compiler == PRODUCER_GCC ? count_needed(&counter, first, count, spare) : INFINITY;
         uint32_t overruled = keep_credible(&counter, first, count);
         tree_add_count(tree, first->site,
                        fmin(count_entries(&counter, first + overruled, count - overruled), limit));
-        next = first + count;
     }
 }

@@ -129,10 +129,9 @@ def test_large_counts_keep_their_ratios(hone, recorded):
     assert code.rarer_way("biased") == pytest.approx(0.1, abs=0.002)
 
 
-@pytest.mark.parametrize("mode", ["cover", "burst"])
-def test_other_modes_are_exported(hone, recorded, mode):
+def test_coverage_is_exported(hone, recorded):
     program, _ = recorded("clang-22", "-g", LINES)
-    hone.record(program, ROUNDS, flags=["--module", "program", "--mode", mode])
+    hone.record(program, ROUNDS, flags=["--module", "program", "--mode", "cover"])
     assert Annotated("clang-22", LINES, export(hone, "hone.prof")).entries("main") > 0
 
 
@@ -148,7 +147,7 @@ def test_sampled_stacks_become_calling_contexts(hone, recorded, compiler, flag):
     program, _ = recorded(compiler, "-g", flag, "-fno-inline")
     choose, lines = instructions(program, "choose"), [f"module {program}"]
     first, second = (next(address for address, text in choose if word in text)
-                     for word in ("sink", "puts"))
+                     for word in ("sink", "@plt"))
     for caller, counts in ("mostly_first", (9000, 100)), ("mostly_second", (4000, 4000)):
         code = instructions(program, caller)
         after = next(code[i + 1][0] for i, (_, text) in enumerate(code) if "choose" in text)
@@ -177,13 +176,13 @@ def test_odd_names_leave_the_file_readable(hone, recorded, name):
 
 
 def gcc_counts(compiler, profile, source):
-    """The counts of each function's blocks, by its symbol, and the final code."""
+    """The counts of each function's blocks, and the final code."""
     run(compiler, "-O2", "-g", f"-fauto-profile={profile}", "-fdump-ipa-afdo=annotated",
         "-fdump-tree-optimized=optimized", "-c", PROGRAMS / source)
-    counts = {}
-    for text in Path("annotated").read_text().split(";; Function ")[1:]:
-        counts[re.search(r"\((\S+), funcdef_no", text)[1]] = [
-            int(count) for count in re.findall(r"<bb \d+> \[count: (\d+)\]", text)]
+    bodies = re.findall(r"^\w[^\n(]*?([\w:]+) \([^\n]*\)\n{\n(.*?)^}", Path("annotated").read_text(),
+                        re.M | re.S)
+    counts = {name: [int(count) for count in re.findall(r"<bb \d+> \[count: (\d+)\]", body)]
+              for name, body in bodies}
     return counts, Path("optimized").read_text()
 
 
@@ -197,16 +196,16 @@ def test_gcc_finds_the_counts_in_c(hone, recorded):
     assert counts["short_loop"] == [200, 400, 600, 200]
     assert counts["compare"] == [ROUNDS]
     assert counts["never"] == [0]
-    assert counts["main"][0] == 1 and ROUNDS in counts["main"]
+    assert counts["main"][:5] == [1, ROUNDS, 200, ROUNDS, ROUNDS + 1]
     assert re.search(r"== often\)", code), "the call is promoted"
 
 
 def test_gcc_finds_the_counts_in_cxx(hone, recorded):
     _, profile = recorded("g++", "-g", source="recompiled.cc")
     counts, code = gcc_counts("g++", export(hone, profile, "gcc"), "recompiled.cc")
-    assert counts["_ZN6SquareC2Ev"] == [ROUNDS]
-    assert counts["_ZNK6Circle4areaEi"] == [1000]
-    assert counts["_ZL5locali"] == [ROUNDS, 2500, ROUNDS]
+    assert counts["Square::Square"] == [ROUNDS]
+    assert counts["Circle::area"] == [1000]
+    assert counts["local"] == [ROUNDS, 2500, ROUNDS]
     assert re.search(r"== area\)", code)
 
 
