@@ -1,4 +1,4 @@
-"""The tables for `hone export` to compilers: what the next build gains, and what exporting costs."""
+"""The tables for `hone export` to compilers: what the next build gains, and what it costs."""
 import itertools
 import os
 import statistics

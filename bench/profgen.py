@@ -8,7 +8,7 @@ from .measure import Command, run
 
 
 def write_counts(hone: Path, profile: Path, binary: Path, output: Path) -> None:
-    """Writes llvm-profgen's unsymbolized input: a range for each block, and a branch for each call."""
+    """Writes its unsymbolized input: a range for each block, and a branch for each call."""
     listing = run(Command(["objdump", "--disassemble", "--no-show-raw-insn", binary])).output
     addresses = [each.decode() for each in re.findall(rb"^ *([0-9a-f]+):\t", listing, re.M)]
     numbers = {address: number for number, address in enumerate(addresses)}

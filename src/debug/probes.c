@@ -35,7 +35,7 @@ typedef struct {
     Arena *arena, scratch;
     Reader reader;
     IndexMap functions, symbols; /* by GUID */
-    AddressVec symbol_addresses; /* 0 for a name that several have */
+    uint64_t *symbol_addresses;  /* 0 for a name that several have */
     VEC(OpenRecord) open;
     uint64_t address;
     bool has_address, has_real_addresses;
@@ -59,15 +59,17 @@ static void add_symbol(Parser *parser, const char *name, uint64_t address)
     md5_buffer(name, strlen(name), digest);
     uint32_t known = map_get(&parser->symbols, digest[0]);
     if (known == NO_INDEX) {
-        map_put(&parser->scratch, &parser->symbols, digest[0], parser->symbol_addresses.count);
-        vec_push(&parser->scratch, &parser->symbol_addresses, address);
-    } else if (parser->symbol_addresses.items[known] != address) {
-        parser->symbol_addresses.items[known] = 0;
+        parser->symbol_addresses[parser->symbols.count] = address;
+        map_put(&parser->scratch, &parser->symbols, digest[0], parser->symbols.count);
+    } else if (parser->symbol_addresses[known] != address) {
+        parser->symbol_addresses[known] = 0;
     }
 }
 
 static void add_symbols(Parser *parser, const SymbolTable *table, const SourceMap *source)
 {
+    size_t most = (size_t)table->count + (source ? source->scopes.count : 0);
+    parser->symbol_addresses = arena_array(&parser->scratch, uint64_t, most);
     for (const Elf64_Sym *symbol = table->items; symbol != table->items + table->count; symbol++)
         if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF)
             add_symbol(parser, symbol_name(table, symbol), symbol->st_value);
@@ -87,7 +89,7 @@ static bool read_descriptions(Parser *parser, Bytes section)
         Bytes name = read_bytes(&reader, read_uleb(&reader));
         if (reader.failed)
             return false;
-        if (!name.size || map_get(&parser->functions, guid) != NO_INDEX)
+        if (!name.size || !name.data[0] || map_get(&parser->functions, guid) != NO_INDEX)
             continue;
         char *text = memcpy(arena_array(parser->arena, char, name.size + 1), name.data, name.size);
         map_put(&parser->scratch, &parser->functions, guid, parser->map->functions.count);
@@ -100,7 +102,7 @@ static void go_to_symbol(Parser *parser, uint64_t guid, uint32_t scope)
 {
     ProbeMap *map = parser->map;
     uint32_t symbol = map_get(&parser->symbols, guid);
-    uint64_t address = symbol == NO_INDEX ? 0 : parser->symbol_addresses.items[symbol];
+    uint64_t address = symbol == NO_INDEX ? 0 : parser->symbol_addresses[symbol];
     if (address && scope != NO_INDEX)
         vec_push(parser->arena, &map->starts,
                  (ProbedStart){address, map->scopes.items[scope].function});

@@ -197,13 +197,15 @@ Contexts find_contexts(const Profile *profile, const ProfileModule *graphs,
                        const uint8_t identity[MODULE_IDENTITY_BYTES], Arena *arena)
 {
     Finder finder = {.profile = profile, .graphs = graphs, .arena = arena};
-    Contexts contexts = {0};
-    for (uint32_t i = 0; i < graphs->functions.count; i++)
-        vec_push(arena, &finder.chains, (Chain){.context = {i, NO_INDEX, 0, NULL}});
+    finder.chains.count = finder.chains.capacity = graphs->functions.count;
+    finder.chains.items = arena_array(arena, Chain, finder.chains.count);
+    for (uint32_t i = 0; i < finder.chains.count; i++)
+        finder.chains.items[i].context = (Context){i, NO_INDEX, 0, NULL};
     if (profile->frames.count)
         list_places(&finder);
     study_frames(&finder, identity);
     follow_frames(&finder);
+    Contexts contexts = {arena_array(arena, Context, finder.chains.count), 0, finder.chains.count};
     keep_chains(&finder, &contexts);
     share_blocks(&finder, &contexts);
     return contexts;

@@ -41,8 +41,8 @@ static Sighting row_sighting(LinePlacer *self, const SourceRow *row, uint32_t bl
 
 static void add_sighting(LinePlacer *self, Sighting sighting)
 {
-    Sighting *last = self->sightings.count ? &vec_last(&self->sightings) : NULL;
-    if (last && last->site == sighting.site && last->block == sighting.block &&
+    Sighting *last = &self->sightings.items[MAX(self->sightings.count, 1) - 1];
+    if (self->sightings.count && last->site == sighting.site && last->block == sighting.block &&
         last->repeats == sighting.repeats &&
         (last->kind == SIGHTED_STATEMENT) == (sighting.kind == SIGHTED_STATEMENT))
         last->kind = MAX(last->kind, sighting.kind);
@@ -117,7 +117,8 @@ static void place_blocks(LinePlacer *self, bool has_marks)
 {
     const ProfileFunction *function = self->placement->function;
     const uint32_t *ways_in = count_ways_in(function, &self->scratch);
-    self->sightings = (Sightings){0};
+    self->sightings = (Sightings){arena_array(&self->scratch, Sighting, function->blocks.count), 0,
+                                  function->blocks.count};
     for (uint32_t i = 0; i < function->blocks.count; i++) {
         uint32_t first = self->sightings.count;
         sight_instructions(self, i);

@@ -42,13 +42,24 @@ static bool knows_what_never_ran(const ProfileModule *module)
     return (module->mode == PROFILE_EXACT || module->mode == PROFILE_COVER) && !module->counts_lost;
 }
 
+/* A function's size includes its cold fragments, which lie elsewhere. */
+static void place_idle(Builder *builder, const ProfileFunction *function)
+{
+    ProfileFunction first_part = *function;
+    if (function != &vec_last(&builder->graphs->functions))
+        first_part.size = MIN(function->size, function[1].address - function->address);
+    builder->placer->place(builder->placer, &(Placement){&first_part, NO_INDEX, NULL});
+}
+
 static void place_function(Builder *builder, const Placement *placement)
 {
     const ProfileFunction *function = placement->function;
-    if (!function->blocks.count && (function->reason || !knows_what_never_ran(builder->graphs)))
-        return;
-    builder->placer->place(builder->placer, placement);
-    add_calls(builder, placement);
+    if (function->blocks.count) {
+        builder->placer->place(builder->placer, placement);
+        add_calls(builder, placement);
+    } else if (!function->reason && knows_what_never_ran(builder->graphs)) {
+        place_idle(builder, function);
+    }
 }
 
 /* A context whose call has no site goes to the top, where it adds to its function's base. */

@@ -179,8 +179,8 @@ def gcc_counts(compiler, profile, source):
     """The counts of each function's blocks, and the final code."""
     run(compiler, "-O2", "-g", f"-fauto-profile={profile}", "-fdump-ipa-afdo=annotated",
         "-fdump-tree-optimized=optimized", "-c", PROGRAMS / source)
-    bodies = re.findall(r"^\w[^\n(]*?([\w:]+) \([^\n]*\)\n{\n(.*?)^}", Path("annotated").read_text(),
-                        re.M | re.S)
+    bodies = re.findall(r"^\w[^\n(]*?([\w:]+) \([^\n]*\)\n{\n(.*?)^}",
+                        Path("annotated").read_text(), re.M | re.S)
     counts = {name: [int(count) for count in re.findall(r"<bb \d+> \[count: (\d+)\]", body)]
               for name, body in bodies}
     return counts, Path("optimized").read_text()
