@@ -9,7 +9,7 @@
 #include "report/names.h"
 #include "rewrite/rewrite.h"
 
-enum { LINE_BYTES = 64, HUGE_PAGE_BYTES = 2 << 20, MAX_CELLS = 6144 };
+enum { LINE_BYTES = 64, HUGE_PAGE_BYTES = 2 << 20, MAX_CELLS = 8192 };
 
 static bool read_copies(OptimizedFile *file, const Module *module, Arena *arena, Error *err)
 {

@@ -16,8 +16,8 @@ const placeText = (place, files) => `${baseName(files[place.file].path)}:${place
 // The mnemonic and the operands, with a name in place of an address that has one.
 function instructionText({text, target, name}) {
   const [, mnemonic, operands] = /^(\S*)\s*(.*)$/.exec(text || "?");
-  const named = number => name && BigInt(number) === BigInt(target) ? abbreviate(name, 60) : number;
-  return [mnemonic, operands.replace(/0x[0-9a-f]+/gi, named)];
+  const shown = name && abbreviate(name, 60);
+  return [mnemonic, !name ? operands : operands === target ? shown : `${operands}  ; ${shown}`];
 }
 
 function targetsRemark({targets, count}, mode) {

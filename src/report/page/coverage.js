@@ -1,7 +1,7 @@
 // coverage.js - the view of what ran and what did not, by module and by source file.
 /* global html, meter, notice, searchBox, menu, grouped, counted, percent, shareOf, matcher, report,
    loadFiles, linkTo, remember, fileAddress, SortedTable, numberColumn, coverageColumn, plainTable,
-   whyNoSource */
+   whyNoSource, isSparse */
 /* exported coverageView */
 
 function coverageCell(part, whole) {
@@ -44,13 +44,13 @@ async function coverageView(settings) {
     table.setItems(found);
   }
   search(settings.get("q"));
-  const isSparse = report.modes.some(mode => mode === "sample" || mode === "burst");
   return [
     html("div.page.short", {}, plainTable(["Module", "Functions", "Bytes of code", "Blocks *",
       "Branch directions *", "Lines"], report.modules.map(coverageRow))),
     html("p.footnote", {}, "* In the functions that ran. Functions that were not measured, and ",
       "lines with no machine code, are left out."),
-    isSparse && notice("Samples and bursts miss code: what was not seen may still have run."),
+    report.modes.some(isSparse) &&
+      notice("Samples and bursts give only an estimate: what was not seen may still have run."),
     html("div.tools", {}, searchBox("Search files", settings.get("q"), q => {
       remember({q, row: null});
       search(q);

@@ -1,7 +1,8 @@
 // data.js - reads the chunks that follow this script; html_chunks.h has their form. Each is decoded
 // when a view first asks for it, which may be before the browser has read the rest of the file.
 /* global baseName */
-/* exported report, loadReport, loadChunk, loadFunctions, findFunction, loadFiles, costUnit */
+/* exported report, loadReport, loadChunk, loadFunctions, findFunction, loadFiles, costUnit,
+   isSparse */
 
 const report = {};
 const loadedChunks = new Map();
@@ -95,3 +96,4 @@ async function loadFiles(module) {
 }
 
 const costUnit = mode => mode === "sample" ? "sample" : "instruction";
+const isSparse = mode => mode === "sample" || mode === "burst";

@@ -1,9 +1,9 @@
 // flame.js - the sampled call stacks as a flame graph, with the outermost frames on top.
 /* global html, notice, searchBox, button, counted, percent, shareOf, abbreviate, matcher, report,
-   loadChunk, linkTo, remember, functionAddress */
+   loadChunk, linkTo, remember, functionAddress, whenSized, largest */
 /* exported flameView */
 
-const FRAME_HEIGHT = 19, NARROWEST_FRAME = 1 / 1500, MOST_FRAMES = 20000;
+const FRAME_HEIGHT = 19, NARROWEST_FRAME = 1 / 1500, MOST_FRAMES = 20000, TRUNK_SHOWN = 6;
 const MODULE_HUES = [28, 205, 130, 280, 55, 340, 170];
 
 // A node's `host` is the nearest node above it that was not inlined.
@@ -38,6 +38,9 @@ function frameBoxes(zoomed) {
   }
   return boxes;
 }
+
+// How far down nearly all samples share one stack, which says little.
+const trunkDepth = boxes => largest(boxes, box => box.width > 0.95 ? box.depth : 0);
 
 // The hue tells the module, and the name varies it a little so that neighbours differ.
 function frameStyle({node: {frame}, depth, left, width}) {
@@ -95,11 +98,15 @@ async function flameView(settings) {
   search();
   const {frame} = zoomed.frame.isInlined ? zoomed.host : zoomed;
   const height = `${(boxes[boxes.length - 1].depth + 1) * FRAME_HEIGHT}px`;
-  return [html("div.tools", {}, searchBox("Search frames", query, q => {
+  const page = html("div.page", {}, html("div.flame", {style: {height}}, elements));
+  whenSized(page, () => page.scrollTop = (trunkDepth(boxes) - TRUNK_SHOWN) * FRAME_HEIGHT);
+  const onSearch = q => {
     remember({q: query = q});
     search();
-  }), zoomed !== root && button("Reset zoom", null, () => zoomTo(root)),
-  frame.module && frame.address && html("a.name", {href: functionAddress(frame.module, frame.address)},
-    `Open ${abbreviate(frame.name, 60)}`), tally),
-  html("div.page", {}, html("div.flame", {style: {height}}, elements)), status];
+  };
+  return [html("div.tools", {}, searchBox("Search frames", query, onSearch),
+    zoomed !== root && button("Reset zoom", null, () => zoomTo(root)),
+    frame.module && frame.address && html("a.name",
+      {href: functionAddress(frame.module, frame.address)}, `Open ${abbreviate(frame.name, 60)}`),
+    tally), page, status];
 }

@@ -5,7 +5,7 @@
 
 const GROUPING = new Intl.NumberFormat("en-US", {maximumFractionDigits: 0});
 const BRIEF = new Intl.NumberFormat("en-US", {notation: "compact", maximumSignificantDigits: 3});
-const HEAT_LEVELS = 7, HEAT_STEP = 3;
+const HEAT_LEVELS = 7, HEAT_STEP = 2;
 
 const grouped = number => GROUPING.format(number);
 const counted = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
@@ -39,16 +39,16 @@ function abbreviate(name, length) {
   return name;
 }
 
-// Each level is HEAT_STEP times as hot as the one below. Level 0 is for nothing at all.
-function heatClass(value, most) {
+// Each level is `step` times as hot as the one below. Level 0 is for nothing at all.
+function heatClass(value, most, step = HEAT_STEP) {
   if (!value)
     return "heat0";
-  const steps = Math.floor(Math.log(most / value) / Math.log(HEAT_STEP));
+  const steps = Math.floor(Math.log(most / value) / Math.log(step));
   return `heat${Math.min(HEAT_LEVELS, Math.max(1, HEAT_LEVELS - steps))}`;
 }
 
-function heatLegend() {
-  return html("span.legend", {title: `Each shade is ${HEAT_STEP} times as hot as the last`}, "cold",
+function heatLegend(step = HEAT_STEP) {
+  return html("span.legend", {title: `Each shade is ${step} times as hot as the last`}, "cold",
     Array.from({length: HEAT_LEVELS}, (_, level) => html(`i.heat${level + 1}`)), "hot");
 }
 

@@ -1,8 +1,8 @@
 // function.js - the view of one function: its source, graph or calls beside its assembly. The panes
 // share a selection, which is a set of instructions.
-/* global html, figure, notice, grouped, percent, shareOf, sum, baseName, abbreviate, report,
-   loadChunk, findFunction, loadFiles, costUnit, remember, linkTo, fileAddress, assemblyPane,
-   sourcePane, graphPane, callsPane */
+/* global html, button, figure, notice, grouped, percent, shareOf, sum, baseName, abbreviate,
+   report, loadChunk, findFunction, loadFiles, costUnit, remember, linkTo, fileAddress,
+   assemblyPane, sourcePane, graphPane, callsPane */
 /* exported functionView */
 
 // Turns the numbers in a function's tables into references.
@@ -25,6 +25,8 @@ function linkCode({instructions, blocks, edges, targets, scopes}, isSampled) {
   }
 }
 
+const hottestOf = all => all.reduce((a, b) => a && a.cost >= b.cost ? a : b, null);
+
 class CodeSelection {
   constructor(instructions) {
     this.instructions = new Set(instructions);
@@ -33,7 +35,7 @@ class CodeSelection {
 
   // The instruction that stands for all of them: the first of the hottest.
   get focus() {
-    return [...this.instructions].reduce((a, b) => !a || b.cost > a.cost ? b : a, null);
+    return hottestOf([...this.instructions]);
   }
 
   // `origin` names the pane that the user acted in, which should stay where it is.
@@ -94,7 +96,10 @@ async function tabbedPane(tabs, chosen, subject) {
       (await pane).hidden = other !== chosen;
   }
   await show(chosen);
-  return html("section.pane", {}, html("div.tabs", {role: "tablist"}, buttons), body);
+  const widen = button("⇔", "Hide or show the assembly",
+    () => body.closest(".panes").classList.toggle("wide"));
+  return html("section.pane", {},
+    html("div.tabs", {}, html("div", {role: "tablist"}, buttons), widen), body);
 }
 
 function whyNoCode(entry) {
@@ -117,9 +122,9 @@ async function functionView(settings) {
     return [functionHeading(entry, files), notice(whyNoCode(entry)),
       html("section.pane", {}, await callsPane({entry, module}))];
 
-  const wanted = code.instructions.filter(({address}) => address === settings.get("to"));
-  const selection = new CodeSelection(wanted.length ? wanted : code.instructions);
-  selection.instructions = new Set(selection.focus ? [selection.focus] : []);
+  const start = code.instructions.find(({address}) => address === settings.get("to")) ||
+    hottestOf(code.instructions);
+  const selection = new CodeSelection(start ? [start] : []);
   const subject = {entry, module, files, code, selection,
     total: sum(code.instructions, instruction => instruction.cost)};
   const tabs = new Map([["source", sourcePane], ["graph", graphPane], ["calls", callsPane]]);

@@ -2,7 +2,7 @@
 // another, as around a call, make one node.
 /* global html, svg, menu, checkbox, button, notice, whenSized, grouped, brief, percent, shareOf,
    sum, largest, groupBy, abbreviate, heatClass, heatLegend, currentRoute, remember, placesOf,
-   placeText, instructionText, layOut, Viewport, NO_BINARY */
+   placeText, instructionText, layOut, Viewport, isSparse, NO_BINARY */
 /* exported graphPane */
 
 const FEW_NODES = 40, HOT_NODES = 60, MOST_NODES = 3000, MOST_NODE_LINES = 12;
@@ -27,8 +27,8 @@ function chainsOf(blocks) {
   return {chains, chainOf};
 }
 
-// Grows a tree from the entry along the heaviest edges, and keeps its ways to the `count` hottest
-// chains. So what is left is still connected.
+// Grows a tree from the entry along the heaviest edges, and keeps its ways to the hottest chains
+// until it has `count`. So what is left is still connected.
 function hottestChains(chains, chainOf, count) {
   const parents = new Map([[chains[0], null]]), kept = new Set([chains[0]]);
   const frontier = [...chains[0].last.exits];
@@ -40,16 +40,17 @@ function hottestChains(chains, chainOf, count) {
       chain.last.exits.forEach(exit => frontier.push(exit));
     }
   }
-  for (let chain of [...chains].sort((a, b) => b.cost - a.cost || b.count - a.count))
-    for (const isFull = kept.size >= count; !isFull && chain && !kept.has(chain);) {
+  for (const hot of [...chains].sort((a, b) => b.cost - a.cost || b.count - a.count)) {
+    if (kept.size >= count)
+      break;
+    for (let chain = hot; chain && !kept.has(chain); chain = parents.get(chain))
       kept.add(chain);
-      chain = parents.get(chain);
-    }
+  }
   return chains.filter(chain => kept.has(chain));
 }
 
-const clipped = text =>
-  text.length > NODE_COLUMNS ? `${abbreviate(text, NODE_COLUMNS).slice(0, NODE_COLUMNS - 1)}…` : text;
+const clipped = text => text.length <= NODE_COLUMNS ? text
+  : `${abbreviate(text, NODE_COLUMNS).slice(0, NODE_COLUMNS - 1)}…`;
 
 class Graph {
   constructor(subject) {
@@ -115,13 +116,20 @@ class Graph {
       .map(edge => ({...edge, share: exits.length > 1 && all ? edge.weight / all : null}));
   }
 
+  click(chain, event) {
+    if (this.viewport.wasDragged)
+      return;
+    if (this.viewport.isFar)
+      this.viewport.zoom(READABLE_SCALE / this.viewport.scale, event);
+    this.selection.set(chain.instructions, "graph");
+  }
+
   drawNode(node) {
     const {chain, lines, x, y, width, height} = node;
     const shade = this.mode !== "cover" ? heatClass(this.heatOf(chain), this.most)
       : chain.count ? "hit" : "missed";
-    const onclick = () => this.viewport.wasDragged || this.selection.set(chain.instructions, "graph");
     return node.element = svg("g", {class: `node ${shade}`, "data-address": chain.first.address,
-      transform: `translate(${x - width / 2} ${y})`, onclick},
+      transform: `translate(${x - width / 2} ${y})`, onclick: event => this.click(chain, event)},
     svg("rect", {width, height, rx: chain.instructions.length ? 4 : height / 2}),
     lines.map((line, i) => svg("text", {x: NODE_PADDING, y: NODE_PADDING + LINE_HEIGHT * i + 11,
       class: i === 1 && "count"}, line)));
@@ -141,7 +149,7 @@ class Graph {
 
   // The two ways out of a branch say how likely they are.
   drawOdds({start, share, from}) {
-    if (!start || share === null || this.mode === "cover" || from.chain.last.exits.length !== 2)
+    if (share === null || this.mode === "cover" || from.chain.last.exits.length !== 2)
       return [];
     const isLeft = start.x < from.x;
     return svg("text", {class: "odds", x: start.x + (isLeft ? -5 : 5), y: start.y + 11,
@@ -159,7 +167,7 @@ class Graph {
       svg("g", {}, this.edges.map(edge => this.drawOdds(edge)))]);
     this.status.textContent = `${grouped(nodes.length)} of ${grouped(this.chains.length)} nodes, ` +
       `with ${percent(shareOf(sum(nodes, node => node.chain.cost), this.total))} of the cost. ` +
-      `Back edges are blue.${this.mode === "sample" ? " Edges are inferred from the samples." : ""}`;
+      `Back edges are blue.${isSparse(this.mode) ? " The flow is inferred." : ""}`;
   }
 
   frame() {

@@ -5,7 +5,7 @@
 /* global groupBy, largest, sum */
 /* exported layOut */
 
-const NODE_GAP = 26, LANE_GAP = 12, MARGIN = 30, LEAST_LAYER_GAP = 40, MOST_LAYER_GAP = 160;
+const NODE_GAP = 26, LANE_GAP = 12, MARGIN = 30, LEAST_LAYER_GAP = 40, MOST_LAYER_GAP = 100;
 const ORDER_SWEEPS = 8, PLACE_SWEEPS = 24;
 
 // Marks back edges, and returns the nodes so that all other edges lead forwards. Heavy edges are
@@ -189,7 +189,7 @@ function placeStops(layers) {
     const reach = largest(layer, stop =>
       largest([...stop.below.keys()], lower => Math.abs(lower.x - stop.x)));
     layer.forEach(stop => Object.assign(stop, {y, floor}));
-    y = floor + Math.round(Math.min(MOST_LAYER_GAP, LEAST_LAYER_GAP + reach / 16));
+    y = floor + Math.round(Math.min(MOST_LAYER_GAP, LEAST_LAYER_GAP + reach / 24));
   }
   return {width: largest(stops, stop => stop.x + stop.width / 2) + 2 * MARGIN, height: y};
 }
@@ -209,24 +209,27 @@ function route(edge) {
   let path = `M${portOf(top, "exits", edge.stops[1])} ${top.y + top.height}`;
   edge.stops.slice(1).forEach((lower, i) => {
     const upper = edge.stops[i], middle = (upper.floor + lower.y) / 2;
-    const from = portOf(upper, "exits", lower), to = portOf(lower, "entries", upper);
-    path += from === to ? `V${lower.y}` : `L${from} ${upper.floor + 6}` +
-      `C${from} ${middle} ${to} ${middle} ${to} ${lower.y - 8}V${lower.y}`;
+    const high = portOf(upper, "exits", lower), low = portOf(lower, "entries", upper);
+    path += high === low ? `V${lower.y}` : `V${upper.floor + 6}` +
+      `C${high} ${middle} ${low} ${middle} ${low} ${lower.y - 8}V${lower.y}`;
     if (!lower.width)
       path += `V${lower.floor}`;
   });
   edge.path = path;
-  edge.start = edge.isBack ? null : {x: top.exits.get(edge.stops[1]), y: top.y + top.height};
+  const {from, stops} = edge;
+  edge.start = edge.isBack ? {x: portOf(from, "entries", stops[stops.length - 2]), y: from.y - 16}
+    : {x: portOf(from, "exits", stops[1]), y: from.y + from.height};
 }
 
 function routeLoop(edge) {
   const {x, y, width, height} = edge.from;
   edge.path = `M${x + width / 2} ${y + height / 2 - 10}h8c16 0 16 20 0 20h-8`;
+  edge.start = {x: x + width / 2 + 18, y: y + height / 2 - 7};
 }
 
 // Nodes have a `width` and a `height`, and the first is the entry; each gets the `x` of its middle
-// and the `y` of its top. Edges have `from`, `to` and `weight`; each gets `isBack` and an SVG
-// `path`, which for a back edge starts at its target. Returns the size of the whole.
+// and the `y` of its top. Edges have `from`, `to` and `weight`; each gets `isBack`, a `start`
+// for its label, and an SVG `path`, which a back edge follows in reverse. Returns the whole size.
 function layOut(nodes, edges) {
   rankNodes(searchDepthFirst(nodes, edges), edges);
   const between = edges.filter(edge => edge.from !== edge.to);

@@ -64,7 +64,8 @@ class VirtualList {
     const {scrollTop, clientHeight} = this.element, top = index * ROW_HEIGHT;
     const lowest = top + 2 * ROW_HEIGHT - clientHeight;
     this.pending = clientHeight ? undefined : index;
-    if (scrollTop > top || scrollTop < lowest)
+    const room = isStep ? 0 : clientHeight / 5;
+    if (scrollTop > top - room || scrollTop < lowest + room)
       this.element.scrollTop = isStep ? Math.min(top, Math.max(lowest, scrollTop))
         : top - Math.floor(clientHeight / 3 / ROW_HEIGHT) * ROW_HEIGHT;
     this.follow();

@@ -5,16 +5,17 @@
    functionAddress, plainTable */
 /* exported layoutView */
 
-const CELL_PITCH = 10;
+const CELL_PITCH = 10, MAP_HEAT_STEP = 4;
 const GRAIN_NAMES = new Map([[64, "cache lines"], [4096, "pages"], [2 ** 21, "huge pages"]]);
 
-function drawRegion(region, {cells, functions, module, most, total, columns, cellBytes, status}) {
+function drawRegion(region, {cells, functions, module, most, regions, columns, cellBytes, status}) {
   const own = new Map(cells.filter(cell => cell.region === region.id).map(c => [c.index, c]));
+  const total = sum(cells, cell => regions[cell.region].isAfter === region.isAfter ? cell.cost : 0);
   const rows = Math.ceil(region.cells / columns), side = CELL_PITCH - 1;
   const square = index => `M${index % columns * CELL_PITCH} ` +
     `${Math.floor(index / columns) * CELL_PITCH}h${side}v${side}h-${side}z`;
   const shades = groupBy(Array(region.cells).keys(),
-    index => heatClass(own.has(index) && own.get(index).cost, most));
+    index => heatClass(own.has(index) && own.get(index).cost, most, MAP_HEAT_STEP));
   const cellUnder = ({currentTarget, clientX, clientY}) => {
     const {left, top, width} = currentTarget.getBoundingClientRect(), pitch = width / columns;
     return own.get(Math.floor((clientY - top) / pitch) * columns +
@@ -50,7 +51,7 @@ function originText({file, problem}) {
   if (file)
     return `After: as laid out in ${file}.`;
   return !problem
-    ? "After: the layout that hone optimize gives from this profile. --optimized shows a file's."
+    ? "After: as hone optimize would lay it out from this profile. For a file, use --optimized."
     : `There is no layout after optimization: ${problem}.`;
 }
 
@@ -61,8 +62,7 @@ async function layoutView(settings) {
     return notice("No module has counts that can be placed. Samples need their binary for that.");
   const {layout: [layout], regions, cells, footprints} = await loadChunk(`layout-${module.id}`);
   const status = html("div.status", {role: "status"}, "Point at a cell, or click it.");
-  const drawing = {cells, module, status, cellBytes: layout.cellBytes,
-    total: sum(cells, cell => regions[cell.region].isAfter ? 0 : cell.cost),
+  const drawing = {cells, regions, module, status, cellBytes: layout.cellBytes,
     functions: new Map((await loadFunctions(module, "ran")).map(each => [each.address, each.name])),
     most: largest(cells, cell => cell.cost),
     columns: largest(regions, region => region.cells) > 1024 ? 128 : 64};
@@ -70,11 +70,12 @@ async function layoutView(settings) {
     .filter(region => region.isAfter === isAfter).map(region => drawRegion(region, drawing)));
   return [
     html("div.figures", {}, footprints.filter(each => each.percent === 99 && each.grain <= 4096)
-      .map(each => figure(change(each), `${GRAIN_NAMES.get(each.grain)} hold 99% of the execution`))),
+      .map(each =>
+        figure(change(each), `${GRAIN_NAMES.get(each.grain)} hold 99% of the execution`))),
     html("div.tools", {}, menu("Module", modules.map(each => [each.id, each.name]), module.id,
       id => location.assign(linkTo("layout", {module: id}))),
     html("span.origin", {}, originText(layout)),
-    html("span.tally", {}, `A cell is ${byteSize(layout.cellBytes)}`), heatLegend()),
+    html("span.tally", {}, `A cell is ${byteSize(layout.cellBytes)}`), heatLegend(MAP_HEAT_STEP)),
     html("div.page", {}, footprintTable(footprints),
       module.mode === "sample" && notice("The counts are inferred from the samples."),
       html("div.sides", {}, side("Before", false), !layout.problem && side("After", true))),

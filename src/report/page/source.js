@@ -1,7 +1,7 @@
 // source.js - source text with counts: a pane for one function, and a view of a whole file.
 /* global html, menu, notice, figure, grouped, percent, shareOf, sum, largest, baseName, groupBy,
    heatClass, report, loadChunk, loadFiles, loadFunctions, costUnit, remember, functionAddress,
-   VirtualList, placesOf, whyNoSource */
+   VirtualList, placesOf, whyNoSource, isSparse */
 /* exported sourcePane, fileView */
 
 const NO_TEXT = "The text of this file was not found, or did not fit; see --source-dir.";
@@ -36,8 +36,7 @@ async function loadLines(file, also = []) {
 function runsCell({count}, mode) {
   if (count === undefined || mode === "sample")
     return html("span");
-  const isCertain = mode === "exact" || mode === "cover";
-  return html("span.number", {class: count ? "hit" : isCertain && "missed"},
+  return html("span.number", {class: count ? "hit" : !isSparse(mode) && "missed"},
     mode === "cover" ? count ? "yes" : "no" : grouped(count));
 }
 

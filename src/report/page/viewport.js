@@ -26,6 +26,11 @@ class Viewport {
     return this.dragged > DRAG_PIXELS;
   }
 
+  // Too small to read.
+  get isFar() {
+    return this.scale < 0.3;
+  }
+
   get scaleToFit() {
     const {clientWidth, clientHeight} = this.element;
     return Math.min(1, clientWidth / this.size.width, clientHeight / this.size.height);
@@ -35,7 +40,7 @@ class Viewport {
     this.scale = Math.max(LEAST_SCALE, Math.min(MOST_SCALE, scale));
     this.picture.setAttribute("width", Math.floor(this.size.width * this.scale));
     this.picture.setAttribute("height", Math.floor(this.size.height * this.scale));
-    this.picture.classList.toggle("far", this.scale < 0.3);
+    this.picture.classList.toggle("far", this.isFar);
   }
 
   // Keeps what is under the pointer in its place, or else what is in the middle.
