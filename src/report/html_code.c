@@ -11,6 +11,7 @@ typedef struct {
     Listing listing;
     IndexVec scopes; /* those of the SourceMap that the function uses */
     IndexMap scope_numbers;
+    uint64_t previous; /* most addresses are given as a step from it, which compresses well */
     Arena *arena;
 } Code;
 
@@ -40,14 +41,17 @@ static void put_instruction(Code *code, const ListedInstruction *instruction, ui
     AddressName name = instruction->target_name;
     if (name.start == code->listing.function->address && instruction->target != name.start)
         name = (AddressName){0};
-    put_address(row, NULL, instruction->address);
+    if (code->previous && instruction->address - code->previous <= UINT8_MAX)
+        put_count(row, NULL, instruction->address - code->previous);
+    else
+        put_address(row, NULL, instruction->address);
+    code->previous = instruction->address;
     put_text(row, NULL, instruction->text);
     put_index(row, NULL, code->listing.has_graph ? block : NO_INDEX);
     put_count(row, NULL, instruction->samples);
     put_index(row, NULL, source ? source->position.file : NO_INDEX);
     put_count(row, NULL, source ? source->position.line : 0);
     put_index(row, NULL, number_scope(code, source ? source->scope : NO_INDEX));
-    put_address_or_null(row, NULL, instruction->target);
     put_text(row, NULL, display_address(code->arena, name, instruction->target));
     put_address_or_null(row, NULL, linked_entry(code, name));
 }
@@ -56,7 +60,7 @@ static void put_instructions(Code *code)
 {
     const Listing *listing = &code->listing;
     begin_table(code->chunk, "instructions",
-                "address text block samples file line scope target name callee");
+                "address text block samples file line scope name callee");
     for (uint32_t i = 0; i < listing->blocks.count; i++) {
         const ListedBlock *block = &listing->blocks.items[listing->order[i]];
         for (uint32_t j = 0; j < block->instruction_count; j++)

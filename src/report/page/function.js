@@ -16,7 +16,12 @@ function linkCode({instructions, blocks, edges, targets, scopes}, isSampled) {
     edge.from.exits.push(edge);
     edge.to.arrivals.push(edge);
   }
+  let address = 0;
   for (const instruction of instructions) {
+    const isStep = typeof instruction.address === "number";
+    address = isStep ? address + BigInt(instruction.address) : BigInt(instruction.address);
+    instruction.address = `0x${address.toString(16)}`;
+    instruction.target = (/^[a-z ]+ (0x[0-9a-f]+)$/.exec(instruction.text) || [])[1];
     const block = blocks[instruction.block];
     Object.assign(instruction, {block, scope: scopes[instruction.scope]});
     instruction.cost = isSampled ? instruction.samples : block ? block.count : 0;
