@@ -67,23 +67,13 @@ static void gather_functions(Page *page, PageModule *module)
                 add_function(page, module, function, 0);
 }
 
-static bool has_lines_that_ran(const PageModule *module)
-{
-    VEC_EACH (function, &module->functions)
-        if (function->has_run && source_row_at(module->lister.source, function->drawn->address))
-            return true;
-    return false;
-}
-
-/* Counting all lines lifts all functions. That is not worth it for a stray unit that never ran. */
 static void gather_files(Page *page, PageModule *module)
 {
     if (!module->lister.source)
         return;
-    Extent extent = has_lines_that_ran(module) ? ALL_CODE : CODE_THAT_RAN;
     module->files.count = module->lister.source->files.count;
     module->files.items = arena_array(&page->arena, PageFile, module->files.count);
-    LineCounts counts = count_lines(page->study, module->id, extent, &page->arena);
+    LineCounts counts = count_lines(page->study, module->id, ALL_CODE, &page->arena);
     VEC_EACH (count, &counts) {
         PageFile *file = &module->files.items[count->file];
         file->counts = file->counts ? file->counts : count;

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from browser import chromium
-from harness import assert_one_line, compile_program, copied, function_named, run
+from harness import assert_one_line, compile_program, copied, run
 from selenium.webdriver.common.keys import Keys
 
 SOURCE = """\
@@ -219,12 +219,10 @@ def test_layout_that_hone_would_give_is_that_of_the_file(hone, browser, program,
 
 
 @pytest.fixture
-def sampled(hone, program, profile):
+def sampled(hone, program):
     """Samples with stacks, made up so that they are always the same."""
-    module = hone.modules(profile)["counted"]
-    main, spin, step, rare = (int(function_named(module, name)["address"], 16)
-                              for name in ["main", "spin", "step", "rare"])
-    Path("samples.txt").write_text(SAMPLES)
+    Path("samples.txt").write_text(f"module {program}\nsample 50 step spin+0x1 main+0x1\n"
+                                   "sample 25 rare spin+0x1 main+0x1\nsample 25 spin main+0x1\n")
     hone("import", "samples.txt", "-o", "sampled.prof")
     return "sampled.prof"
 
@@ -259,14 +257,10 @@ def test_cover_mode(hone, browser, program):
 
 @pytest.mark.long
 def test_every_view_of_bursts_and_of_several_modes_and_modules(hone, browser):
-    build(".", SOURCE.replace("spin(1000);", "for (;;) spin(1000);"), "-g")
-    Path("timed.c").write_text("#include <unistd.h>\n#include <signal.h>\n"
-                               "static void end(int s) { _exit(0); }\n"
-                               "__attribute__((constructor)) static void start(void)"
-                               " { signal(SIGALRM, end); alarm(1); }")
-    run("gcc", "-O2", "-g", "counted.c", "timed.c", "-o", "counted")
+    endless = build(".", SOURCE.replace("spin(1000);", "for (;;) spin(1000);"), "-g")
     for mode in ["burst", "cover"]:
-        hone.record("./counted", flags=["--mode", mode, "-o", f"{mode}.prof"])
+        hone.record("timeout", "2", endless, flags=["--mode", mode, "-o", f"{mode}.prof"],
+                    status=124)
     hone("merge", "burst.prof", "cover.prof", "-o", "both.prof")
     assert "counted (cover)" in tour(browser, write_page(hone, "both.prof"))
 
@@ -294,9 +288,7 @@ def test_names_and_source_stay_text(hone, browser):
     folder.mkdir()
     text = SOURCE.replace("rare();", f"rare(); /* {markup}\u2028\udcff${{x}}`@scripts@ */")
     program = build(folder, text, "-g", name="<b>&lt;")
-    run("objcopy", *(f"--redefine-sym={old}={new}".replace(markup, "MARKUP")
-                     for old, new in names.items()), program)
-    run("objcopy", f"--redefine-sym=MARKUP={markup}", program)
+    run("objcopy", *(f"--redefine-sym={old}={new}" for old, new in names.items()), program)
     page = write_page(hone, copied(count(hone, program), "<i>.prof"))
     page.read_text(encoding="utf-8")
 
