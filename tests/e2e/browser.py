@@ -18,7 +18,7 @@ FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--d
 SETTLE = """const done = arguments[0], frame = () => new Promise(requestAnimationFrame);
 (async () => {
   do await frame();
-  while (!document.querySelector("main[data-view]:not([aria-busy])"));
+  while (!document.querySelector("main[data-view]") || document.querySelector("[aria-busy]"));
   await frame(); await frame(); done();
 })();"""
 

@@ -126,8 +126,8 @@ def test_functions_agree_with_the_json_report_and_sort_and_search(hone, browser,
     browser.open(page)
     rows = browser.rows(TABLE)
     assert {row[5]: (row[1], row[2]) for row in rows} == {
-        each["name"]: (f"{each['instructions']:,}", f"{each['calls']:,}")
-        for each in functions if each["instructions"]}
+        each["name"]: (f"{each['instructions_run']:,}", f"{each['calls']:,}")
+        for each in functions if each["instructions_run"]}
     assert rows[0][5] == "step"
 
     browser.click(".heading button", "Function")
@@ -181,6 +181,7 @@ def test_graph_has_heat_and_a_back_edge(browser, page):
     assert {row[0] for row in browser.rows(ASSEMBLY_ROWS + ".marked")} == {"1"}
 
 
+@pytest.mark.long
 def test_graph_of_a_thousand_blocks_has_no_collisions(hone, browser):
     cases = "".join(f"case {i}: if (sink & {i % 7 + 1}) sink += {i}; else other = {i}; break;\n"
                     for i in range(340))

@@ -96,9 +96,11 @@ async function tabbedPane(tabs, chosen, subject) {
       panes.set(name, Promise.resolve(tabs.get(name)(subject))
         .then(children => body.appendChild(html(`div.body.${name}-pane`, {}, children))));
     chosen = name;
+    body.setAttribute("aria-busy", true);
     await panes.get(name);
     for (const [other, pane] of panes)
       (await pane).hidden = other !== chosen;
+    body.removeAttribute("aria-busy");
   }
   await show(chosen);
   const widen = button("⇔", "Hide or show the assembly",
