@@ -68,13 +68,13 @@ static void put_function(JsonWriter *row, const PageFunction *function, const Su
     const ProfileFunction *recorded = function->recorded;
     const ProfileMode mode = subject->module->recorded->mode;
     SourcePosition definition = definition_of(subject->module->lister.source, recorded->address);
-    bool is_recorded = function_with_entry(subject->module->recorded, recorded->address);
     put_address(row, NULL, recorded->address);
     put_text(row, NULL, display_name(subject->scratch, recorded->name, recorded->address));
     put_text(row, NULL, display_optional(subject->scratch, recorded->reason));
     put_text(row, NULL, recorded->reason ? explain_reason(recorded->reason) : NULL);
     put_index(row, NULL, definition.file);
-    put_counts(row, definition.line, recorded->size, is_recorded ? function_cost(recorded) : 0,
+    put_counts(row, definition.line, recorded->size,
+               function->has_run ? function_cost(recorded) : 0,
                mode == PROFILE_SAMPLE ? 0 : recorded->calls, function->inclusive,
                function->blocks.run, function->blocks.all);
 }

@@ -24,17 +24,30 @@ static void cover(Covered *covered, uint64_t amount, bool has_run)
     covered->run = count_sum(covered->run, has_run ? amount : 0);
 }
 
+static bool was_seen(const PageModule *module, const ProfileBlock *block)
+{
+    const Evidence *samples = &module->lister.samples;
+    if (module->recorded->mode != PROFILE_SAMPLE)
+        return block->count > 0;
+    return evidence_samples_in(samples, (AddressRange){block->address, profile_block_end(block)}) ||
+           evidence_runs_at(samples, block->address);
+}
+
+/* Inference gives a little flow to much that never ran, so only what was seen counts. */
 static void cover_graph(PageModule *module, PageFunction *function)
 {
-    const ProfileFunction *drawn = function->drawn;
-    VEC_EACH (block, &drawn->blocks) {
-        cover(&function->blocks, block->instruction_count > 0, block->count > 0);
-        cover(&module->blocks, block->instruction_count > 0, block->count > 0);
-        cover(&module->bytes, profile_block_end(block) - block->address, block->count > 0);
+    bool is_sampled = module->recorded->mode == PROFILE_SAMPLE;
+    const ProfileFunction *graph = is_sampled ? function->drawn : function->recorded;
+    VEC_EACH (block, &graph->blocks) {
+        bool is_seen = was_seen(module, block);
+        cover(&function->blocks, block->instruction_count > 0, is_seen);
+        cover(&module->blocks, block->instruction_count > 0, is_seen);
+        cover(&module->bytes, profile_block_end(block) - block->address, is_seen);
     }
-    VEC_EACH (edge, &drawn->edges)
-        cover(&module->branches, drawn->blocks.items[edge->from].end == PROFILE_END_BRANCH,
-              edge->count > 0);
+    if (!is_sampled)
+        VEC_EACH (edge, &graph->edges)
+            cover(&module->branches, graph->blocks.items[edge->from].end == PROFILE_END_BRANCH,
+                  edge->count > 0);
 }
 
 static void add_function(Page *page, PageModule *module, const ProfileFunction *recorded,
@@ -42,8 +55,9 @@ static void add_function(Page *page, PageModule *module, const ProfileFunction *
 {
     const ProfileFunction *drawn = function_with_entry(module->lister.graphs, recorded->address);
     PageFunction function = {recorded, drawn ? drawn : recorded, .inclusive = inclusive};
-    function.has_run = function_cost(function.recorded) || inclusive || function.drawn->calls ||
-                       function.drawn->instructions_run;
+    function.has_run =
+        function_with_entry(module->recorded, recorded->address) &&
+        (function_cost(recorded) || recorded->calls || recorded->ranges.count || inclusive);
     module->left_in_place += recorded->reason != NULL;
     if (function.has_run || !recorded->reason)
         cover(&module->function_coverage, 1, function.has_run);
@@ -78,8 +92,9 @@ static void gather_files(Page *page, PageModule *module)
         PageFile *file = &module->files.items[count->file];
         file->counts = file->counts ? file->counts : count;
         file->cost = count_sum(file->cost, count->cost);
-        cover(&file->lines, 1, count->count || count->cost);
-        cover(&module->lines, 1, count->count || count->cost);
+        bool is_seen = count->cost || (count->count && module->recorded->mode != PROFILE_SAMPLE);
+        cover(&file->lines, 1, is_seen);
+        cover(&module->lines, 1, is_seen);
     }
 }
 

@@ -42,7 +42,7 @@ function branchRemark(instruction, mode) {
     return null;
   if (mode === "sample")
     return html("span.tag", {title: "Inferred from the samples"},
-      `≈${percent(taken / (taken + passed), 0)} taken`);
+      `≈${Math.round(100 * taken / (taken + passed))}% taken`);
   const text = !taken ? "never taken" : !passed ? "always taken"
     : mode === "cover" ? "both ways" : `${percent(taken / (taken + passed))} taken`;
   return html("span.tag", {title: mode === "cover" ? null

@@ -65,8 +65,8 @@ function functionFigures(entry) {
     figure(grouped(entry.cost), unit),
     mode === "sample" && figure(percent(shareOf(entry.inclusive, report.samples), 2), "inclusive"),
     (mode === "exact" || mode === "burst") && figure(grouped(entry.calls), "calls"),
-    entry.blocks > 0 &&
-      figure(`${grouped(entry.blocksRun)} / ${grouped(entry.blocks)}`, "blocks run")];
+    entry.blocks > 0 && figure(`${grouped(entry.blocksRun)} / ${grouped(entry.blocks)}`,
+      mode === "sample" ? "blocks hit" : "blocks run")];
 }
 
 function functionHeading(entry, files) {

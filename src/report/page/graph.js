@@ -5,9 +5,9 @@
    placeText, instructionText, layOut, Viewport, isSparse, NO_BINARY */
 /* exported graphPane */
 
-const FEW_NODES = 40, HOT_NODES = 60, MOST_NODES = 3000, MOST_NODE_LINES = 12;
+const FEW_NODES = 40, HOT_NODES = 50, MOST_NODES = 3000, MOST_NODE_LINES = 12;
 const CHARACTER_WIDTH = 6.7, LINE_HEIGHT = 14, NODE_PADDING = 7, NODE_COLUMNS = 40;
-const READABLE_SCALE = 0.75;
+const READABLE_SCALE = 0.75, SHORT_WAY = 2;
 
 function chainsOf(blocks) {
   const follows = block => !block.isEntry && block.instructions.length > 0 &&
@@ -27,11 +27,9 @@ function chainsOf(blocks) {
   return {chains, chainOf};
 }
 
-// Grows a tree from the entry along the heaviest edges, and keeps its ways to the hottest chains
-// until it has `count`. So what is left is still connected.
-function hottestChains(chains, chainOf, count) {
-  const parents = new Map([[chains[0], null]]), kept = new Set([chains[0]]);
-  const frontier = [...chains[0].last.exits];
+// Each chain's parent in a tree that grows from the entry along the heaviest edges.
+function heaviestTree(chains, chainOf) {
+  const parents = new Map([[chains[0], null]]), frontier = [...chains[0].last.exits];
   while (frontier.length) {
     const best = frontier.reduce((a, edge, i) => edge.count > frontier[a].count ? i : a, 0);
     const [edge] = frontier.splice(best, 1), chain = chainOf.get(edge.to);
@@ -40,13 +38,23 @@ function hottestChains(chains, chainOf, count) {
       chain.last.exits.forEach(exit => frontier.push(exit));
     }
   }
-  for (const hot of [...chains].sort((a, b) => b.cost - a.cost || b.count - a.count)) {
-    if (kept.size >= count)
-      break;
-    for (let chain = hot; chain && !kept.has(chain); chain = parents.get(chain))
-      kept.add(chain);
+  return parents;
+}
+
+// Connects the `kept` chains to the entry. A short way is kept too; a long one becomes a shortcut.
+function connectChains(kept, parents) {
+  const shortcuts = [];
+  for (const to of [...kept]) {
+    const way = [];
+    let from = parents.get(to);
+    for (; from && !kept.has(from); from = parents.get(from))
+      way.push(from);
+    if (way.length <= SHORT_WAY)
+      way.forEach(chain => kept.add(chain));
+    else
+      shortcuts.push({from, to, skipped: way.length});
   }
-  return chains.filter(chain => kept.has(chain));
+  return shortcuts;
 }
 
 const clipped = text => text.length <= NODE_COLUMNS ? text
@@ -61,6 +69,7 @@ class Graph {
     this.ran = ran.length ? ran : this.chains;
     this.extent = settings.get("show") || (this.chains.length <= FEW_NODES ? "all"
       : this.ran.length <= 2 * HOT_NODES || this.mode === "cover" ? "ran" : "hot");
+    this.parents = heaviestTree(this.chains, this.chainOf);
     this.hasText = settings.has("text");
     this.viewport = new Viewport("Control-flow graph");
     this.status = html("div.status");
@@ -70,13 +79,14 @@ class Graph {
     return this.mode === "sample" ? chain.cost : chain.count;
   }
 
+  // The chain that holds the selection is always among them.
   visibleChains() {
-    const chains = this.extent === "all" ? this.chains : this.ran;
-    const limit = this.extent === "hot" ? HOT_NODES : MOST_NODES;
-    if (chains.length <= limit)
-      return chains;
-    const allowed = new Set(chains);
-    return hottestChains(this.chains, this.chainOf, limit).filter(chain => allowed.has(chain));
+    const {focus} = this.selection, chains = this.extent === "all" ? this.chains : this.ran;
+    const hottest = [...chains].sort((a, b) => b.cost - a.cost || b.count - a.count)
+      .slice(0, this.extent === "hot" ? HOT_NODES : MOST_NODES);
+    const kept = new Set([this.chains[0], ...hottest, focus && this.chainOf.get(focus.block)]);
+    const shortcuts = connectChains(kept, this.parents);
+    return {chains: this.chains.filter(chain => kept.has(chain)), shortcuts};
   }
 
   countText({count, cost}) {
@@ -112,7 +122,7 @@ class Graph {
     const {exits} = node.chain.last, all = sum(exits, exit => exit.count);
     return [...groupBy(exits, exit => this.nodes.get(this.chainOf.get(exit.to)))]
       .map(([to, parallel]) => ({from: node, to, weight: sum(parallel, exit => exit.count)}))
-      .filter(({to, weight}) => to && (weight || this.extent === "all" || !node.chain.count))
+      .filter(({to}) => to)
       .map(edge => ({...edge, share: exits.length > 1 && all ? edge.weight / all : null}));
   }
 
@@ -136,19 +146,21 @@ class Graph {
   }
 
   drawEdge(edge, heaviest) {
-    const kind = !edge.weight ? "unused" : edge.isBack ? "back" : "forward";
+    const kind = !edge.weight && !edge.skipped ? "unused" : edge.isBack ? "back" : "forward";
     const width = this.mode === "cover" ? 1.5 : 1 + 3.5 * Math.sqrt(shareOf(edge.weight, heaviest));
     const isCounted = this.mode === "exact" || this.mode === "burst";
     return edge.element = svg("path", {
-      d: edge.path, class: `edge ${kind}${edge.isBack ? " turned" : ""}`,
+      d: edge.path, class: `edge ${kind}${edge.skipped ? " shortcut" : ""}`,
       "stroke-width": width.toFixed(1),
       [edge.isBack ? "marker-start" : "marker-end"]: `url(#arrow-${kind})`,
-    }, isCounted && svg("title", {},
+    }, isCounted && !edge.skipped && svg("title", {},
       `${grouped(edge.weight)} times${edge.share === null ? "" : ` (${percent(edge.share)})`}`));
   }
 
-  // The two ways out of a branch say how likely they are.
-  drawOdds({start, share, from}) {
+  // The two ways out of a branch say how likely they are, and a shortcut what it leaves out.
+  drawLabel({start, share, from, to, skipped}) {
+    if (skipped)
+      return svg("text", {class: "odds", x: to.x + 16, y: to.y - 12}, `via ${skipped} more`);
     if (share === null || this.mode === "cover" || from.chain.last.exits.length !== 2)
       return [];
     const isLeft = start.x < from.x;
@@ -157,14 +169,18 @@ class Graph {
   }
 
   draw() {
-    const nodes = this.visibleChains().map(chain => this.nodeOf(chain));
+    const {chains, shortcuts} = this.visibleChains();
+    const nodes = chains.map(chain => this.nodeOf(chain));
     this.nodes = new Map(nodes.map(node => [node.chain, node]));
-    this.edges = nodes.flatMap(node => this.edgesOf(node)).sort((a, b) => a.weight - b.weight);
+    this.edges = [...nodes.flatMap(node => this.edgesOf(node)),
+      ...shortcuts.map(({from, to, skipped}) =>
+        ({from: this.nodes.get(from), to: this.nodes.get(to), weight: 0, share: null, skipped})),
+    ].sort((a, b) => a.weight - b.weight);
     const size = layOut(nodes, this.edges), heaviest = largest(this.edges, edge => edge.weight);
     this.viewport.show(size, [arrowheads(),
       svg("g", {}, this.edges.map(edge => this.drawEdge(edge, heaviest))),
       svg("g", {}, nodes.map(node => this.drawNode(node))),
-      svg("g", {}, this.edges.map(edge => this.drawOdds(edge)))]);
+      svg("g", {}, this.edges.map(edge => this.drawLabel(edge)))]);
     this.status.textContent = `${grouped(nodes.length)} of ${grouped(this.chains.length)} nodes, ` +
       `with ${percent(shareOf(sum(nodes, node => node.chain.cost), this.total))} of the cost. ` +
       `Back edges are blue.${isSparse(this.mode) ? " The flow is inferred." : ""}`;
@@ -177,13 +193,15 @@ class Graph {
 
   showSelection(moves) {
     const nodeOf = instruction => this.nodes.get(this.chainOf.get(instruction.block));
+    const {focus} = this.selection;
+    if (focus && !nodeOf(focus))
+      this.draw();
     const marked = new Set([...this.selection.instructions].map(nodeOf));
     this.nodes.forEach(node => node.element.classList.toggle("marked", marked.has(node)));
     for (const edge of this.edges)
       edge.element.classList.toggle("marked", marked.has(edge.from) || marked.has(edge.to));
-    const focus = this.selection.focus && nodeOf(this.selection.focus);
     if (moves && focus)
-      this.viewport.reveal(focus.x, focus.y + focus.height / 2);
+      this.viewport.reveal(nodeOf(focus).x, nodeOf(focus).y + nodeOf(focus).height / 2);
   }
 
   change(fields, settings) {

@@ -36,7 +36,7 @@ async function showRoute() {
   document.querySelector("main").replaceWith(main);
   const first = main.querySelector("[data-focus], .list");
   if (first)
-    first.focus();
+    first.focus({preventScroll: true});
   performance.mark("view shown");
 }
 
