@@ -50,7 +50,8 @@ async function coverageView(settings) {
     html("p.footnote", {}, "* In the functions that ran. Functions that were not measured, and ",
       "lines with no machine code, are left out."),
     report.modes.some(isSparse) &&
-      notice("Samples and bursts miss much: what was not seen may still have run."),
+      notice("Samples and bursts miss much: what was not seen may still have run. ",
+        "Their lines are only those of the functions that were seen."),
     html("div.tools", {}, searchBox("Search files", settings.get("q"), q => {
       remember({q, row: null});
       search(q);
