@@ -50,19 +50,25 @@ static void add_sighting(LinePlacer *self, Sighting sighting)
         vec_push(&self->scratch, &self->sightings, sighting);
 }
 
-/* Code on line 0 comes from many statements, so its counts do not add up to anything. */
-static void note_lineless(SourceTree *tree, Sighting sighting, double count)
+/* A body's weight is in bytes that ran, for which clang's thresholds are tuned. Code on line 0
+ * comes from many statements, so its counts do not add up to anything. */
+static void note_instruction(LinePlacer *self, const SourceRow *row, Sighting sighting,
+                             double count, uint8_t length)
 {
+    SourceTree *tree = self->sites.tree;
     Site *site = &tree->sites.items[sighting.site];
-    site->count = MAX(site->count, count * sighting.repeats);
-    site->has_count = true;
+    tree->bodies.items[site->body].own_weight += count * length;
+    if (scope_producer(self->sites.source, row->scope) != PRODUCER_GCC)
+        site->hottest = MAX(site->hottest, count * sighting.repeats);
+    if (row->position.line)
+        add_sighting(self, sighting);
+    else
+        tree_add_count(tree, sighting.site, MAX(count * sighting.repeats - site->count, 0));
 }
 
-/* A body's weight is in bytes that ran, for which clang's thresholds are tuned. */
 static void sight_instructions(LinePlacer *self, uint32_t index)
 {
     const ProfileBlock *block = &self->placement->function->blocks.items[index];
-    SourceTree *tree = self->sites.tree;
     double count = (double)block->count * placed_share(self->placement, index);
     Bytes code = module_bytes_at(self->binary, block->address);
     const SourceRow *row = NULL;
@@ -76,13 +82,8 @@ static void sight_instructions(LinePlacer *self, uint32_t index)
         }
         if (!row || sighting.site == NO_INDEX)
             continue;
-        tree->bodies.items[tree->sites.items[sighting.site].body].own_weight +=
-            count * block->lengths[i];
         sighting.kind = instruction_kind(self, code.data + offset, code.size - offset);
-        if (row->position.line)
-            add_sighting(self, sighting);
-        else
-            note_lineless(tree, sighting, count);
+        note_instruction(self, row, sighting, count, block->lengths[i]);
     }
 }
 

@@ -7,6 +7,7 @@
 /* clang cuts counts off at 32 bits, after its inference has added some of them up. */
 static const double MAX_COUNT = INT32_MAX;
 static const double MAX_WEIGHT = 0x1p62;
+static const double MAX_CORRECTED_PART = 0.03;
 
 typedef struct {
     uint64_t rank;
@@ -118,6 +119,29 @@ static int compare_ranked(const void *left, const void *right)
     const Ranked *a = left, *b = right;
     return a->rank != b->rank ? compare_numbers(a->rank, b->rank)
                               : compare_numbers(b->index, a->index);
+}
+
+void tree_limit_corrections(SourceTree *tree)
+{
+    VEC(Ranked) order = {0};
+    double budget = 0;
+    for (uint32_t i = 0; i < tree->sites.count; i++) {
+        const Site *site = &tree->sites.items[i];
+        budget += MAX_CORRECTED_PART * site->hottest;
+        if (site->hottest <= 0 || site->count == site->hottest)
+            continue;
+        double likeness = MIN(site->count, site->hottest) / MAX(site->count, site->hottest);
+        vec_push(&tree->arena, &order, (Ranked){(uint64_t)(likeness * UINT32_MAX), i});
+    }
+    vec_sort(&order, compare_ranked);
+    VEC_EACH (item, &order) {
+        Site *site = &tree->sites.items[item->index];
+        double correction = fabs(site->count - site->hottest);
+        if (correction <= budget)
+            budget -= correction;
+        else
+            site->count = site->hottest;
+    }
 }
 
 static void link_sites(SourceTree *tree, Arena *scratch)

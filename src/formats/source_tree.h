@@ -28,6 +28,7 @@ typedef struct {
     uint32_t body;
     uint32_t key; /* the line's offset or the probe's id, above the discriminator */
     double count;
+    double hottest; /* of its instructions, which is what llvm-profgen takes; 0 if not noted */
     bool has_count; /* not if all its code is an inlined callee's */
     uint32_t first_callee, next;
 } Site;
@@ -54,6 +55,10 @@ uint32_t tree_body(SourceTree *tree, uint32_t caller, uint32_t name);
 uint32_t tree_site(SourceTree *tree, uint32_t body, uint32_t key);
 
 void tree_add_count(SourceTree *tree, uint32_t site, double count);
+
+/* Keeps the tree interchangeable with llvm-profgen's: counts may differ from `hottest` by 3% in
+ * all, and those that it would get most wrong go first. That binds only in tiny programs. */
+void tree_limit_corrections(SourceTree *tree);
 
 /* Scales the counts to fit 31 bits, and links sites by key and bodies by heat. Bodies at the top
  * that say nothing are left out. False if nothing ran at all. */

@@ -163,5 +163,7 @@ bool build_source_tree(SourceTree *tree, Study *study, const ExportOptions *opti
         arena_reset(&builder.scratch);
     }
     arena_free(&builder.scratch);
+    if (compiler == PRODUCER_LLVM)
+        tree_limit_corrections(tree);
     return tree_finish(tree) || explain_emptiness(&builder, err);
 }

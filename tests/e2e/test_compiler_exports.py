@@ -18,12 +18,12 @@ pytestmark = pytest.mark.xdist_group("compiler-exports")
 def recorded(hone, tmp_path_factory):
     """Gives a program and its exact profile."""
     @functools.cache
-    def record(compiler, *flags, source="recompiled.c"):
+    def record(source, compiler, *flags):
         folder = tmp_path_factory.mktemp("recorded")
         program = compile_program(folder / "program", source, *flags, compiler=compiler)
         hone.record(program, ROUNDS, flags=["--module", "program", "-o", folder / "profile"])
         return program, folder / "profile"
-    return record
+    return lambda *command, source="recompiled.c": record(source, *command)
 
 
 def export(hone, profile, form="llvm", *options):
@@ -87,8 +87,9 @@ def test_clang_finds_the_counts_in_cxx(hone, recorded, compiler, flag):
 
 
 @pytest.mark.parametrize("flag", [LINES, PROBES])
-def test_agrees_with_llvm_profgen(hone, recorded, flag):
-    program, profile = recorded("clang-22", "-g", flag)
+@pytest.mark.parametrize("source", ["recompiled.c", "duplicated.c"])
+def test_agrees_with_llvm_profgen(hone, recorded, flag, source):
+    program, profile = recorded("clang-22", "-g", flag, source=source)
     profgen.write_counts(hone.path, profile, program, Path("counts"))
     run(*profgen.conversion(program, Path("counts"), Path("reference")).words)
     assert profgen.similarity(Path("reference"), export(hone, profile)) >= 0.95
