@@ -7,7 +7,7 @@
 /* clang cuts counts off at 32 bits, after its inference has added some of them up. */
 static const double MAX_COUNT = INT32_MAX;
 static const double MAX_WEIGHT = 0x1p62;
-static const double MAX_CORRECTED_PART = 0.03;
+static const double MAX_CORRECTED_PART = 0.025;
 
 typedef struct {
     uint64_t rank;

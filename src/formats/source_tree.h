@@ -56,7 +56,7 @@ uint32_t tree_site(SourceTree *tree, uint32_t body, uint32_t key);
 
 void tree_add_count(SourceTree *tree, uint32_t site, double count);
 
-/* Keeps the tree interchangeable with llvm-profgen's: counts may differ from `hottest` by 3% in
+/* Keeps the tree interchangeable with llvm-profgen's: counts may differ from `hottest` by 2.5% in
  * all, and those that it would get most wrong go first. That binds only in tiny programs. */
 void tree_limit_corrections(SourceTree *tree);
 
