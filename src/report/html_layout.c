@@ -95,7 +95,7 @@ static void add_function(Placing *placing, const ProfileFunction *function)
         has_moved = has_moved || map_get(&placing->copy_of, block->address) != NO_INDEX;
     VEC_EACH (block, &function->blocks) {
         uint32_t copy = block->count ? map_get(&placing->copy_of, block->address) : NO_INDEX;
-        if (copy != NO_INDEX)
+        if (copy < placing->copies.count)
             add_block(placing, block, function->address, placing->copies.items[copy].copy);
         else if (block->count && !has_moved)
             add_block(placing, block, function->address,

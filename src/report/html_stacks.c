@@ -42,11 +42,12 @@ static uint32_t add_label(Tree *tree, IndexMap *known, uint64_t key, Label label
 
 static uint32_t child_of(Tree *tree, uint32_t parent, uint32_t label)
 {
-    if (map_get(&tree->children, pair(parent, label)) == NO_INDEX) {
-        map_put(tree->arena, &tree->children, pair(parent, label), tree->nodes.count);
-        vec_push(tree->arena, &tree->nodes, (Node){parent, label, 0});
-    }
-    return map_get(&tree->children, pair(parent, label));
+    uint32_t known = map_get(&tree->children, pair(parent, label));
+    if (known < tree->nodes.count)
+        return known;
+    map_put(tree->arena, &tree->children, pair(parent, label), tree->nodes.count);
+    vec_push(tree->arena, &tree->nodes, (Node){parent, label, 0});
+    return tree->nodes.count - 1;
 }
 
 static uint32_t label_function(Tree *tree, uint32_t module, uint32_t index)

@@ -87,7 +87,7 @@ class Assembly {
       this.follow(instruction);
     };
     const href = functionAddress(this.module, instruction.callee || this.entry.address);
-    return html("span.operation", {title: instruction.name},
+    return html("span.operation", {title: instruction.name || instruction.text},
       html("b", {}, mnemonic.padEnd(6)), " ",
       leads ? html("a", {href, tabindex: -1, onclick}, operands) : operands,
       branchRemark(instruction, this.module.mode));
