@@ -1,37 +1,131 @@
+#include "formats/export.h"
+
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/output.h"
 #include "cli/commands.h"
 #include "cli/files.h"
-#include "formats/callgrind.h"
+#include "cli/messages.h"
+
+typedef struct {
+    const char *name;
+    ExportWriter *write;
+    bool is_quiet; /* whole without binaries and debug information, so their lack is no news */
+} Format;
+
+static const Format FORMATS[] = {
+    {"bolt", bolt_write, false},   {"order", order_write, false},
+    {"lcov", lcov_write, false},   {"callgrind", callgrind_write, true},
+    {"pprof", pprof_write, false}, {"folded", folded_write, false},
+};
+
+/* Notices wait for the outcome. If the export fails they are its causes, and join its one line. */
+static struct {
+    VEC(const char *) lines;
+    Arena arena;
+} notices;
+
+static void hold_notice(const char *line)
+{
+    vec_push(&notices.arena, &notices.lines, arena_printf(&notices.arena, "%s", line));
+}
+
+static void add_notices(Error *err)
+{
+    enum { MOST_NOTICES = 3 };
+    for (uint32_t i = 0; i < MIN(notices.lines.count, MOST_NOTICES); i++) {
+        Error so_far = *err;
+        error_set(err, "%s%s %s", so_far.message, i ? ";" : ":", notices.lines.items[i]);
+    }
+}
+
+static const Format *find_format(const char *name, Error *err)
+{
+    char names[128] = "";
+    for (size_t i = 0, length = 0; i < COUNT(FORMATS); i++) {
+        if (name && strcmp(name, FORMATS[i].name) == 0)
+            return &FORMATS[i];
+        length += (size_t)snprintf(names + length, sizeof names - length, "%s%s", i ? ", " : "",
+                                   FORMATS[i].name);
+    }
+    if (name)
+        error_set(err, "'%s' is not a format; hone writes %s", name, names);
+    else
+        error_set(err, "no format is named; add --format with one of %s", names);
+    return NULL;
+}
+
+static bool check_patterns(const Profile *profile, const Patterns *patterns, Error *err)
+{
+    VEC_EACH (pattern, patterns) {
+        bool is_matched = false;
+        VEC_EACH (module, &profile->modules)
+            is_matched |= patterns_match_file(&(Patterns){pattern, 1, 1}, module->path);
+        if (!is_matched)
+            return error_set(err, "no module of the profile matches '%s'; hone report lists them",
+                             *pattern);
+    }
+    return true;
+}
+
+static bool write_export(Study *study, const Format *format, const ExportOptions *options,
+                         const char *path, Error *err)
+{
+    Output output;
+    VEC_EACH (module, &study->profile.modules)
+        if (is_same_file(path, module->path))
+            return error_set(err, "%s: the output would replace a module of the profile", path);
+    if (!output_open(&output, path, DEFFILEMODE, err))
+        return false;
+    if (!format->write(study, options, output.file, err)) {
+        output_discard(&output);
+        if (!format->is_quiet)
+            add_notices(err);
+        return false;
+    }
+    if (!output_commit(&output, err))
+        return false;
+    for (uint32_t i = 0; i < notices.lines.count && !format->is_quiet; i++)
+        show_result("%s", notices.lines.items[i]);
+    return true;
+}
 
 static bool run(const Arguments *arguments, Error *err)
 {
-    Profile profile;
-    Output output;
-    const char *path = profile_path_or_default(arguments->file);
-    if (!arguments->format)
-        return error_set(err, "no format is named; add --format callgrind");
-    if (strcmp(arguments->format, "callgrind") != 0)
-        return error_set(err, "'%s' is not a format; hone writes callgrind", arguments->format);
-    if (!check_output(arguments->output, path, err) || !profile_read(&profile, path, err))
+    Study study;
+    const char *path = profile_path_or_default(arguments->file), *output = arguments->output;
+    const Format *format = find_format(arguments->format, err);
+    if (output && strcmp(output, "-") == 0)
+        output = "/dev/stdout";
+    if (!format || !check_output(output, path, err) ||
+        !study_open(&study, path, arguments->search, hold_notice, err))
         return false;
-    bool ok = output_open(&output, arguments->output, DEFFILEMODE, err);
-    if (ok)
-        callgrind_write(&profile, output.file);
-    profile_free(&profile);
-    return ok && output_commit(&output, err);
+    bool ok = check_patterns(&study.profile, &arguments->modules, err) &&
+              write_export(&study, format, &(ExportOptions){arguments->modules}, output, err);
+    study_close(&study);
+    arena_free(&notices.arena);
+    return ok;
 }
 
 const Command EXPORT_COMMAND = {
     .name = "export",
-    .usage = "  hone export [PROFILE] --format callgrind -o OUT\n",
+    .usage = "  hone export [PROFILE] --format FORMAT -o OUT\n",
     .description =
         "Writes a profile in another tool's format. PROFILE is $HONE_PROFILE or hone.prof unless\n"
         "you name it.\n\n"
-        "  -f, --format callgrind  counts for each instruction and call, for KCachegrind\n"
-        "  -o, --output OUT        the file to write\n",
-    .options = "format output",
+        "  -f, --format FORMAT   one of these:\n"
+        "          llvm          for clang -fprofile-sample-use\n"
+        "          gcc           for gcc -fauto-profile\n"
+        "          bolt          pre-aggregated branches, for llvm-bolt --pa -p\n"
+        "          order         hot functions, for a linker's --symbol-ordering-file\n"
+        "          lcov          coverage of lines, functions and branches, for genhtml\n"
+        "          callgrind     counts for each instruction, line and call, for KCachegrind\n"
+        "          pprof         for pprof and profile servers\n"
+        "          folded        stacks, for flame graphs\n"
+        "  -o, --output OUT      the file to write, or - for standard output\n"
+        "      --module PATTERN  only the modules with such a path or file name\n" SEARCH_HELP
+        "  -q, --quiet           no notices\n",
+    .options = "format output module quiet " SEARCH_OPTIONS,
     .run = run,
 };

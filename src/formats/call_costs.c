@@ -1,6 +1,6 @@
 #include "formats/call_costs.h"
 
-#include "report/facts.h"
+#include "study/call_sites.h"
 
 typedef enum { UNSEEN, ON_STACK, FINISHED } Visit;
 
@@ -20,33 +20,21 @@ typedef struct {
     IndexVec stack, callees_first;
 } CallGraph;
 
-static void add_call(CallGraph *graph, uint32_t caller, const ProfileBlock *block, uint64_t target,
-                     uint64_t count)
+static void collect_calls(CallGraph *graph, uint32_t caller, Arena *scratch)
 {
-    const ProfileFunction *callee = target ? function_with_entry(graph->module, target) : NULL;
-    if (count == 0 || !callee || callee->reason)
-        return;
-    uint32_t index = (uint32_t)(callee - graph->module->functions.items);
-    vec_push(graph->arena, &graph->calls[caller],
-             (CostedCall){.site = last_instruction(block), .count = count, .callee = index});
-    graph->nodes[index].known_calls += count;
-}
-
-static void collect_calls(CallGraph *graph, uint32_t caller)
-{
-    const ProfileFunction *function = &graph->module->functions.items[caller];
-    const ProfileBlock *blocks = function->blocks.items;
-    VEC_EACH (block, &function->blocks) {
-        if (block->instruction_count > 0)
-            add_call(graph, caller, block, block->callee, block->count);
+    const ProfileModule *module = graph->module;
+    ProfiledCalls calls = find_call_sites(&module->functions.items[caller], scratch);
+    VEC_EACH (call, &calls) {
+        const ProfileFunction *callee =
+            call->target ? function_with_entry(module, call->target) : NULL;
+        if (!callee || callee->reason)
+            continue;
+        uint32_t index = (uint32_t)(callee - module->functions.items);
+        vec_push(graph->arena, &graph->calls[caller],
+                 (CostedCall){.site = call->site, .count = call->count, .callee = index});
+        graph->nodes[index].known_calls += call->count;
     }
-    /* A branch out of the function goes through a block without instructions. */
-    VEC_EACH (edge, &function->edges) {
-        if (blocks[edge->from].instruction_count > 0 && blocks[edge->to].instruction_count == 0)
-            add_call(graph, caller, &blocks[edge->from], blocks[edge->to].callee, edge->count);
-    }
-    VEC_EACH (target, &function->targets)
-        add_call(graph, caller, &blocks[target->block], target->target, target->count);
+    arena_reset(scratch);
 }
 
 static void enter(CallGraph *graph, uint32_t function)
@@ -100,8 +88,10 @@ CostedCalls *cost_calls(const ProfileModule *module, Arena *arena)
     CallGraph graph = {.module = module, .arena = arena};
     graph.calls = arena_array(arena, CostedCalls, count);
     graph.nodes = arena_array(arena, Node, count);
+    Arena scratch = {0};
     for (uint32_t i = 0; i < count; i++)
-        collect_calls(&graph, i);
+        collect_calls(&graph, i, &scratch);
+    arena_free(&scratch);
 
     /* Starting where control came from outside makes cycles close where the recursion did. */
     for (uint32_t i = 0; i < count; i++)

@@ -3,7 +3,13 @@
 
 #include <stdio.h>
 
+#include "debug/source_map.h"
 #include "profile/profile.h"
 
-/* The caller checks `out` for write errors. */
-void callgrind_write(const Profile *profile, FILE *out);
+typedef struct {
+    bool is_left_out;
+    const SourceMap *source; /* or NULL */
+} CallgrindModule;
+
+/* `modules` lies alongside the profile's. The caller checks `out` for write errors. */
+void callgrind_describe(const Profile *profile, const CallgrindModule *modules, FILE *out);

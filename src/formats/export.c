@@ -5,11 +5,22 @@
 typedef struct {
     uint64_t cost;
     uint32_t module;
+    bool is_library;
 } Candidate;
 
-static int busiest_first(const void *a, const void *b)
+/* By its name, since the file may be gone. */
+static bool is_library(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path, *suffix = strrchr(name, '.');
+    return name[0] == '[' || strstr(name, ".so.") || (suffix && strcmp(suffix, ".so") == 0);
+}
+
+static int compare_candidates(const void *a, const void *b)
 {
     const Candidate *first = a, *second = b;
+    if (first->is_library != second->is_library)
+        return first->is_library - second->is_library;
     return first->cost != second->cost ? compare_numbers(second->cost, first->cost)
                                        : compare_numbers(first->module, second->module);
 }
@@ -33,23 +44,16 @@ bool export_modules(Study *study, const ExportOptions *options, IndexVec *module
     for (uint32_t i = 0; i < study->profile.modules.count; i++) {
         const ProfileModule *module = &study->profile.modules.items[i];
         if (export_selects(study, options, i) && study_is_best(study, i) && has_counts(module))
-            vec_push(&study->arena, &candidates, (Candidate){module_cost(module), i});
+            vec_push(&study->arena, &candidates,
+                     (Candidate){module_cost(module), i, is_library(module->path)});
     }
-    vec_sort(&candidates, busiest_first);
+    vec_sort(&candidates, compare_candidates);
     *modules = (IndexVec){0};
     VEC_EACH (candidate, &candidates)
         vec_push(&study->arena, modules, candidate->module);
     return modules->count > 0 ||
            error_set(err, "nothing to export: the profile has no counts or samples%s",
                      options->modules.count ? " in the modules that are named" : "");
-}
-
-/* By its name, since the file may be gone. */
-static bool is_library(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path, *suffix = strrchr(name, '.');
-    return name[0] == '[' || strstr(name, ".so.") || (suffix && strcmp(suffix, ".so") == 0);
 }
 
 bool export_one_module(Study *study, const ExportOptions *options, uint32_t *module, Error *err)
@@ -64,10 +68,16 @@ bool export_one_module(Study *study, const ExportOptions *options, uint32_t *mod
     if (options->modules.count > 0)
         return error_set(err, "this format describes one binary, but --module matches %s and %s",
                          all[modules.items[0]].path, all[modules.items[1]].path);
-    for (uint32_t i = modules.count; i-- > 0;)
-        if (!is_library(all[modules.items[i]].path))
-            *module = modules.items[i];
     study->notify(arena_printf(&study->arena, "the export is of %s; --module chooses another",
                                all[*module].path));
     return true;
+}
+
+bool export_needs_counts(const ProfileModule *module, const char *consumer, Error *err)
+{
+    return module->mode != PROFILE_COVER ||
+           error_set(err,
+                     "%s needs to know how often code ran, and %s was recorded with --mode cover; "
+                     "record with --mode exact, burst or sample",
+                     consumer, module->path);
 }

@@ -19,10 +19,13 @@ ExportWriter gcc_write, llvm_write;
 /* Whether the user's patterns take the module in. */
 bool export_selects(const Study *study, const ExportOptions *options, uint32_t module);
 
-/* The selected modules in which something ran, each in its best mode, the busiest first. They live
- * in the study's arena. Fails if there are none. */
+/* The selected modules in which something ran, each in its best mode: programs, then libraries,
+ * the busiest first. They live in the study's arena. Fails if there are none. */
 bool export_modules(Study *study, const ExportOptions *options, IndexVec *modules, Error *err);
 
 /* For a format that describes one binary: the module that the user named, or else the busiest
  * program. Where there was a choice, a notice tells which. */
 bool export_one_module(Study *study, const ExportOptions *options, uint32_t *module, Error *err);
+
+/* Refuses a module that only says what ran. `consumer` is who needs more, such as "BOLT". */
+bool export_needs_counts(const ProfileModule *module, const char *consumer, Error *err);
