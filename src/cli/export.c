@@ -15,6 +15,7 @@ typedef struct {
 } Format;
 
 static const Format FORMATS[] = {
+    {"llvm", llvm_write, false},   {"gcc", gcc_write, false},
     {"bolt", bolt_write, false},   {"order", order_write, false},
     {"lcov", lcov_write, false},   {"callgrind", callgrind_write, true},
     {"pprof", pprof_write, false}, {"folded", folded_write, false},

@@ -1,7 +1,8 @@
 #include "formats/stack_tree.h"
 
+#include "debug/paths.h"
 #include "report/names.h"
-#include "report/places.h"
+#include "study/address_names.h"
 
 /* Each array says which text a thing has, or NO_INDEX until it is needed. */
 typedef struct {
@@ -61,7 +62,8 @@ static Routine name_function(Builder *builder, uint32_t module, const ProfileFun
     Arena *arena = &builder->tree.arena;
     const ProfileModule *counts = module_of(builder, module);
     if (!function) {
-        uint32_t name = shown_text(builder, arena_printf(arena, "[%s]", file_name(counts->path)));
+        uint32_t name =
+            shown_text(builder, arena_printf(arena, "[%s]", path_last_part(counts->path)));
         return (Routine){name, name, 0, 0};
     }
     uint32_t *name = &builder->modules[module].function_names[function - counts->functions.items];
@@ -71,8 +73,8 @@ static Routine name_function(Builder *builder, uint32_t module, const ProfileFun
         const char *text = display_name(arena, function->name, function->address);
         bool is_named = function->name && *function->name;
         *name = is_named ? text_number(builder, text)
-                         : shown_text(builder,
-                                      arena_printf(arena, "%s[%s]", text, file_name(counts->path)));
+                         : shown_text(builder, arena_printf(arena, "%s[%s]", text,
+                                                            path_last_part(counts->path)));
         *symbol = is_named ? shown_text(builder, function->name) : *name;
     }
     return (Routine){*name, *symbol, 0, 0};
