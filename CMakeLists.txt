@@ -32,10 +32,8 @@ set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${HONE_LTO})
 file(GLOB engine_sources CONFIGURE_DEPENDS src/*/*.c)
 list(FILTER engine_sources EXCLUDE REGEX "/src/(cli|runtime)/[^/]*$")
 add_library(hone_engine STATIC ${engine_sources})
-# As shared libraries, libdw and the four that it needs would slow every start of hone.
 target_link_libraries(hone_engine
-    PUBLIC hone_runtime_image hone_agent_image hone_page Zydis libdw.a libelf.a libz.a libbz2.a liblzma.a
-    xxhash zstd jansson iberty pthread m)
+    PUBLIC hone_runtime_image hone_agent_image hone_page Zydis dw elf z xxhash zstd iberty pthread m)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(hone ${cli_sources})

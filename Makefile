@@ -14,15 +14,15 @@ WERROR ?= OFF
 PYTHON ?= /usr/bin/python3
 
 BUILD_PACKAGES = gcc libc6-dev binutils cmake ninja-build libzydis-dev libzycore-dev \
-	libelf-dev libdw-dev libxxhash-dev libzstd-dev libjansson-dev libiberty-dev zlib1g-dev \
-	libbz2-dev liblzma-dev
+	libelf-dev libdw-dev libxxhash-dev libzstd-dev libiberty-dev zlib1g-dev
+UNIT_PACKAGES = libcmocka-dev libjansson-dev
 DEMO_PACKAGES = g++ python3
-TEST_PACKAGES = libcmocka-dev python3 python3-pytest python3-pytest-xdist python3-pyelftools \
+TEST_PACKAGES = $(UNIT_PACKAGES) python3 python3-pytest python3-pytest-xdist python3-pyelftools \
 	g++ clang lld musl-tools gfortran rustc golang-go valgrind gdb linux-perf systemtap-sdt-dev \
 	libpython3.11-testsuite libsqlite3-dev liblua5.4-dev procps strace postgresql-15 redis-tools \
 	clang-22 llvm-22 lld-22 dwz libdebuginfod1 \
 	chromium chromium-driver python3-selenium
-LINT_PACKAGES = git clang-format clang-tidy shellcheck mypy flake8 eslint libcmocka-dev g++ \
+LINT_PACKAGES = git clang-format clang-tidy shellcheck mypy flake8 eslint $(UNIT_PACKAGES) g++ \
 	systemtap-sdt-dev libsqlite3-dev liblua5.4-dev llvm-22-dev
 BENCH_PACKAGES = python3 linux-perf duktape-dev libclang-rt-22-dev llvm-22 \
 	$(shell bench/workloads/workloads packages)
@@ -45,7 +45,7 @@ demo: all
 # The unit tests have a tree of their own: with link-time optimization, each would compile the
 # engine anew.
 unit-build:
-	@scripts/install-packages $(BUILD_PACKAGES) libcmocka-dev
+	@scripts/install-packages $(BUILD_PACKAGES) $(UNIT_PACKAGES)
 	@$(CONFIGURE) -B $(BUILD)/unit -DHONE_TESTS=ON -DHONE_LTO=OFF >/dev/null
 	@cmake --build $(BUILD)/unit --parallel $(JOBS)
 

@@ -108,11 +108,22 @@ static void spread(Matcher *matcher, PairKey *key)
             pair_neighbours(matcher, work.items[i], direction, key, &work);
 }
 
-static bool have_same_shape(const ProfileFunction *old, const ProfileFunction *new)
+/* Two arms that differ only in what they call may have changed places. */
+static bool may_call_same(const ModuleMatch *match, const ProfileBlock *old,
+                          const ProfileBlock *new)
+{
+    uint64_t callee = matched_entry(match, old->callee);
+    return !callee || callee == new->callee;
+}
+
+static bool have_same_shape(const ModuleMatch *match, const ProfileFunction *old,
+                            const ProfileFunction *new)
 {
     bool same = old->blocks.count == new->blocks.count && old->edges.count == new->edges.count;
     for (uint32_t i = 0; same && i < old->blocks.count; i++)
-        same = old->blocks.items[i].end == new->blocks.items[i].end &&
+        same = old->blocks.items[i].end ==
+                   new->blocks.items[i].end &&may_call_same(match, &old->blocks.items[i],
+                                                            &new->blocks.items[i]) &&
                (old->hash == new->hash ||
                 !((old->blocks.items[i].fingerprint ^ new->blocks.items[i].fingerprint) &
                   FINGERPRINT_OPERATIONS));
@@ -127,7 +138,7 @@ Pairing match_blocks(const ModuleMatch *match, const ProfileFunction *old,
 {
     Matcher matcher = {{old, new},
                        .blocks = pairing_start(old->blocks.count, new->blocks.count, arena)};
-    if (have_same_shape(old, new)) {
+    if (have_same_shape(match, old, new)) {
         for (uint32_t id = 0; id < old->blocks.count; id++)
             pair(&matcher.blocks, id, id);
         return matcher.blocks;
