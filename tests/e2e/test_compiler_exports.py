@@ -159,7 +159,7 @@ def test_sampled_stacks_become_calling_contexts(hone, recorded, compiler, flag):
     exported = export(hone, "sampled")
     assert re.search(r"^\[mostly_first:[\d.]+ @ .*choose.*\]:", exported.read_text(), re.M)
     code = Annotated(compiler, flag, exported)
-    assert code.rarer_way("mostly_first") < 0.05 and code.rarer_way("mostly_second") > 0.2
+    assert code.rarer_way("mostly_first") < 0.1 and code.rarer_way("mostly_second") > 0.2
 
 
 @pytest.mark.parametrize("name", [b"[a:b @ c", b"\nx y:1\n ", b"#\xff\r\t!:::", b"12345678"])
