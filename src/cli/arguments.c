@@ -33,6 +33,7 @@ static const Option OPTIONS[] = {
     {"by", LIST, FIELD(tables), NULL, 0},
     {"module", LIST, FIELD(modules), NULL, 0},
     {"function", LIST, FIELD(functions), NULL, 0},
+    {"event", LIST, FIELD(events), NULL, 0},
     {"pid", LIST, FIELD(pids), NULL, 0},
     {"weights", LIST, FIELD(weights), NULL, 0},
     {"binary", LIST, FIELD(search.binaries), NULL, 0},

@@ -9,7 +9,8 @@
 enum { EXIT_USAGE = 2 };
 
 static const Command *const commands[] = {&OPTIMIZE_COMMAND, &INSTRUMENT_COMMAND, &RECORD_COMMAND,
-                                          &RUN_COMMAND,      &REPORT_COMMAND,     &EXPORT_COMMAND};
+                                          &RUN_COMMAND,      &REPORT_COMMAND,     &EXPORT_COMMAND,
+                                          &IMPORT_COMMAND};
 
 static void die_for_want_of_memory(void)
 {

@@ -1,6 +1,6 @@
 #include "live/sample_collector.h"
 
-enum { MAX_DEPTH = 256, OFFSET_BITS = 40, MAX_RUN_BYTES = 1 << 16 };
+enum { OFFSET_BITS = 40 };
 
 /* 0 outside the file's segments. */
 static uint64_t address_of_offset(const Module *module, uint64_t offset)
@@ -55,22 +55,19 @@ static Site study_site(Collector *collector, SampledFile *file, uint64_t address
     return site;
 }
 
-/* An address of a process, in its file. */
-typedef struct {
-    SampledFile *file; /* NULL if there is none */
-    uint32_t file_number;
-    uint64_t address;
-    bool is_code;
-} Location;
+Location collector_locate_offset(Collector *collector, uint32_t file, uint64_t offset)
+{
+    SampledFile *opened = file != NO_INDEX ? files_open(&collector->files, file) : NULL;
+    uint64_t address = opened ? address_of_offset(&opened->module, offset) : 0;
+    return address ? (Location){opened, file, address, true} : (Location){.is_code = true};
+}
 
 static Location locate(Collector *collector, uint32_t process, uint64_t address)
 {
     const MappedCode *code = spaces_find(&collector->spaces, process, address);
-    SampledFile *file =
-        code && code->file != NO_INDEX ? files_open(&collector->files, code->file) : NULL;
-    uint64_t in_file =
-        file ? address_of_offset(&file->module, code->offset + (address - code->range.start)) : 0;
-    return in_file ? (Location){file, code->file, in_file, true} : (Location){.is_code = code};
+    return code ? collector_locate_offset(collector, code->file,
+                                          code->offset + (address - code->range.start))
+                : (Location){0};
 }
 
 static Site site_at(Collector *collector, Location location)
@@ -95,15 +92,20 @@ static Location past_patch(Location location)
     return location;
 }
 
+uint32_t collector_spot(Collector *collector, Location location, bool is_start)
+{
+    return site_at(collector, is_start ? past_patch(location) : location).spot;
+}
+
 static void add_stack(Collector *collector, uint32_t process, const Sample *sample)
 {
     FrameRegisters registers = sample->registers;
     Site site = site_at(collector, past_patch(locate(collector, process, registers.address)));
     if (!site.is_wanted)
         return;
-    uint32_t spots[MAX_DEPTH], depth = 0;
+    uint32_t spots[MAX_STACK_DEPTH], depth = 0;
     spots[depth++] = site.spot;
-    while (depth < MAX_DEPTH && frame_step(sample, site.step, &registers)) {
+    while (depth < MAX_STACK_DEPTH && frame_step(sample, site.step, &registers)) {
         bool was_interrupted = site.step.kind == STEP_OUT_OF_SIGNAL;
         Location caller = locate(collector, process, registers.address - !was_interrupted);
         if (!caller.is_code)
@@ -112,20 +114,21 @@ static void add_stack(Collector *collector, uint32_t process, const Sample *samp
         if (site.spot != NO_INDEX || spots[depth - 1] != NO_INDEX)
             spots[depth++] = site.spot;
     }
-    tally_stack(&collector->tally, spots, depth);
+    tally_stack(&collector->tally, spots, depth, 1);
 }
 
-static void add_branch(Collector *collector, Location from, Location to)
+void collector_add_branch(Collector *collector, Location from, Location to, uint64_t count)
 {
     Site source = site_at(collector, from);
     if (source.is_wanted && source.spot != NO_INDEX && past_patch(from).address == from.address)
         tally_pair(&collector->tally, &collector->tally.branches, source.spot,
-                   to.file == from.file ? site_at(collector, past_patch(to)).spot : NO_INDEX);
+                   to.file == from.file ? site_at(collector, past_patch(to)).spot : NO_INDEX,
+                   count);
 }
 
 /* A run through copies falls apart into the original blocks. An interrupt can leave a gap in the
  * records, so a run that goes backwards or far is none. */
-static void add_run(Collector *collector, Location start, Location last)
+void collector_add_run(Collector *collector, Location start, Location last, uint64_t count)
 {
     if (!start.file || start.file != last.file || last.address - start.address > MAX_RUN_BYTES ||
         past_patch(start).address != start.address)
@@ -137,7 +140,7 @@ static void add_run(Collector *collector, Location start, Location last)
         Site first = site_at(collector, start), final = site_at(collector, end);
         if (first.is_wanted && first.spot != NO_INDEX && final.spot != NO_INDEX &&
             tally->spots.items[first.spot].address <= tally->spots.items[final.spot].address)
-            tally_pair(&collector->tally, &collector->tally.ranges, first.spot, final.spot);
+            tally_pair(&collector->tally, &collector->tally.ranges, first.spot, final.spot, count);
     }
 }
 
@@ -149,8 +152,8 @@ static void add_branches(Collector *collector, uint32_t process, Bytes branches)
         memcpy(&entry, branches.data + offset, sizeof entry);
         Location from = locate(collector, process, entry.from);
         Location to = locate(collector, process, entry.to);
-        add_branch(collector, from, to);
-        add_run(collector, to, next_source);
+        collector_add_branch(collector, from, to, 1);
+        collector_add_run(collector, to, next_source, 1);
         next_source = from;
     }
 }

@@ -77,6 +77,15 @@ uint32_t files_note(SampledFiles *files, uint32_t process, const CodeMapping *ma
     return files->files.count - 1;
 }
 
+uint32_t files_add(SampledFiles *files, const char *path)
+{
+    SampledFile *file = arena_array(&files->arena, SampledFile, 1);
+    file->path = arena_printf(&files->arena, "%s", path);
+    file->source = stat(path, &file->status) == 0 ? file->path : NULL;
+    vec_push(&files->arena, &files->files, file);
+    return files->files.count - 1;
+}
+
 static void write_identity(void *context, FILE *out)
 {
     const SampledFile *file = context;
@@ -156,23 +165,27 @@ static bool read_file(SampledFiles *files, SampledFile *file, Error *err)
     return ok;
 }
 
+bool files_read(SampledFiles *files, uint32_t number, Error *err)
+{
+    SampledFile *file = files->files.items[number];
+    file->was_opened = true;
+    file->is_usable = read_file(files, file, err);
+    if (file->is_usable && file->translator.copies.end && !file->translator.map.chunks.count)
+        files->notify(arena_printf(
+            &files->arena,
+            "%s has no section " ORIGINS_SECTION ", so samples in its new code have no names; "
+            "sample the original, or an optimized file that has kept the section",
+            file->path));
+    return file->is_usable;
+}
+
 SampledFile *files_open(SampledFiles *files, uint32_t number)
 {
     SampledFile *file = files->files.items[number];
-    if (!file->was_opened) {
-        Error err;
-        file->was_opened = true;
-        file->is_usable = read_file(files, file, &err);
-        if (!file->is_usable)
-            files->notify(arena_printf(&files->arena, "%s: %s; its samples have no names",
-                                       file->path, err.message));
-        else if (file->translator.copies.end && !file->translator.map.chunks.count)
-            files->notify(arena_printf(
-                &files->arena,
-                "%s has no section " ORIGINS_SECTION ", so samples in its new code have no names; "
-                "sample the original, or an optimized file that has kept the section",
-                file->path));
-    }
+    Error err;
+    if (!file->was_opened && !files_read(files, number, &err))
+        files->notify(arena_printf(&files->arena, "%s: %s; its samples have no names", file->path,
+                                   err.message));
     return file->is_usable ? file : NULL;
 }
 

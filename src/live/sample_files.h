@@ -34,6 +34,12 @@ typedef struct {
 /* The file's number, or NO_INDEX for memory that is no file's. */
 uint32_t files_note(SampledFiles *files, uint32_t process, const CodeMapping *mapping);
 
+/* The same for a file that lies at `path` now. */
+uint32_t files_add(SampledFiles *files, const char *path);
+
+/* Reads the file, which must not have been opened yet. A failure brings no notice. */
+bool files_read(SampledFiles *files, uint32_t number, Error *err);
+
 /* NULL, with one notice, for a file that is gone or is no module. */
 SampledFile *files_open(SampledFiles *files, uint32_t number);
 

@@ -59,3 +59,8 @@ const MappedCode *spaces_find(const Spaces *spaces, uint32_t process, uint64_t a
     uint32_t begun = vec_count_below(space, address + 1);
     return begun && address < space->items[begun - 1].range.end ? &space->items[begun - 1] : NULL;
 }
+
+uint32_t spaces_size(Spaces *spaces, uint32_t process)
+{
+    return space_of(spaces, process)->count;
+}

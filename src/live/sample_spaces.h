@@ -26,3 +26,6 @@ void spaces_exec(Spaces *spaces, uint32_t process);
 
 /* NULL where no code is known. */
 const MappedCode *spaces_find(const Spaces *spaces, uint32_t process, uint64_t address);
+
+/* How many mappings the process has. */
+uint32_t spaces_size(Spaces *spaces, uint32_t process);

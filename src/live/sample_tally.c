@@ -54,7 +54,7 @@ uint32_t tally_spot(SampleTally *tally, uint32_t module, const ProfileFunction *
     return spot;
 }
 
-void tally_stack(SampleTally *tally, const uint32_t *spots, uint32_t depth)
+void tally_stack(SampleTally *tally, const uint32_t *spots, uint32_t depth, uint64_t count)
 {
     Profile *profile = &tally->profile;
     uint32_t frame = NO_INDEX;
@@ -69,18 +69,39 @@ void tally_stack(SampleTally *tally, const uint32_t *spots, uint32_t depth)
         vec_push(&profile->arena, &profile->frames,
                  (ProfileFrame){caller, spot.module, spot.address, 0});
     }
-    profile->frames.items[frame].count++;
+    profile->frames.items[frame].count += count;
     if (spots[0] != NO_INDEX)
-        tally->spots.items[spots[0]].count++;
+        tally->spots.items[spots[0]].count += count;
 }
 
-void tally_pair(SampleTally *tally, PairCounts *counts, uint32_t from, uint32_t to)
+void tally_pair(SampleTally *tally, PairCounts *counts, uint32_t from, uint32_t to, uint64_t count)
 {
     uint32_t index =
         index_for(tally, &counts->indexes, (uint64_t)from << 32 | to, counts->pairs.count);
     if (index == counts->pairs.count)
         vec_push(&tally->profile.arena, &counts->pairs, (SpotPair){from, to, 0});
-    counts->pairs.items[index].count++;
+    counts->pairs.items[index].count += count;
+}
+
+void tally_scale(SampleTally *tally, uint64_t total)
+{
+    uint64_t present = 0, passed = 0, given = 0;
+    VEC_EACH (frame, &tally->profile.frames)
+        present += frame->count;
+    if (present == total || !present)
+        return;
+    VEC_EACH (spot, &tally->spots)
+        spot->count = 0;
+    /* What rounding takes from one frame goes to the next. */
+    VEC_EACH (frame, &tally->profile.frames) {
+        passed += frame->count;
+        frame->count = (uint64_t)(((__uint128_t)passed * total + present / 2) / present) - given;
+        given += frame->count;
+        if (frame->module != NO_INDEX)
+            tally->spots
+                .items[map_get(&tally->spot_indexes, address_key(frame->module, frame->address))]
+                .count += frame->count;
+    }
 }
 
 static ProfileFunction *function_of(const SampleTally *tally, const Spot *spot)

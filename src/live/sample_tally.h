@@ -33,8 +33,11 @@ uint32_t tally_spot(SampleTally *tally, uint32_t module, const ProfileFunction *
                     uint64_t address);
 
 /* The innermost spot comes first. NO_INDEX stands for code in no module. */
-void tally_stack(SampleTally *tally, const uint32_t *spots, uint32_t depth);
-void tally_pair(SampleTally *tally, PairCounts *counts, uint32_t from, uint32_t to);
+void tally_stack(SampleTally *tally, const uint32_t *spots, uint32_t depth, uint64_t count);
+void tally_pair(SampleTally *tally, PairCounts *counts, uint32_t from, uint32_t to, uint64_t count);
+
+/* Makes the samples add up to `total`, in their present proportions. Branches stay as they are. */
+void tally_scale(SampleTally *tally, uint64_t total);
 
 /* Completes `profile`. Nothing can be added afterwards. */
 void tally_complete(SampleTally *tally);
