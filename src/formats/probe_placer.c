@@ -65,6 +65,19 @@ static void place_range(ProbePlacer *self, uint32_t caller, AddressRange range, 
     }
 }
 
+/* Only the function's own probes, since its inlined callees would just fill the file with zeros. */
+static void place_idle(ProbePlacer *self, const ProfileFunction *function)
+{
+    const Probe *end = self->map->probes.items + self->map->probes.count;
+    for (const Probe *probe = probes_from(self->map, function->address);
+         probe != end && probe->address - function->address < function->size; probe++) {
+        if (self->map->scopes.items[probe->scope].caller != NO_INDEX)
+            continue;
+        uint32_t body = scope_body(self, probe->scope, NO_INDEX, 0);
+        tree_add_count(self->tree, tree_site(self->tree, body, site_key(probe->id, 0)), 0);
+    }
+}
+
 static uint32_t callee_name(Placer *placer, uint64_t address)
 {
     ProbePlacer *self = (ProbePlacer *)placer;
@@ -79,8 +92,7 @@ static void place(Placer *placer, const Placement *placement)
     ProbePlacer *self = (ProbePlacer *)placer;
     const ProfileFunction *function = placement->function;
     if (!function->blocks.count)
-        place_range(self, placement->caller,
-                    (AddressRange){function->address, function->address + function->size}, 0);
+        place_idle(self, function);
     for (uint32_t i = 0; i < function->blocks.count; i++) {
         const ProfileBlock *block = &function->blocks.items[i];
         place_range(self, placement->caller,
