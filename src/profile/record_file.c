@@ -4,6 +4,10 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#define XXH_STATIC_LINKING_ONLY /* for a state on the stack */
+#include <xxhash.h>
+
+enum { PIECE_BYTES = 64 << 10 };
 
 static bool read_at(const RecordFile *file, uint64_t offset, void *data, size_t size, Error *err)
 {
@@ -31,6 +35,23 @@ bool record_file_load(const RecordFile *file, const StoredRecord *record, Buffer
     size_t size = record->header.size - sizeof record->header;
     contents->size = 0;
     return record_file_read(file, record, 0, buffer_extend(contents, size), size, err);
+}
+
+bool record_is_whole(const RecordFile *file, const StoredRecord *record)
+{
+    uint8_t piece[PIECE_BYTES];
+    Error ignored;
+    XXH3_state_t state;
+    XXH3_INITSTATE(&state);
+    XXH3_64bits_reset(&state);
+    uint64_t total = record->header.size - sizeof record->header;
+    for (uint64_t done = 0, size; done < total; done += size) {
+        size = MIN(total - done, sizeof piece);
+        if (!record_file_read(file, record, done, piece, size, &ignored))
+            return false;
+        XXH3_64bits_update(&state, piece, size);
+    }
+    return XXH3_64bits_digest(&state) == record->header.plan;
 }
 
 uint32_t record_group_size(const RecordFile *file, uint32_t first)

@@ -30,6 +30,9 @@ bool record_file_read(const RecordFile *file, const StoredRecord *record, uint64
 bool record_file_load(const RecordFile *file, const StoredRecord *record, Buffer *contents,
                       Error *err);
 
+/* Whether a plan can be read and matches its checksum. It is never in memory all at once. */
+bool record_is_whole(const RecordFile *file, const StoredRecord *record);
+
 /* How many records belong together from `first` on: a plan and its counters, or one listing. */
 uint32_t record_group_size(const RecordFile *file, uint32_t first);
 

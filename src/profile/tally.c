@@ -10,8 +10,10 @@ enum { GROUP_WORDS = 8 };
 static uint64_t add_weighted(Tally *tally, uint64_t sum, uint64_t count, uint64_t weight)
 {
     sum = count_sum(sum, count_product(count, weight));
-    if (sum == MAX_COUNT)
+    if (sum == MAX_COUNT) {
+        tally->is_saturated = true;
         tally->caveats |= CAVEAT_COUNTS_LOST;
+    }
     return sum;
 }
 

@@ -16,7 +16,8 @@ typedef struct {
     VEC(TallyTarget) targets;
     IndexMap target_indexes;
     uint64_t runs;
-    uint32_t caveats; /* from format.h */
+    uint32_t caveats;  /* from format.h */
+    bool is_saturated; /* a sum reached MAX_COUNT, which is also a caveat */
     Arena arena;
 } Tally;
 
