@@ -7,6 +7,8 @@
 #include "profile/merge.h"
 #include "profile/plan_module.h"
 
+const ProfileMode MODES_BEST_FIRST[] = {PROFILE_EXACT, PROFILE_BURST, PROFILE_SAMPLE, PROFILE_COVER};
+
 static bool read_counts(Profile *profile, const RecordFile *file, const StoredRecord *records,
                         uint32_t count, Error *err)
 {
@@ -34,8 +36,9 @@ static bool read_modules(Profile *profile, const RecordFile *file, Error *err)
     return ok;
 }
 
-static ProfileModule *find_in_mode(const Profile *profile, const uint8_t *identity,
-                                   ProfileMode mode)
+const ProfileModule *profile_find_in_mode(const Profile *profile,
+                                          const uint8_t identity[MODULE_IDENTITY_BYTES],
+                                          ProfileMode mode)
 {
     VEC_EACH (module, &profile->modules)
         if (module->mode == mode && memcmp(module->identity, identity, MODULE_IDENTITY_BYTES) == 0)
@@ -78,11 +81,9 @@ void profile_free(Profile *profile)
 const ProfileModule *profile_find_module(const Profile *profile,
                                          const uint8_t identity[MODULE_IDENTITY_BYTES])
 {
-    static const ProfileMode best_first[] = {PROFILE_EXACT, PROFILE_BURST, PROFILE_SAMPLE,
-                                             PROFILE_COVER};
     const ProfileModule *module = NULL;
-    for (size_t i = 0; i < COUNT(best_first) && !module; i++)
-        module = find_in_mode(profile, identity, best_first[i]);
+    for (size_t i = 0; i < COUNT(MODES_BEST_FIRST) && !module; i++)
+        module = profile_find_in_mode(profile, identity, MODES_BEST_FIRST[i]);
     return module;
 }
 

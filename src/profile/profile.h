@@ -135,9 +135,14 @@ const char *profile_mode_name(ProfileMode mode);
 bool profile_read(Profile *profile, const char *path, Error *err);
 void profile_free(Profile *profile);
 
+extern const ProfileMode MODES_BEST_FIRST[4];
+
 /* NULL if the profile has no such module. Of several modes: exact, burst, sample, or else cover. */
 const ProfileModule *profile_find_module(const Profile *profile,
                                          const uint8_t identity[MODULE_IDENTITY_BYTES]);
+const ProfileModule *profile_find_in_mode(const Profile *profile,
+                                          const uint8_t identity[MODULE_IDENTITY_BYTES],
+                                          ProfileMode mode);
 
 /* The function whose entry is at `address`, or NULL. */
 const ProfileFunction *function_with_entry(const ProfileModule *module, uint64_t address);
