@@ -1,0 +1,59 @@
+#include <sys/stat.h>
+
+#include "base/output.h"
+#include "cli/commands.h"
+#include "cli/files.h"
+#include "cli/merge_inputs.h"
+#include "cli/messages.h"
+#include "report/numbers.h"
+
+static void show_merged(const char *output, uint32_t input_count, const MergeSummary *summary,
+                        Arena *arena)
+{
+    show_result("wrote %s: %s from %s", output, counted(arena, summary->module_count, "module"),
+                counted(arena, input_count, "profile"));
+    if (summary->rebuilt_count > 0)
+        show_result("%s had several builds, which stay separate modules",
+                    counted(arena, summary->rebuilt_count, "path"));
+    if (summary->is_saturated)
+        say("some counts reached the limit and stopped there; use smaller or rounder weights");
+}
+
+static bool merge(const MergeInputs *inputs, const char *path, Arena *arena, Error *err)
+{
+    Output output;
+    MergeSummary summary;
+    if (!output_open(&output, path, DEFFILEMODE, err))
+        return false;
+    bool ok = merge_files(inputs, output.file, &summary, err) && output_commit(&output, err);
+    output_discard(&output);
+    if (ok)
+        show_merged(path, inputs->count, &summary, arena);
+    return ok;
+}
+
+static bool run(const Arguments *arguments, Error *err)
+{
+    Arena arena = {0};
+    MergeInputs inputs;
+    bool ok = check_output(arguments->output, NULL, err) &&
+              find_merge_inputs(arguments, &inputs, &arena, err) &&
+              merge(&inputs, arguments->output, &arena, err);
+    arena_free(&arena);
+    return ok;
+}
+
+const Command MERGE_COMMAND = {
+    .name = "merge",
+    .usage = "  hone merge PROFILE... [--weights W,...] -o OUT\n",
+    .description =
+        "Adds up profiles, in any order or grouping. A folder stands for all files in it, and -\n"
+        "for a list on standard input. OUT may be one of the inputs.\n\n"
+        "  -o, --output OUT     the profile to write\n"
+        "      --weights W,...  a factor for each name, such as 1,3,0.5\n"
+        "      --list FILE      more names, one a line: PROFILE or WEIGHT,PROFILE\n"
+        "  -q, --quiet          no summary\n",
+    .options = "output weights list quiet",
+    .operands = MANY_FILES,
+    .run = run,
+};
