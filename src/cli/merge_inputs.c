@@ -1,11 +1,14 @@
 #include "cli/merge_inputs.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <math.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "debug/paths.h"
+#include "import/lines.h"
 
 #define NUMBER_CHARACTERS "0123456789.eE+-"
 
@@ -40,10 +43,27 @@ static bool add_line(const char *line, MergeInputs *named, Arena *arena, Error *
     return true;
 }
 
+static bool read_lines(int descriptor, MergeInputs *named, Arena *arena, Error *err)
+{
+    Lines lines = lines_open(descriptor);
+    bool ok = true;
+    while (ok && lines_next(&lines, err))
+        ok = add_line(past_blanks(lines.text), named, arena, err) || lines_blame(&lines, err);
+    ok = ok && !lines.failed;
+    lines_close(&lines);
+    return ok;
+}
+
 static bool read_list(const char *path, MergeInputs *named, Arena *arena, Error *err)
 {
-    (void)path;
-    return add_line("", named, arena, err);
+    if (strcmp(path, "-") == 0)
+        return read_lines(STDIN_FILENO, named, arena, err) || error_wrap(err, "standard input");
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (descriptor < 0)
+        return error_from_errno(err, "%s: cannot open", path);
+    bool ok = read_lines(descriptor, named, arena, err);
+    close(descriptor);
+    return ok || error_wrap(err, "%s", path);
 }
 
 static bool apply_weights(const Patterns *lists, MergeInputs *named, Error *err)

@@ -1,0 +1,55 @@
+"""The table for the commands that read profiles."""
+import statistics
+import tempfile
+from pathlib import Path
+
+from .file_tables import MEGABYTE
+from .measure import Command, note, run
+from .report import Table
+from .subjects import Bench
+
+ROUNDS = 5
+
+
+def add_row(table: Table, job: str, command: Command) -> tuple[float, int]:
+    """Returns the median wall time, and the peak memory in bytes."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        timed = command.under("/usr/bin/time", "-f", "%M", "-a", "-o", report.name)
+        runs = [run(timed) for _ in range(ROUNDS)]
+        peak = 1024 * max(map(int, report))
+    wall = statistics.median(each.wall_seconds for each in runs)
+    cpu = statistics.median(each.seconds for each in runs)
+    table.add(job, f"{wall:.2f} s", f"{cpu:.2f} s", f"{peak / MEGABYTE:.0f} MB")
+    return wall, peak
+
+
+def measure(table: Table, hone: Path, profiles: list[Path], merged: Path) -> None:
+    def merge(count: int, *options: str) -> Command:
+        return Command([hone, "merge", *profiles * (count // len(profiles)), *options, "-o", merged])
+
+    report_seconds, _ = add_row(table, "report", Command([hone, "report", profiles[0]]))
+    add_row(table, "diff", Command([hone, "diff", *profiles]))
+    _, few_bytes = add_row(table, "merge 10", merge(10))
+    many_seconds, many_bytes = add_row(table, "merge 100", merge(100))
+    add_row(table, "merge 100, each weighted 0.01",
+            merge(100, "--weights", ",".join(["0.01"] * 100)))
+    table.goal(report_seconds < 1, "the report takes under 1 s")
+    table.goal(many_seconds < 10, "merging 100 profiles takes under 10 s")
+    table.goal(many_bytes <= 1.1 * few_bytes, "100 take at most 10% more memory than 10")
+
+
+def profiles(bench: Bench) -> Table:
+    table = bench.report.table("Reading and merging exact profiles of llvm and its libraries",
+                               ["job", "wall time", "CPU time", "peak memory"])
+    for subject in (each for each in bench.subjects if each.name == "llvm"):
+        note("llvm: recording two profiles, and timing the commands that read them")
+        folder = subject.folder / "profiles"
+        folder.mkdir(parents=True, exist_ok=True)
+        recorded = [folder / "train.prof", folder / "test.prof"]
+        for profile in recorded:
+            command = subject.command([subject.workloads / subject.name], profile.stem)
+            run(command.under(bench.hone, "record", "-o", profile, "--module", "llvm",
+                              "--module", "*.so*", "--")
+                .with_environment(HONE_CACHE=str(folder / "cache")))
+        measure(table, bench.hone, recorded, folder / "merged.prof")
+    return table
