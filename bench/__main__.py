@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from . import changed_code, compiler_tables, file_tables, live_tables
+from . import changed_code, compiler_tables, file_tables, live_tables, profile_tables
 from .measure import BenchError
 from .report import Report
 from .subjects import Bench, Subject, build_workloads, workload_names
@@ -14,7 +14,8 @@ TABLES = {table.__name__: table for table in (
     file_tables.speed, file_tables.counting, file_tables.cost, file_tables.size, file_tables.moved,
     live_tables.recording, live_tables.startup, live_tables.pause, live_tables.sparse,
     live_tables.running,
-    compiler_tables.recompiled, compiler_tables.exporting, changed_code.changed)}
+    compiler_tables.recompiled, compiler_tables.exporting, changed_code.changed,
+    profile_tables.profiles)}
 
 
 def parse_arguments() -> argparse.Namespace:

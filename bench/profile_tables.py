@@ -48,8 +48,7 @@ def profiles(bench: Bench) -> Table:
         recorded = [folder / "train.prof", folder / "test.prof"]
         for profile in recorded:
             command = subject.command([subject.workloads / subject.name], profile.stem)
-            run(command.under(bench.hone, "record", "-o", profile, "--module", "llvm",
-                              "--module", "*.so*", "--")
-                .with_environment(HONE_CACHE=str(folder / "cache")))
+            run(command.with_environment(WRAP=f"{bench.hone} record -o {profile} --",
+                                         HONE_CACHE=str(folder / "cache")))
         measure(table, bench.hone, recorded, folder / "merged.prof")
     return table

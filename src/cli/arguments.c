@@ -36,6 +36,7 @@ static const Option OPTIONS[] = {
     {"event", LIST, FIELD(events), NULL, 0},
     {"pid", LIST, FIELD(pids), NULL, 0},
     {"weights", LIST, FIELD(weights), NULL, 0},
+    {"list", LIST, FIELD(lists), NULL, 0},
     {"binary", LIST, FIELD(search.binaries), NULL, 0},
     {"debug-dir", LIST, FIELD(search.debug_folders), NULL, 0},
     {"source-dir", LIST, FIELD(search.source_folders), NULL, 0},

@@ -11,7 +11,7 @@ typedef struct {
     char **command; /* what follows `--`, ending with NULL */
     const char *output, *profile, *format, *top, *mode, *duration, *frequency;
     const char *html, *annotate, *optimized;
-    Patterns modules, functions, events;
+    Patterns modules, functions, lists, events;
     Patterns pids, tables, weights; /* each a list with commas */
     Search search;
     bool json, quiet, help, all, paths;

@@ -7,7 +7,8 @@
 #include "profile/merge.h"
 #include "profile/plan_module.h"
 
-const ProfileMode MODES_BEST_FIRST[] = {PROFILE_EXACT, PROFILE_BURST, PROFILE_SAMPLE, PROFILE_COVER};
+const ProfileMode MODES_BEST_FIRST[] = {PROFILE_EXACT, PROFILE_BURST, PROFILE_SAMPLE,
+                                        PROFILE_COVER};
 
 static bool read_counts(Profile *profile, const RecordFile *file, const StoredRecord *records,
                         uint32_t count, Error *err)

@@ -59,9 +59,9 @@ void profile_sum_add(ProfileSum *sum, const Profile *other)
     uint32_t *frames = arena_indexes(&scratch, other->frames.count);
     for (uint32_t i = 0; i < other->frames.count; i++) {
         const ProfileFrame *frame = &other->frames.items[i];
-        frames[i] = find_frame(sum, (ProfileFrame){renumbered(frames, frame->caller),
-                                                   renumbered(modules, frame->module),
-                                                   frame->address, 0});
+        frames[i] =
+            find_frame(sum, (ProfileFrame){renumbered(frames, frame->caller),
+                                           renumbered(modules, frame->module), frame->address, 0});
         ProfileFrame *total = &sum->profile.frames.items[frames[i]];
         total->count = count_sum(total->count, frame->count);
     }

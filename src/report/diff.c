@@ -54,8 +54,7 @@ static void add_note(Writer *writer, const ModulePair *pair, const char *text)
 {
     Arena *arena = &writer->diff.arena;
     const char *name = path_last_part(pair->modules[module_side(pair)]->path);
-    vec_push(arena, &writer->notes,
-             arena_printf(arena, "%s: %s", display_text(arena, name), text));
+    vec_push(arena, &writer->notes, arena_printf(arena, "%s: %s", display_text(arena, name), text));
 }
 
 static void note_modes(Writer *writer)

@@ -110,8 +110,7 @@ static inline bool has_both(const ModulePair *pair)
 static inline bool is_same_build(const ModulePair *pair)
 {
     return has_both(pair) && memcmp(pair->modules[SIDE_OLD]->identity,
-                                              pair->modules[SIDE_NEW]->identity,
-                                              MODULE_IDENTITY_BYTES) == 0;
+                                    pair->modules[SIDE_NEW]->identity, MODULE_IDENTITY_BYTES) == 0;
 }
 
 static inline bool has_calls(const ModulePair *pair)

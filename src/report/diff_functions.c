@@ -14,7 +14,7 @@ typedef struct {
     Diff *diff;
     const DiffOptions *options;
     VEC(FunctionPair) functions;
-    bool has_match; /* for the patterns of functions */
+    bool has_match;                                  /* for the patterns of functions */
     uint64_t totals[SIDE_COUNT][PROFILE_SAMPLE + 1]; /* of what is compared, by kind of cost */
 } Comparison;
 
@@ -53,7 +53,7 @@ static bool is_selected(const Comparison *comparison, const FunctionPair *pair)
     const ProfileFunction *old = pair->functions[SIDE_OLD], *new = pair->functions[SIDE_NEW];
     const Patterns *patterns = &comparison->options->functions;
     return patterns->count == 0 ||
-           (new && patterns_match_function(patterns, new->name, new->address)) ||
+           (new &&patterns_match_function(patterns, new->name, new->address)) ||
            (old && patterns_match_function(patterns, old->name, old->address));
 }
 
@@ -188,11 +188,10 @@ static bool select_modules(Diff *diff, const DiffOptions *options, Error *err)
         refused = pair->is_selected && !pair->is_comparable ? pair : refused;
     }
     if (refused && !has_comparable)
-        return error_set(err, "%s has mode %s and %s has mode %s: " WHY_NOT_COMPARABLE,
-                         options->names[SIDE_OLD],
-                         profile_mode_name(refused->modules[SIDE_OLD]->mode),
-                         options->names[SIDE_NEW],
-                         profile_mode_name(refused->modules[SIDE_NEW]->mode));
+        return error_set(
+            err, "%s has mode %s and %s has mode %s: " WHY_NOT_COMPARABLE, options->names[SIDE_OLD],
+            profile_mode_name(refused->modules[SIDE_OLD]->mode), options->names[SIDE_NEW],
+            profile_mode_name(refused->modules[SIDE_NEW]->mode));
     return has_selected || options->modules.count == 0 ||
            error_set(err, "no module matches --module '%s'", options->modules.items[0]);
 }

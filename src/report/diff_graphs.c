@@ -54,10 +54,10 @@ static void list_calls(const FunctionPair *pair, Side side, Calls *calls, Arena 
 
 static void compare_calls(Diff *diff, const FunctionPair *pair, Arena *scratch)
 {
-    add_if_changed(diff, FOUND_CALLS,
-                   (Finding){.pair = pair,
-                             {function_on(pair, SIDE_OLD)->calls,
-                              function_on(pair, SIDE_NEW)->calls}});
+    add_if_changed(
+        diff, FOUND_CALLS,
+        (Finding){.pair = pair,
+                  {function_on(pair, SIDE_OLD)->calls, function_on(pair, SIDE_NEW)->calls}});
     Calls calls = {0};
     list_calls(pair, SIDE_OLD, &calls, scratch);
     list_calls(pair, SIDE_NEW, &calls, scratch);

@@ -13,8 +13,9 @@ static const char *growth_text(const uint64_t counts[SIDE_COUNT], Arena *arena)
     if (counts[SIDE_OLD] == 0 || counts[SIDE_NEW] == 0)
         return NULL;
     double factor = share_of(counts[SIDE_NEW], counts[SIDE_OLD]);
-    return factor - 1 > MOST_GROWTH_IN_PERCENT ? arena_printf(arena, "%7.0fx", factor)
-                                               : arena_printf(arena, "%+7.1f%%", 100 * (factor - 1));
+    return factor - 1 > MOST_GROWTH_IN_PERCENT
+               ? arena_printf(arena, "%7.0fx", factor)
+               : arena_printf(arena, "%+7.1f%%", 100 * (factor - 1));
 }
 
 static void add_counts(Row *row, const uint64_t counts[SIDE_COUNT], bool are_comparable)
@@ -100,7 +101,7 @@ static void add_function(const Diff *diff, const FunctionPair *pair, Row *row)
     const char *path = path_on(pair->modules, module_side(pair->modules), row->arena);
     add_text(row, "module", NULL, path);
     add_text(row, NULL, "module", diff->modules.count > 1 ? path_last_part(path) : NULL);
-    bool has_both_names = old && new && old->name && new->name;
+    bool has_both_names = old && new && old->name &&new->name;
     const ProfileFunction *named = new && (new->name || !old || !old->name) ? new : old;
     add_text(row, "function", "function", name_of(named, row->arena));
     add_text(row, "renamed_from", "in A",

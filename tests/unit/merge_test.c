@@ -44,9 +44,9 @@ static ProfileFunction diamond(uint32_t index, uint32_t first_length, Arena *are
     ProfileFunction function = {BASE + index * STRIDE, .size = STRIDE, .hash = index};
     for (uint32_t i = 0; i < BLOCKS; i++) {
         vec_push(arena, &function.blocks,
-                 (ProfileBlock){function.address + 8 * i, .lengths = lengths,
-                                i ? 1 : first_length, .fingerprint = i + 1, .end = ends[i],
-                                .is_entry = i == 0, .may_leave = i == BLOCKS - 1});
+                 (ProfileBlock){function.address + 8 * i, .lengths = lengths, i ? 1 : first_length,
+                                .fingerprint = i + 1, .end = ends[i], .is_entry = i == 0,
+                                .may_leave = i == BLOCKS - 1});
         vec_push(arena, &function.edges, edges[i]);
     }
     return function;
@@ -144,8 +144,13 @@ static SummedCounts new_plan(Maker *maker, ProfileMode mode, uint8_t identity, c
         functions[i] = buffer_finish(&out, &maker->arena);
         counter_count += function.counter_count;
     }
-    PlanInput input = {mode, path, (uint8_t[MODULE_IDENTITY_BYTES]){identity},
-                       .functions = functions, FUNCTIONS, counter_count, 0};
+    PlanInput input = {mode,
+                       path,
+                       (uint8_t[MODULE_IDENTITY_BYTES]){identity},
+                       .functions = functions,
+                       FUNCTIONS,
+                       counter_count,
+                       0};
     Tally *tally = arena_array(&maker->arena, Tally, 1);
     tally->counters = arena_array(&maker->arena, uint64_t, counter_count);
     tally->runs = 1;
@@ -173,8 +178,9 @@ static void write_any_file(Maker *maker, const char *name)
             plans[i].tally->counters[n] = any_count(maker, mode);
         plans[i].tally->caveats = pick(maker, 4) ? 0 : (uint32_t)pick(maker, 8);
         if (mode != PROFILE_COVER)
-            vec_push(&maker->arena, &plans[i].tally->targets,
-                     (TallyTarget){UINT64_C(2) << 32 | (BASE + pick(maker, 3)), 1 + pick(maker, 9)});
+            vec_push(
+                &maker->arena, &plans[i].tally->targets,
+                (TallyTarget){UINT64_C(2) << 32 | (BASE + pick(maker, 3)), 1 + pick(maker, 9)});
     }
     Profile listing = any_listing(maker);
     write_file(name, plans, count, &listing);
@@ -389,7 +395,8 @@ static void counts_saturate_and_round(void **state)
         Profile profile = weighted_diamond(cases[i].taken, cases[i].not_taken, cases[i].weight);
         const ProfileModule *module = profile.modules.items;
         const ProfileFunction *function = module->functions.items;
-        expect(function->calls == cases[i].calls && function->blocks.items[2].count == cases[i].arm &&
+        expect(function->calls == cases[i].calls &&
+                   function->blocks.items[2].count == cases[i].arm &&
                    module->counts_lost == cases[i].is_lost && !module->cut_off &&
                    module->instructions_run >= function->calls,
                "%s", cases[i].name);
