@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 from .file_tables import MEGABYTE
+from .launcher import Launcher
 from .measure import Command, note, run
 from .report import Table
 from .subjects import Bench
@@ -25,7 +26,8 @@ def add_row(table: Table, job: str, command: Command) -> tuple[float, int]:
 
 def measure(table: Table, hone: Path, profiles: list[Path], merged: Path) -> None:
     def merge(count: int, *options: str) -> Command:
-        return Command([hone, "merge", *profiles * (count // len(profiles)), *options, "-o", merged])
+        inputs = profiles * (count // len(profiles))
+        return Command([hone, "merge", *inputs, *options, "-o", merged])
 
     report_seconds, _ = add_row(table, "report", Command([hone, "report", profiles[0]]))
     add_row(table, "diff", Command([hone, "diff", *profiles]))
@@ -43,12 +45,10 @@ def profiles(bench: Bench) -> Table:
                                ["job", "wall time", "CPU time", "peak memory"])
     for subject in (each for each in bench.subjects if each.name == "llvm"):
         note("llvm: recording two profiles, and timing the commands that read them")
-        folder = subject.folder / "profiles"
-        folder.mkdir(parents=True, exist_ok=True)
-        recorded = [folder / "train.prof", folder / "test.prof"]
-        for profile in recorded:
-            command = subject.command([subject.workloads / subject.name], profile.stem)
-            run(command.with_environment(WRAP=f"{bench.hone} record -o {profile} --",
-                                         HONE_CACHE=str(folder / "cache")))
-        measure(table, bench.hone, recorded, folder / "merged.prof")
+        recorded = []
+        for data in "train", "test":
+            recorder = Launcher.recorder(bench.hone, subject.folder / f"profile-{data}", "exact")
+            run(recorder.inside(subject.command([subject.workloads / subject.name], data)))
+            recorded.append(recorder.profile)
+        measure(table, bench.hone, recorded, subject.folder / "merged.prof")
     return table

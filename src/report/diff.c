@@ -13,8 +13,8 @@ enum { DIFF_VERSION = 1 };
 static const struct {
     const char *key, *title;
 } TABLES[FINDING_KINDS] = {
-    [FOUND_HOTTER] = {"hotter", "Hotter, by share"},
-    [FOUND_COLDER] = {"colder", "Colder, by share"},
+    [FOUND_HOTTER] = {"hotter", "Hotter"},
+    [FOUND_COLDER] = {"colder", "Colder"},
     [FOUND_APPEARED] = {"appeared", "Appeared: seen to run only in B"},
     [FOUND_VANISHED] = {"vanished", "Vanished: seen to run only in A"},
     [FOUND_CALLS] = {"calls", "Calls to each function"},
@@ -34,7 +34,7 @@ typedef struct {
 
 static const char *explain_modes(const ModulePair *pair)
 {
-    ProfileMode old = cost_mode(pair, SIDE_OLD), new = cost_mode(pair, SIDE_NEW);
+    ProfileMode old = pair->units[SIDE_OLD], new = pair->units[SIDE_NEW];
     if (!pair->is_comparable)
         return "modules with coverage on one side only are left out: " WHY_NOT_COMPARABLE;
     if (pair->only_coverage)

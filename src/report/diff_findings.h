@@ -15,7 +15,7 @@ typedef struct {
     bool is_comparable;
     bool only_coverage; /* a block then costs its instructions once, however often it ran */
     bool has_coverage;  /* what has no count certainly did not run */
-    bool has_counts;    /* they mean the same on both sides */
+    ProfileMode units[SIDE_COUNT]; /* the modes whose units the costs are in */
 
     uint64_t costs[SIDE_COUNT];
     uint64_t totals[SIDE_COUNT];   /* of all modules whose cost is of this kind */
@@ -72,6 +72,9 @@ typedef struct {
     Arena arena;
 } Diff;
 
+/* A smaller change would show as none. */
+#define LEAST_CHANGE_OF_SHARE 0.00005
+
 #define WHY_NOT_COMPARABLE "coverage has no heat, and bursts and samples do not show what never ran"
 
 /* Fills in `modules`, as far as their costs and totals. */
@@ -86,20 +89,13 @@ Pairing compare_graphs(Diff *diff, const FunctionPair *pair, Arena *scratch);
 
 void add_finding(Diff *diff, FindingKind kind, Finding finding);
 
-/* The mode whose unit the side's costs are in. */
-ProfileMode cost_mode(const ModulePair *pair, Side side);
 uint64_t block_cost(const ModulePair *pair, const ProfileBlock *block);
 uint64_t paired_function_cost(const ModulePair *pair, const ProfileFunction *function);
 
-/* B if it has the module or the function, or else A. */
+/* B if it has the module, or else A. */
 static inline Side module_side(const ModulePair *pair)
 {
     return pair->modules[SIDE_NEW] ? SIDE_NEW : SIDE_OLD;
-}
-
-static inline Side function_side(const FunctionPair *pair)
-{
-    return pair->functions[SIDE_NEW] ? SIDE_NEW : SIDE_OLD;
 }
 
 static inline bool has_both(const ModulePair *pair)
@@ -113,7 +109,13 @@ static inline bool is_same_build(const ModulePair *pair)
                                     pair->modules[SIDE_NEW]->identity, MODULE_IDENTITY_BYTES) == 0;
 }
 
+/* Whether they mean the same on both sides. */
+static inline bool has_counts(const ModulePair *pair)
+{
+    return pair->units[SIDE_OLD] == pair->units[SIDE_NEW];
+}
+
 static inline bool has_calls(const ModulePair *pair)
 {
-    return pair->has_counts && !pair->only_coverage && cost_mode(pair, SIDE_NEW) != PROFILE_SAMPLE;
+    return has_counts(pair) && !pair->only_coverage && pair->units[SIDE_NEW] != PROFILE_SAMPLE;
 }

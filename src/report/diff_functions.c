@@ -7,9 +7,6 @@
 #include "report/diff_findings.h"
 #include "report/facts.h"
 
-/* Where the count is the same, a smaller change of share would show as none. */
-static const double LEAST_CHANGE_OF_SHARE = 0.00005;
-
 typedef struct {
     Diff *diff;
     const DiffOptions *options;
@@ -78,7 +75,7 @@ static void add_function(Comparison *comparison, FunctionPair pair)
         return;
     }
     for (Side side = SIDE_OLD; side < SIDE_COUNT; side++) {
-        uint64_t *total = &comparison->totals[side][cost_mode(modules, side)];
+        uint64_t *total = &comparison->totals[side][modules->units[side]];
         *total = count_sum(*total, pair.costs[side]);
         modules->compared[side] = count_sum(modules->compared[side], pair.costs[side]);
     }
@@ -117,10 +114,14 @@ static void compare_heat(Diff *diff, const FunctionPair *pair)
         add_finding(diff, new ? FOUND_APPEARED : FOUND_VANISHED, finding);
         return;
     }
-    bool has_new_count = modules->has_counts && old != new;
-    if (!modules->only_coverage && (has_new_count || finding.size >= LEAST_CHANGE_OF_SHARE))
-        add_finding(diff, (change != 0 ? change > 0 : new > old) ? FOUND_HOTTER : FOUND_COLDER,
-                    finding);
+    if (modules->only_coverage)
+        return;
+    if (finding.size >= LEAST_CHANGE_OF_SHARE) {
+        add_finding(diff, change > 0 ? FOUND_HOTTER : FOUND_COLDER, finding);
+    } else if (has_counts(modules) && old != new) {
+        finding.size = 0;
+        add_finding(diff, new > old ? FOUND_HOTTER : FOUND_COLDER, finding);
+    }
 }
 
 static void add_overlap(Comparison *comparison, ModulePair *modules, uint64_t old, uint64_t new)
@@ -128,8 +129,8 @@ static void add_overlap(Comparison *comparison, ModulePair *modules, uint64_t ol
     modules->similarity += fmin(share_of(old, modules->compared[SIDE_OLD]),
                                 share_of(new, modules->compared[SIDE_NEW]));
     comparison->diff->similarity +=
-        fmin(share_of(old, comparison->totals[SIDE_OLD][cost_mode(modules, SIDE_OLD)]),
-             share_of(new, comparison->totals[SIDE_NEW][cost_mode(modules, SIDE_NEW)]));
+        fmin(share_of(old, comparison->totals[SIDE_OLD][modules->units[SIDE_OLD]]),
+             share_of(new, comparison->totals[SIDE_NEW][modules->units[SIDE_NEW]]));
 }
 
 static void compare_function(Comparison *comparison, const FunctionPair *pair, Arena *scratch)

@@ -83,19 +83,31 @@ static const ProfileEdge *branch_edges(const ProfileFunction *function, const ui
     return is_branch ? &function->edges.items[first_edges[block]] : NULL;
 }
 
-/* Another build may have turned the condition round. -1 if the targets do not tell. */
-static int edge_taken_in_new(const Pairing *blocks, const ProfileEdge *old, const ProfileEdge *new)
+/* Blocks that were paired only for their place in the graph prove nothing. */
+static bool lead_to_same(const FunctionPair *pair, const Pairing *blocks, const ProfileEdge *old,
+                         const ProfileEdge *new)
 {
-    const uint32_t *partners = blocks->partners[SIDE_OLD];
-    int same = (partners[old[0].to] == new[0].to) + (partners[old[1].to] == new[1].to);
-    int turned = (partners[old[0].to] == new[1].to) + (partners[old[1].to] == new[0].to);
-    return same == turned ? -1 : turned > same;
+    uint32_t difference = pair->functions[SIDE_OLD]->blocks.items[old->to].fingerprint ^
+                          pair->functions[SIDE_NEW]->blocks.items[new->to].fingerprint;
+    return blocks->partners[SIDE_OLD][old->to] == new->to &&
+           (is_same_build(pair->modules) || !(difference & FINGERPRINT_OPERATIONS));
+}
+
+/* Another build may have turned the condition round. -1 if the targets do not tell. */
+static int edge_taken_in_new(const FunctionPair *pair, const Pairing *blocks,
+                             const ProfileEdge *old, const ProfileEdge *new)
+{
+    int votes = 0;
+    for (int i = 0; i < 2; i++)
+        votes += lead_to_same(pair, blocks, old + i, new + i) -
+                 lead_to_same(pair, blocks, old + i, new + (1 - i));
+    return votes == 0 ? -1 : votes < 0;
 }
 
 static void compare_branch(Diff *diff, const FunctionPair *pair, const Pairing *blocks,
                            const ProfileEdge *const edges[SIDE_COUNT])
 {
-    int taken[SIDE_COUNT] = {edge_taken_in_new(blocks, edges[SIDE_OLD], edges[SIDE_NEW]), 0};
+    int taken[SIDE_COUNT] = {edge_taken_in_new(pair, blocks, edges[SIDE_OLD], edges[SIDE_NEW]), 0};
     if (taken[SIDE_OLD] < 0)
         return;
     Finding finding = {.pair = pair};
@@ -103,7 +115,7 @@ static void compare_branch(Diff *diff, const FunctionPair *pair, const Pairing *
     for (Side side = SIDE_OLD; side < SIDE_COUNT; side++) {
         finding.counts[side] = count_sum(edges[side][0].count, edges[side][1].count);
         if (finding.counts[side] <
-            (cost_mode(pair->modules, side) == PROFILE_BURST ? LEAST_RUNS_IN_BURSTS : 1))
+            (pair->modules->units[side] == PROFILE_BURST ? LEAST_RUNS_IN_BURSTS : 1))
             return;
         finding.branch.taken[side] = edges[side][taken[side]].count;
         finding.branch.addresses[side] =

@@ -115,22 +115,14 @@ static void choose_common_mode(const Files *files, ModulePair *pair)
     }
 }
 
-static void settle_modes(ModulePair *pair, bool is_about_coverage)
+static void settle_modes(ModulePair *pair, ProfileMode old, ProfileMode new)
 {
-    ProfileMode new = pair->modules[module_side(pair)]->mode;
-    ProfileMode old = pair->modules[SIDE_OLD] ? pair->modules[SIDE_OLD]->mode : new;
     pair->has_coverage = !counts_are_estimates(old) && !counts_are_estimates(new);
     bool has_cover = old == PROFILE_COVER || new == PROFILE_COVER;
     pair->is_comparable = pair->has_coverage || !has_cover;
-    pair->only_coverage = pair->has_coverage && (has_cover || is_about_coverage);
-    pair->has_counts = pair->only_coverage || old == new;
-}
-
-ProfileMode cost_mode(const ModulePair *pair, Side side)
-{
-    if (pair->only_coverage)
-        return PROFILE_COVER;
-    return pair->modules[pair->modules[side] ? side : module_side(pair)]->mode;
+    pair->only_coverage = pair->has_coverage && has_cover;
+    pair->units[SIDE_OLD] = pair->only_coverage ? PROFILE_COVER : old;
+    pair->units[SIDE_NEW] = pair->only_coverage ? PROFILE_COVER : new;
 }
 
 uint64_t block_cost(const ModulePair *pair, const ProfileBlock *block)
@@ -166,18 +158,16 @@ static void add_up_costs(Diff *diff, Side side)
         if (frame->module == NO_INDEX)
             totals[PROFILE_SAMPLE] = count_sum(totals[PROFILE_SAMPLE], frame->count);
     VEC_EACH (pair, &diff->modules) {
-        uint64_t *total = &totals[cost_mode(pair, side)];
+        uint64_t *total = &totals[pair->units[side]];
         pair->costs[side] = pair->modules[side] ? paired_module_cost(pair, pair->modules[side]) : 0;
         *total = count_sum(*total, pair->costs[side]);
     }
     VEC_EACH (pair, &diff->modules)
-        pair->totals[side] = totals[cost_mode(pair, side)];
+        pair->totals[side] = totals[pair->units[side]];
 }
 
-/* Returns whether there are any, and all have only coverage to compare. */
-static bool list_pairs(Diff *diff, const Files *files)
+static void list_pairs(Diff *diff, const Files *files)
 {
-    bool only_coverage = true;
     for (uint32_t i = 0; i < files->pairing.counts[SIDE_NEW]; i++) {
         if (!is_paired(&files->pairing, SIDE_NEW, i))
             continue;
@@ -185,11 +175,23 @@ static bool list_pairs(Diff *diff, const Files *files)
             .modules = {module_at(files, SIDE_OLD, files->pairing.partners[SIDE_NEW][i]),
                         module_at(files, SIDE_NEW, i)}};
         choose_common_mode(files, &pair);
-        settle_modes(&pair, false);
-        only_coverage &= pair.only_coverage;
+        settle_modes(&pair, pair.modules[SIDE_OLD]->mode, pair.modules[SIDE_NEW]->mode);
         vec_push(&diff->arena, &diff->modules, pair);
     }
-    return only_coverage && diff->modules.count > 0;
+}
+
+/* What its absence means depends on the mode in which the other profile has the modules like it. */
+static void add_lone_module(Diff *diff, uint32_t pair_count, Side side, const ProfileModule *module)
+{
+    ModulePair lone = {0};
+    settle_modes(&lone, module->mode, module->mode);
+    for (uint32_t i = 0; i < pair_count; i++) {
+        const ModulePair *like = &diff->modules.items[i];
+        if (like->is_comparable && like->modules[side]->mode == module->mode)
+            settle_modes(&lone, like->units[SIDE_OLD], like->units[SIDE_NEW]);
+    }
+    lone.modules[side] = module;
+    vec_push(&diff->arena, &diff->modules, lone);
 }
 
 void pair_modules(Diff *diff)
@@ -199,16 +201,12 @@ void pair_modules(Diff *diff)
     pair_known_files(diff, &files, false);
     pair_known_files(diff, &files, true);
     pair_strangers(diff, &files);
-    bool is_about_coverage = list_pairs(diff, &files);
+    list_pairs(diff, &files);
+    uint32_t pair_count = diff->modules.count;
     for (Side side = SIDE_OLD; side < SIDE_COUNT; side++)
-        for (uint32_t i = 0; i < files.pairing.counts[side]; i++) {
-            if (!is_free(diff, &files, side, i))
-                continue;
-            ModulePair lone = {0};
-            lone.modules[side] = module_at(&files, side, i);
-            settle_modes(&lone, is_about_coverage);
-            vec_push(&diff->arena, &diff->modules, lone);
-        }
+        for (uint32_t i = 0; i < files.pairing.counts[side]; i++)
+            if (is_free(diff, &files, side, i))
+                add_lone_module(diff, pair_count, side, module_at(&files, side, i));
     add_up_costs(diff, SIDE_OLD);
     add_up_costs(diff, SIDE_NEW);
 }

@@ -1,5 +1,7 @@
 #include "report/diff_rows.h"
 
+#include <math.h>
+
 #include "debug/paths.h"
 #include "report/facts.h"
 #include "report/names.h"
@@ -33,6 +35,7 @@ static double change_of_share(const uint64_t parts[SIDE_COUNT], const uint64_t w
 
 static void add_points(Row *row, double change)
 {
+    change = fabs(change) < LEAST_CHANGE_OF_SHARE ? 0 : change;
     add_text(row, NULL, " points", arena_printf(row->arena, "%+7.2f", 100 * change));
 }
 
@@ -41,7 +44,7 @@ static void add_costs(Row *row, const ModulePair *modules, const uint64_t costs[
     add_share(row, "share_a", "share A", costs[SIDE_OLD], modules->totals[SIDE_OLD]);
     add_share(row, "share_b", "share B", costs[SIDE_NEW], modules->totals[SIDE_NEW]);
     add_points(row, change_of_share(costs, modules->totals));
-    add_counts(row, costs, modules->has_counts);
+    add_counts(row, costs, has_counts(modules));
 }
 
 double change_of_module_share(const ModulePair *pair)
