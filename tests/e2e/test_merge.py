@@ -101,15 +101,14 @@ def test_builds_and_modes_stay_apart(hone):
 
 
 def test_samples_keep_their_stacks(hone):
-    def stacks(profile):
-        hone("export", profile, "--format", "folded", "-o", "folded")
-        lines = (line.rpartition(" ") for line in Path("folded").read_text().splitlines())
-        return {stack: int(count) for stack, _, count in lines}
+    def calls_on_stacks(profile):
+        (table,) = json.loads(hone("report", profile, "--by", "call", "--json").stdout)["tables"]
+        return {(row["function"], row["callee"]): row["cost"] for row in table["rows"]}
 
     sampled = SPECIMENS / "sample.profile"
     merged(hone, sampled, sampled, "--weights", "2,5")
-    assert any(";" in stack for stack in stacks(sampled))
-    assert stacks("merged") == {stack: 7 * count for stack, count in stacks(sampled).items()}
+    once = calls_on_stacks(sampled)
+    assert once and calls_on_stacks("merged") == {call: 7 * cost for call, cost in once.items()}
 
 
 def test_lists_read_as_people_save_them(hone, profiles):

@@ -84,7 +84,8 @@ static void add_any_samples(Maker *maker, Profile *profile, ProfileFunction *fun
         vec_push(&maker->arena, &profile->frames,
                  (ProfileFrame){caller, profile->modules.count - 1, sample.address, sample.count});
         ProfileSpanVec *spans = pick(maker, 2) ? &function->branches : &function->ranges;
-        vec_push(&maker->arena, spans, (ProfileSpan){sample.address, BASE * pick(maker, 2), 1 + pick(maker, 9)});
+        vec_push(&maker->arena, spans,
+                 (ProfileSpan){sample.address, BASE * pick(maker, 2), 1 + pick(maker, 9)});
     }
     merge_equal_samples(function);
 }

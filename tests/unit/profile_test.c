@@ -295,6 +295,27 @@ static void profiles_of_the_other_modes_still_read(void **state)
     }
 }
 
+/* The same program again; the listing has that and the samples, at a weight of 0.5. */
+static void fingerprints_and_listings_still_read(void **state)
+{
+    (void)state;
+    specimen_run("cp \"$SOURCES\"/fingerprints.profile \"$SOURCES\"/listing.profile .");
+    Profile counted, listed;
+    Error err;
+    expect(profile_read(&counted, "fingerprints.profile", &err), "%s", err.message);
+    expect(profile_read(&listed, "listing.profile", &err), "%s", err.message);
+    const ProfileModule *module = profile_find_module(&listed, counted.modules.items->identity);
+    const ProfileFunction *whole = function_named(counted.modules.items, "often");
+    const ProfileFunction *half = function_named(module, "often");
+    assert_true(whole->calls == 750 && half->calls == 375 && half->paths.items[0].count == 375);
+    assert_int_equal(whole->blocks.items[0].fingerprint, 0x4bb66c3b);
+    assert_int_equal(half->blocks.items[0].fingerprint, 0x4bb66c3b);
+    assert_int_equal(function_named(module, "main")->targets.items[0].count, 375);
+    assert_true(listed.modules.count == 2 && listed.frames.count == 2);
+    profile_free(&counted);
+    profile_free(&listed);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -306,6 +327,7 @@ int main(void)
         cmocka_unit_test(any_damage_is_refused_or_harmless),
         cmocka_unit_test(a_profile_of_version_1_still_reads),
         cmocka_unit_test(profiles_of_the_other_modes_still_read),
+        cmocka_unit_test(fingerprints_and_listings_still_read),
     };
     return cmocka_run_group_tests(tests, specimens_enter, specimens_leave);
 }

@@ -34,10 +34,12 @@ APART void novel(void)
 
 APART void choose(int goes_left)
 {
-    if (__builtin_expect(goes_left != 0, EXPECTED))
+    if (__builtin_expect(goes_left != 0, EXPECTED)) {
+        sink |= 8;
         left();
-    else
+    } else {
         right();
+    }
     sink++;
 }
 
