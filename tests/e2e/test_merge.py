@@ -103,7 +103,7 @@ def test_builds_and_modes_stay_apart(hone):
 def test_samples_keep_their_stacks(hone):
     def calls_on_stacks(profile):
         (table,) = json.loads(hone("report", profile, "--by", "call", "--json").stdout)["tables"]
-        return {(row["function"], row["callee"]): row["cost"] for row in table["rows"]}
+        return {(row["caller"], row["callee"]): row["count"] for row in table["rows"]}
 
     sampled = SPECIMENS / "sample.profile"
     merged(hone, sampled, sampled, "--weights", "2,5")
