@@ -50,8 +50,8 @@ static bool is_selected(const Comparison *comparison, const FunctionPair *pair)
     const ProfileFunction *old = pair->functions[SIDE_OLD], *new = pair->functions[SIDE_NEW];
     const Patterns *patterns = &comparison->options->functions;
     return patterns->count == 0 ||
-           (new &&patterns_match_function(patterns, new->name, new->address)) ||
-           (old && patterns_match_function(patterns, old->name, old->address));
+           (new != NULL &&patterns_match_function(patterns, new->name, new->address)) ||
+           (old != NULL && patterns_match_function(patterns, old->name, old->address));
 }
 
 static bool is_measured(const FunctionPair *pair, Side side)
@@ -189,10 +189,9 @@ static bool select_modules(Diff *diff, const DiffOptions *options, Error *err)
         refused = pair->is_selected && !pair->is_comparable ? pair : refused;
     }
     if (refused && !has_comparable)
-        return error_set(
-            err, "%s has mode %s and %s has mode %s: " WHY_NOT_COMPARABLE, options->names[SIDE_OLD],
-            profile_mode_name(refused->modules[SIDE_OLD]->mode), options->names[SIDE_NEW],
-            profile_mode_name(refused->modules[SIDE_NEW]->mode));
+        return error_set(err, "%s has mode %s and %s has mode %s: " WHY_NOT_COMPARABLE,
+                         options->names[SIDE_OLD], profile_mode_name(refused->units[SIDE_OLD]),
+                         options->names[SIDE_NEW], profile_mode_name(refused->units[SIDE_NEW]));
     return has_selected || options->modules.count == 0 ||
            error_set(err, "no module matches --module '%s'", options->modules.items[0]);
 }

@@ -147,15 +147,15 @@ static void compare_coverage(Diff *diff, const FunctionPair *pair, const Pairing
 {
     const ProfileFunction *own = function_on(pair, side);
     const ProfileFunction *other = function_on(pair, side == SIDE_NEW ? SIDE_OLD : SIDE_NEW);
+    bool has_partners = blocks->partners[side];
     Finding finding = {.pair = pair, .coverage = {{0}, 0}};
     for (uint32_t i = 0; i < own->blocks.count; i++) {
         const ProfileBlock *block = &own->blocks.items[i];
         if (block->count == 0 || block->instruction_count == 0)
             continue;
-        if (other->blocks.count > 0 && !is_paired(blocks, side, i)) {
+        if (has_partners && !is_paired(blocks, side, i)) {
             pair->modules->unmatched++;
-        } else if (other->blocks.count == 0 ||
-                   other->blocks.items[blocks->partners[side][i]].count == 0) {
+        } else if (!has_partners || other->blocks.items[blocks->partners[side][i]].count == 0) {
             vec_push(&diff->arena, &finding.coverage.blocks, block->address);
             finding.coverage.instructions += block->instruction_count;
         }

@@ -104,11 +104,11 @@ static void add_function(const Diff *diff, const FunctionPair *pair, Row *row)
     const char *path = path_on(pair->modules, module_side(pair->modules), row->arena);
     add_text(row, "module", NULL, path);
     add_text(row, NULL, "module", diff->modules.count > 1 ? path_last_part(path) : NULL);
-    bool has_both_names = old && new && old->name &&new->name;
-    const ProfileFunction *named = new && (new->name || !old || !old->name) ? new : old;
-    add_text(row, "function", "function", name_of(named, row->arena));
-    add_text(row, "renamed_from", "in A",
-             has_both_names && strcmp(old->name, new->name) ? name_of(old, row->arena) : NULL);
+    const char *old_name = old ? old->name : NULL, *new_name = new ? new->name : NULL;
+    bool is_renamed = old_name && new_name && strcmp(old_name, new_name) != 0;
+    add_text(row, "function", "function",
+             name_of(!new || (old_name && !new_name) ? old : new, row->arena));
+    add_text(row, "renamed_from", "in A", is_renamed ? name_of(old, row->arena) : NULL);
     add_address(row, "address_a", old);
     add_address(row, "address_b", new);
 }
