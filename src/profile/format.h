@@ -32,7 +32,7 @@ enum {
     RECORD_COUNTERS = 2,
     RECORD_SUMS = 3, /* the counters of any number of blocks, without the zeros */
     RECORD_SAMPLES = 4,
-    RECORD_LISTING = 5, /* like samples, but its modules have any mode, and graphs */
+    RECORD_LISTING = 5,            /* like samples, but its modules have any mode, and graphs */
     FIRST_OPTIONAL_RECORD = 0x100, /* a reader skips unknown kinds from here up */
 };
 
