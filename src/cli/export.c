@@ -118,7 +118,7 @@ const Command EXPORT_COMMAND = {
         "  -f, --format FORMAT   one of these:\n"
         "          llvm          for clang -fprofile-sample-use\n"
         "          gcc           for gcc -fauto-profile\n"
-        "          bolt          pre-aggregated branches, for llvm-bolt --pa -p\n"
+        "          bolt          pre-aggregated branches, for perf2bolt --pa\n"
         "          order         hot functions, for a linker's --symbol-ordering-file\n"
         "          lcov          coverage of lines, functions and branches, for genhtml\n"
         "          callgrind     counts for each instruction, line and call, for KCachegrind\n"

@@ -1,7 +1,8 @@
 /* line_counts.c - weighs the copies of each line. That none of a line's code ran proves little: in
  * one copy of its function the compiler may have folded the line away, or merged it with another.
  * So a line counts as missed only if every copy of its function that may have run has code for the
- * line, and none of that code ran. */
+ * line, and none of that code ran. Even then, the code may be only the rare half of a line that was
+ * split, so in a function that ran, the lines around it must also show why it was passed by. */
 #include "study/line_counts.h"
 
 #include <string.h>
@@ -15,6 +16,13 @@ typedef struct {
     bool may_have_run;
 } FunctionCopy;
 
+typedef struct {
+    LineCount line;
+    LineKey definition; /* of the function that holds it, or 0 */
+    uint8_t traits;
+    bool is_unsure;
+} Verdict;
+
 /* Files and scopes are numbered through all modules. */
 typedef struct {
     Study *study;
@@ -22,8 +30,9 @@ typedef struct {
     IndexMap file_numbers; /* by the hash of the path */
     VEC(LineCopy) copies;
     VEC(FunctionCopy) scopes;
+    VEC(Verdict) verdicts;
     IndexMap live_copies; /* by the line of a definition: how many may have run */
-    bool has_exact_counts;
+    bool has_counts, is_sparse;
     Arena *arena, scratch;
 } Tally;
 
@@ -79,7 +88,8 @@ static void add_module(Tally *tally, uint32_t module, Extent extent, const Addre
     LineEvidence evidence = gather_line_evidence(
         source, recorded, study_graphs(tally->study, module, extent), entries, &tally->scratch);
     const uint32_t *files = tally->counts.file_numbers[module] = number_files(tally, source);
-    tally->has_exact_counts |= recorded->mode != PROFILE_COVER;
+    tally->is_sparse |= !sees_all;
+    tally->has_counts |= recorded->mode != PROFILE_COVER;
     VEC_EACH (copy, &evidence.copies) {
         copy->line = line_key(files[copy->line >> 32], (uint32_t)copy->line);
         copy->scope += copy->scope == NO_INDEX ? 0 : tally->scopes.count;
@@ -92,9 +102,9 @@ static void add_module(Tally *tally, uint32_t module, Extent extent, const Addre
 }
 
 /* The copies are of one line, sorted by scope. */
-static bool is_missed(const Tally *tally, const LineCopy *copies, const LineCopy *end)
+static bool is_missed(const Tally *tally, const LineCopy *copies, const LineCopy *end,
+                      LineKey definition)
 {
-    LineKey definition = 0;
     uint32_t witnesses = 0;
     for (const LineCopy *copy = copies; copy < end; copy++) {
         if (copy->is_unsure)
@@ -102,10 +112,6 @@ static bool is_missed(const Tally *tally, const LineCopy *copies, const LineCopy
         if (copy->scope == NO_INDEX || (copy != copies && copy[-1].scope == copy->scope))
             continue;
         const FunctionCopy *scope = &tally->scopes.items[copy->scope];
-        if (definition_of(scope) > definition) {
-            definition = definition_of(scope);
-            witnesses = 0;
-        }
         witnesses += definition_of(scope) == definition && scope->may_have_run;
     }
     return witnesses >= live_copies(tally, definition);
@@ -113,22 +119,67 @@ static bool is_missed(const Tally *tally, const LineCopy *copies, const LineCopy
 
 static uint64_t as_recorded(const Tally *tally, uint64_t count)
 {
-    return tally->has_exact_counts ? count : count > 0;
+    return tally->has_counts ? count : count > 0;
 }
 
 static void add_line(Tally *tally, const LineCopy *copies, const LineCopy *end)
 {
     LineCount line = {(uint32_t)(copies->line >> 32), (uint32_t)copies->line, 0, 0};
+    Verdict verdict = {0};
     uint64_t unmarked = 0;
     bool is_marked = false;
     for (const LineCopy *copy = copies; copy < end; copy++) {
         *(copy->is_marked ? &line.count : &unmarked) += copy->count;
         is_marked |= copy->is_marked;
         line.cost += copy->cost;
+        verdict.traits |= copy->traits;
+        if (copy->scope != NO_INDEX)
+            verdict.definition =
+                MAX(verdict.definition, definition_of(&tally->scopes.items[copy->scope]));
     }
     line.count = as_recorded(tally, is_marked ? line.count : unmarked);
-    if (line.count > 0 || is_missed(tally, copies, end))
-        vec_push(tally->arena, &tally->counts.lines, line);
+    if (line.count == 0 && line.cost > 0 && tally->is_sparse)
+        line.count = 1; /* it was seen to run, whatever inference made of that */
+    verdict.line = line;
+    verdict.is_unsure = line.count == 0 && !is_missed(tally, copies, end, verdict.definition);
+    vec_push(&tally->scratch, &tally->verdicts, verdict);
+}
+
+/* A gap is a stretch of lines with no count, in a function that ran. `before` and `after` are that
+ * function's lines around it, or NULL. Calls are seldom split or moved, so one vouches for the
+ * lines that lead up to it; a branch before the gap that never went one way vouches for plain code.
+ */
+static void doubt_gap(Verdict *first, Verdict *end, const Verdict *before, const Verdict *after)
+{
+    bool is_guarded = before && before->traits & LINE_GUARDS, leads_to_call = false;
+    for (Verdict *line = end; line-- > first;) {
+        bool calls = line->traits & LINE_CALLS, branches = line->traits & LINE_BRANCHES;
+        bool has_code = line->traits & LINE_HAS_CODE, is_last = line == end - 1;
+        leads_to_call |= calls;
+        bool is_threaded_test = branches && ((is_last && after) || !leads_to_call);
+        bool is_copied_epilogue = is_last && !after && !calls;
+        bool is_vouched_for = leads_to_call ? line != first || calls || (is_guarded && has_code)
+                                            : is_guarded && has_code;
+        line->is_unsure |= !before || is_threaded_test || is_copied_epilogue || !is_vouched_for;
+    }
+}
+
+static void doubt_gaps(Tally *tally)
+{
+    Verdict *all = tally->verdicts.items;
+    uint32_t count = tally->verdicts.count;
+    for (uint32_t first = 0, end; first < count; first = MAX(end, first + 1)) {
+        LineKey definition = all[first].definition;
+        for (end = first; end < count && !all[end].line.count && all[end].definition == definition;)
+            end++;
+        if (end == first || live_copies(tally, definition) == 0)
+            continue;
+        /* A lambda's lines interrupt its function's, so only the file need be the same. */
+        bool has_before = first > 0 && all[first - 1].line.file == all[first].line.file &&
+                          line_key(all[first].line.file, all[first - 1].line.line) >= definition;
+        doubt_gap(&all[first], &all[end], has_before ? &all[first - 1] : NULL,
+                  end < count && all[end].definition == definition ? &all[end] : NULL);
+    }
 }
 
 static int compare_copies(const void *a, const void *b)
@@ -147,6 +198,10 @@ static void add_lines(Tally *tally)
             end++;
         add_line(tally, copies + first, copies + end);
     }
+    doubt_gaps(tally);
+    VEC_EACH (verdict, &tally->verdicts)
+        if (!verdict->is_unsure)
+            vec_push(tally->arena, &tally->counts.lines, verdict->line);
 }
 
 static int compare_functions(const void *a, const void *b)

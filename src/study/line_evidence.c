@@ -7,12 +7,14 @@
 #include <string.h>
 
 #include "profile/graph_index.h"
+#include "study/address_names.h"
 
 typedef struct {
     LineKey line;
     uint32_t scope, block;
     uint32_t instructions;
     bool is_mark;
+    uint8_t traits;
 } Visit;
 
 typedef struct {
@@ -86,7 +88,7 @@ static void visit_scopes(Gatherer *gatherer, uint32_t scope, uint32_t block, boo
         use->may_have_run |= may_have_run;
         if (inlined->caller != NO_INDEX && gatherer->wholes[scope] == scope)
             add_visit(gatherer, (Visit){line_key(inlined->call.file, inlined->call.line),
-                                        inlined->caller, block, 0, false});
+                                        inlined->caller, block, 0, false, 0});
         scope = inlined->caller;
     }
 }
@@ -108,9 +110,41 @@ static void visit_rows(Gatherer *gatherer, uint32_t index)
         if (instructions == 0)
             continue;
         gatherer->is_row_measured[row - source->rows.items] = true;
-        add_visit(gatherer, (Visit){row_line(row), row->scope, index, instructions, false});
+        add_visit(gatherer, (Visit){row_line(row), row->scope, index, instructions, false, 0});
         visit_scopes(gatherer, row->scope, index, block->count > 0);
     }
+}
+
+static uint8_t end_traits(const Gatherer *gatherer, uint32_t index)
+{
+    const ProfileBlock *block = &gatherer->function->blocks.items[index];
+    if (block->end >= PROFILE_END_CALL && block->end <= PROFILE_END_INDIRECT_TAIL)
+        return LINE_CALLS;
+    if (block->end == PROFILE_END_INDIRECT_JUMP)
+        return LINE_BRANCHES | (block->count ? LINE_GUARDS : 0);
+    if (block->end != PROFILE_END_BRANCH)
+        return 0;
+    for (uint32_t i = gatherer->first_edges[index]; i < gatherer->first_edges[index + 1]; i++)
+        if (block->count > 0 && gatherer->function->edges.items[i].count == 0)
+            return LINE_BRANCHES | LINE_GUARDS;
+    return LINE_BRANCHES;
+}
+
+/* A branch in an inlined function may be the test of the line that calls it. */
+static void visit_end(Gatherer *gatherer, uint32_t index)
+{
+    const ProfileBlock *block = &gatherer->function->blocks.items[index];
+    const SourceScope *scopes = gatherer->source->scopes.items;
+    uint8_t traits = block->instruction_count ? end_traits(gatherer, index) : 0;
+    const SourceRow *row = traits ? source_row_at(gatherer->source, last_instruction(block)) : NULL;
+    if (!row)
+        return;
+    add_visit(gatherer, (Visit){row_line(row), row->scope, index, .traits = traits});
+    for (uint32_t scope = row->scope; scope != NO_INDEX && scopes[scope].caller != NO_INDEX;
+         scope = scopes[scope].caller)
+        if (gatherer->wholes[scope] == scope)
+            add_visit(gatherer, (Visit){line_key(scopes[scope].call.file, scopes[scope].call.line),
+                                        scopes[scope].caller, index, .traits = traits});
 }
 
 static void visit_marks(Gatherer *gatherer, uint32_t block, AddressRange range)
@@ -122,7 +156,7 @@ static void visit_marks(Gatherer *gatherer, uint32_t block, AddressRange range)
         const SourceRow *row = source_row_at(source, mark->address);
         gatherer->is_mark_measured[i] = true;
         add_visit(gatherer, (Visit){line_key(mark->file, mark->line), row ? row->scope : NO_INDEX,
-                                    block, 0, true});
+                                    block, 0, true, 0});
     }
 }
 
@@ -194,6 +228,7 @@ static void add_copy(Gatherer *gatherer, const Visit *visits, const Visit *end)
     LineCopy copy = {.line = visits->line, .scope = visits->scope};
     for (const Visit *visit = visits; visit < end; visit++) {
         uint64_t count = gatherer->function->blocks.items[visit->block].count;
+        copy.traits |= visit->is_mark ? 0 : visit->traits | LINE_HAS_CODE;
         copy.is_marked |= visit->is_mark;
         copy.count = MAX(copy.count, count);
         copy.cost += gatherer->is_sampled ? 0 : count * visit->instructions;
@@ -222,6 +257,7 @@ static void gather_function(Gatherer *gatherer, const ProfileFunction *function)
         AddressRange range = {block->address, profile_block_end(block)};
         gatherer->stamp++;
         visit_rows(gatherer, i);
+        visit_end(gatherer, i);
         visit_marks(gatherer, i, range);
         count_entries(gatherer, block, range);
     }
@@ -245,12 +281,13 @@ static void gather_samples(Gatherer *gatherer, const ProfileFunction *function)
     }
 }
 
-/* For code in no block: whether it is padding in a measured function, or in one that never ran. */
-static bool is_idle(const ProfileModule *module, uint64_t address)
+/* For code in no block: whether it is padding, or in a measured function that never ran. What is in
+ * a scope but in no function's own bytes may be the cold part of one that was left in place. */
+static bool is_idle(const Gatherer *gatherer, const ProfileModule *module, uint64_t address)
 {
-    uint32_t begun = vec_count_below(&module->functions, address + 1);
-    const ProfileFunction *function = begun ? &module->functions.items[begun - 1] : NULL;
-    return function && !function->reason && address - function->address < function->size;
+    const ProfileFunction *function = function_holding(module, address);
+    const SourceRow *row = source_row_at(gatherer->source, address);
+    return function ? !function->reason : !row || row->scope == NO_INDEX;
 }
 
 static void gather_unmeasured(Gatherer *gatherer, const ProfileModule *graphs)
@@ -260,14 +297,14 @@ static void gather_unmeasured(Gatherer *gatherer, const ProfileModule *graphs)
     gatherer->stamp++;
     for (uint32_t i = 0; i < source->rows.count; i++) {
         const SourceRow *row = &source->rows.items[i];
-        if (gatherer->is_row_measured[i] || is_idle(graphs, row->range.start))
+        if (gatherer->is_row_measured[i] || is_idle(gatherer, graphs, row->range.start))
             continue;
         add_visit(gatherer, (Visit){.line = row_line(row), .scope = NO_INDEX});
         visit_scopes(gatherer, row->scope, NO_INDEX, true);
     }
     for (uint32_t i = 0; i < source->statements.count; i++) {
         const SourceStatement *mark = &source->statements.items[i];
-        if (!gatherer->is_mark_measured[i] && !is_idle(graphs, mark->address))
+        if (!gatherer->is_mark_measured[i] && !is_idle(gatherer, graphs, mark->address))
             add_visit(gatherer, (Visit){line_key(mark->file, mark->line), .scope = NO_INDEX});
     }
     VEC_EACH (visit, &gatherer->visits)

@@ -12,12 +12,21 @@ static inline LineKey line_key(uint32_t file, uint32_t line)
     return file == NO_INDEX || line == 0 ? 0 : (uint64_t)file << 32 | line;
 }
 
+/* What a line's instructions do; none of these if it has only marks. */
+typedef enum {
+    LINE_HAS_CODE = 1,
+    LINE_CALLS = 2,
+    LINE_BRANCHES = 4,
+    LINE_GUARDS = 8, /* with a branch that ran, and has a way that it never took */
+} LineTrait;
+
 /* One line in one scope. */
 typedef struct {
     LineKey line;
     uint32_t scope; /* NO_INDEX if none of those around the code can hold the line */
     bool is_marked; /* `count` is of statement marks, not merely of instructions */
     bool is_unsure; /* it may have run, whatever the count */
+    uint8_t traits; /* LineTrait */
     uint64_t count, cost;
 } LineCopy;
 

@@ -328,7 +328,7 @@ static void callgrind_has_instructions_jumps_and_calls(void **state)
     assert_contains(text, "summary: 9102\n\nob=(1) /bin/a\\x1b[2Jb\n");
     assert_contains(text, "fn=(1) main\n0x1000 1\n0x1003 1000\n0x1006 1000\n");
     assert_contains(text, "jcnd=999/1000 0x1003\n0x100b\n");
-    assert_contains(text, "cfn=(2) leaf(int)\ncalls=900 0x2000\n0x1006 5100\nfn=(2)\n");
+    assert_contains(text, "cfn=(2) leaf(int)\ncalls=900 0x2000\n0x1006 5100\nfl=(1)\nfn=(2)\n");
     assert_contains(text, "cfn=(2)\ncalls=500 0x2000\n0x2005 0\n");
     assert_contains(text, "# not measured: odd\\x0afn=\\xff at 0x3000 (computed-jump)\n");
     assert_null(strstr(text, "fn=(3)"));
@@ -354,7 +354,7 @@ static void samples_are_own_and_inclusive(void **state)
 
     text = capture(NULL, sampled_profile());
     assert_contains(text, "events: Samples\nsummary: 90\n");
-    assert_contains(text, "cob=(2)\ncfl=??? in /lib\ncfn=(3)\ncalls=30 0x100\n0x2008 30\n");
+    assert_contains(text, "cob=(2)\ncfl=(2)\ncfn=(3)\ncalls=30 0x100\n0x2008 30\n");
     assert_contains(text, "cfn=(2)\ncalls=40 0x2000\n0x2008 0\n");
     free(text);
 }
