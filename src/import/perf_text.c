@@ -154,6 +154,9 @@ static bool read_branches(PerfText *text, char *rest, Error *err)
     OpenSample *sample = &text->sample;
     Location next_source = {0};
     sample->has_branches = true;
+    /* The sample's own symbol may be the first to show where its file was loaded. */
+    if (sample->depth && !sample->has_chain)
+        places_locate(&text->places, sample->process, &sample->frames[0]);
     while (!sample->is_skipped && has_next_branch(rest)) {
         PerfPlace said_from, said_to;
         char *start = rest;
