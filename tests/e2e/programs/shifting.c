@@ -35,7 +35,6 @@ APART void novel(void)
 APART void choose(int goes_left)
 {
     if (__builtin_expect(goes_left != 0, EXPECTED)) {
-        sink |= 8;
         left();
     } else {
         right();
