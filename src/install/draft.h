@@ -11,6 +11,7 @@
  * something else is in the way, the head gets a segment of its own. */
 #pragma once
 
+#include "debug/debug_file.h"
 #include "emit/overlay.h"
 
 typedef struct {
@@ -54,7 +55,9 @@ typedef struct {
     Bytes new_notes;
     size_t hone_note_size;     /* it is the first of them */
     uint64_t new_notes_offset; /* in the head */
+    Bytes build_id;            /* once it is written */
     uint32_t text_section;
+    bool is_companion; /* it is not loaded, and holds nothing of the module's file */
 } Draft;
 
 /* The offset in the output of a byte that is kept from the module's file. */
@@ -104,6 +107,7 @@ void make_notes(Draft *draft);
 void add_note_sections(Draft *draft);
 void add_probe_notes(Draft *draft);
 void write_build_id(Draft *draft);
+void repeat_build_id(Draft *companion, Bytes id);
 
 /* head.c */
 void make_room_for_head(Draft *draft);
@@ -126,6 +130,9 @@ void replace_contents(Section *section, Bytes bytes);
 /* A loaded section over bytes that are written anyway, or over zeros that take no room. */
 void add_placed_section(Draft *draft, const char *name, Elf64_Shdr header, uint64_t size);
 
+/* One that is not loaded, or NULL. */
+Section *find_section(Draft *draft, const char *name);
+
 void take_sections(Draft *draft);
 void add_overlay_sections(Draft *draft);
 
@@ -135,3 +142,24 @@ bool lay_out_sections(Draft *draft, Elf64_Ehdr *header, Error *err);
 
 /* symbols.c */
 void add_symbol_table(Draft *draft);
+
+/* debug_sections.c */
+
+/* Replaces the draft's debug sections, which are those of `file`, by ones that cover the copies.
+ * What is damaged stays as it is. */
+bool revise_debug_sections(Draft *draft, DebugFile *file, bool *has_changed, Error *err);
+
+/* companion.c */
+
+typedef struct {
+    Module module; /* with the symbols of its debug file */
+    Draft draft;
+    char *link; /* the output's debug link, which starts with the name; NULL: none is needed */
+} Companion;
+
+/* The output has all its loaded sections by then. `file` outlives the companion. */
+void begin_companion(Companion *companion, const Draft *output, const DebugFile *file);
+void link_to_companion(Draft *output, Companion *companion);
+
+/* Needs the output's build id, and fills in its link. */
+bool finish_companion(Companion *companion, const Draft *output, Error *err);

@@ -1,9 +1,13 @@
 /* file.c - plans the output as pieces over the module's bytes, then writes it in one pass. */
 #include "install/file.h"
 
+#include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/output.h"
+#include "debug/paths.h"
+#include "debug/search.h"
 #include "install/draft.h"
 #include "install/origins.h"
 
@@ -61,8 +65,41 @@ static void add_origins(Draft *draft)
                            overlay->text.address + overlay->text.bytes.size, &draft->arena));
 }
 
-static bool plan(Draft *draft, Error *err)
+/* The files that are written, and the one that their debug information comes from. */
+typedef struct {
+    Draft draft;
+    Output output;
+    Companion companion;
+    DebugFile debug_file;
+} Installer;
+
+static bool add_debug_information(Installer *installer, Error *err)
 {
+    Draft *draft = &installer->draft;
+    const char *path = draft->overlay->text.bytes.size
+                           ? find_debug_file(&(Search){0}, draft->module, &draft->arena)
+                           : NULL;
+    bool has_changed;
+    Error unreadable;
+    if (!path || !debug_file_open(&installer->debug_file, path, &unreadable))
+        return true;
+    if (strcmp(path, draft->module->path) == 0)
+        return revise_debug_sections(draft, &installer->debug_file, &has_changed, err);
+    if (!installer->output.target) /* a pipe has no folder to put a companion in */
+        return true;
+
+    Companion *companion = &installer->companion;
+    begin_companion(companion, draft, &installer->debug_file);
+    if (!revise_debug_sections(&companion->draft, &installer->debug_file, &has_changed, err))
+        return false;
+    if (has_changed)
+        link_to_companion(draft, companion);
+    return true;
+}
+
+static bool plan(Installer *installer, Error *err)
+{
+    Draft *draft = &installer->draft;
     const Module *module = draft->module;
     take_sections(draft);
     add_overlay_sections(draft);
@@ -84,16 +121,18 @@ static bool plan(Draft *draft, Error *err)
     add_note_sections(draft);
     add_probe_notes(draft);
     add_origins(draft);
+    if (!add_debug_information(installer, err))
+        return false;
     add_symbol_table(draft);
 
     Elf64_Ehdr header = *module->header;
     if (!lay_out_sections(draft, &header, err))
-        return error_wrap(err, "%s", module->path);
+        return false;
     append_bytes(draft, appended, 1);
     write_head(draft, header);
     vec_sort(&draft->pieces, compare_leading_address);
     write_build_id(draft);
-    return true;
+    return !installer->companion.link || finish_companion(&installer->companion, draft, err);
 }
 
 /* What the output holds from `offset` on where no piece lies: the module's bytes, or zeros. */
@@ -135,20 +174,48 @@ static void write_pieces(const Draft *draft, FILE *file)
     }
 }
 
-static bool write_file(const Draft *draft, const char *path, Error *err)
+/* The companion appears first, and goes again if the output cannot follow. */
+static bool commit_with_companion(Installer *installer, Error *err)
 {
+    Draft *draft = &installer->companion.draft;
+    const char *folder = path_folder(&draft->arena, installer->output.target);
+    const char *path = path_join(&draft->arena, folder, installer->companion.link);
+    bool existed = path_is_file(path);
     Output output;
-    if (!output_open(&output, path, draft->module->mode & ACCESSPERMS, err))
+    if (!output_open(&output, path, draft->module->mode & DEFFILEMODE, err))
         return false;
     write_pieces(draft, output.file);
-    return output_commit(&output, err);
+    if (!output_commit(&output, err))
+        return false;
+    bool committed = output_commit(&installer->output, err);
+    if (!committed && !existed)
+        unlink(path);
+    return committed;
+}
+
+static bool write_files(Installer *installer, Error *err)
+{
+    if (!plan(installer, err))
+        return error_wrap(err, "%s", installer->draft.module->path);
+    write_pieces(&installer->draft, installer->output.file);
+    return installer->companion.link ? commit_with_companion(installer, err)
+                                     : output_commit(&installer->output, err);
+}
+
+static void free_draft(Draft *draft)
+{
+    buffer_free(&draft->head);
+    arena_free(&draft->arena);
 }
 
 bool install_file(const Module *module, const Overlay *overlay, const char *path, Error *err)
 {
-    Draft draft = {.module = module, .overlay = overlay};
-    bool installed = plan(&draft, err) && write_file(&draft, path, err);
-    buffer_free(&draft.head);
-    arena_free(&draft.arena);
+    Installer installer = {.draft = {.module = module, .overlay = overlay}};
+    bool installed = output_open(&installer.output, path, module->mode & ACCESSPERMS, err) &&
+                     write_files(&installer, err);
+    output_discard(&installer.output);
+    debug_file_close(&installer.debug_file);
+    free_draft(&installer.companion.draft);
+    free_draft(&installer.draft);
     return installed;
 }

@@ -3,5 +3,6 @@
 
 #include "emit/overlay.h"
 
-/* Writes `path` atomically. The same module and overlay always give the same bytes. */
+/* Writes `path` atomically. The same module and overlay always give the same bytes. If the module
+ * has a separate debug file, one for the output is written beside it. */
 bool install_file(const Module *module, const Overlay *overlay, const char *path, Error *err);

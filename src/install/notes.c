@@ -8,6 +8,8 @@
 
 #include "install/draft.h"
 
+#define BUILD_ID_SECTION ".note.gnu.build-id"
+
 enum { NOTE_ALIGNMENT = 4, NEW_BUILD_ID_BYTES = 20 };
 
 static void begin_note(Buffer *out, const char *owner, uint32_t type, size_t description_size)
@@ -57,7 +59,7 @@ static void add_note_section(Draft *draft, const char *name, size_t start, size_
 void add_note_sections(Draft *draft)
 {
     add_note_section(draft, ".note.hone", 0, draft->hone_note_size);
-    add_note_section(draft, ".note.gnu.build-id", draft->hone_note_size, draft->new_notes.size);
+    add_note_section(draft, BUILD_ID_SECTION, draft->hone_note_size, draft->new_notes.size);
 }
 
 static void write_probe_copies(Buffer *out, const Draft *draft, const Note *note)
@@ -155,5 +157,24 @@ void write_build_id(Draft *draft)
     size_t size = place.end - place.start;
     uint8_t *id = arena_reserve(&draft->arena, size, 1);
     hash_contents(draft, id, size);
-    overwrite(draft, (Piece){place.start, {id, size}});
+    draft->build_id = (Bytes){id, size};
+    overwrite(draft, (Piece){place.start, draft->build_id});
+}
+
+void repeat_build_id(Draft *companion, Bytes id)
+{
+    Buffer out = {0};
+    begin_note(&out, ELF_NOTE_GNU, NT_GNU_BUILD_ID, id.size);
+    write_bytes(&out, id.data, id.size);
+    write_padding(&out, NOTE_ALIGNMENT, 0);
+    Bytes note = buffer_finish(&out, &companion->arena);
+    VEC_EACH (section, &companion->sections) {
+        if (strcmp(section->name, BUILD_ID_SECTION) == 0) {
+            section->header.sh_type = SHT_NOTE;
+            replace_contents(section, note);
+            return;
+        }
+    }
+    add_section(companion, BUILD_ID_SECTION,
+                (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = NOTE_ALIGNMENT}, note);
 }

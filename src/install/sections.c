@@ -28,6 +28,14 @@ void add_placed_section(Draft *draft, const char *name, Elf64_Shdr header, uint6
     draft->sections.items[index].header.sh_size = size;
 }
 
+Section *find_section(Draft *draft, const char *name)
+{
+    VEC_EACH (section, &draft->sections)
+        if (!is_loaded(section) && strcmp(section->name, name) == 0)
+            return section;
+    return NULL;
+}
+
 /* Static relocations would miss the new code, and they go by the old symbol numbers. */
 static bool is_static_relocation(const Elf64_Shdr *header)
 {
@@ -134,11 +142,13 @@ static void place_section(Draft *draft, Section *section)
         return;
     bool is_kept =
         is_loaded(section) || header->sh_offset + section->bytes.size <= draft->kept.size;
-    if (!section->is_fresh && is_kept) {
+    if (!draft->is_companion && !section->is_fresh && is_kept) {
         header->sh_offset = kept_offset(draft, header->sh_offset);
-    } else if (is_loaded(section)) {
+    } else if (!draft->is_companion && is_loaded(section)) {
         header->sh_offset = offset_of_address(draft, header->sh_addr);
         put_at_address(draft, header->sh_addr, section->bytes);
+    } else if (draft->is_companion && header->sh_type == SHT_NOBITS) {
+        header->sh_offset = draft->size;
     } else {
         uint64_t alignment = MIN(MAX(header->sh_addralign, 1), PAGE_BYTES);
         header->sh_offset = append_bytes(draft, section->bytes, alignment);

@@ -21,6 +21,8 @@ static uint32_t section_around(const Draft *draft, const Elf64_Sym *symbol)
     bool is_thread_local = ELF64_ST_TYPE(symbol->st_info) == STT_TLS;
     for (uint32_t i = draft->old_section_count; i-- > 1;) {
         const Section *section = &draft->sections.items[i];
+        if (!is_loaded(section))
+            continue;
         if (is_thread_local ? (section->header.sh_flags & SHF_TLS) != 0
                             : symbol->st_value - section->old_address < section->header.sh_size)
             return i;

@@ -1,0 +1,273 @@
+/* line_tables.c - a unit's line table, and the rows that it gives to copies. */
+#include <string.h>
+
+#include "install/debug_units.h"
+
+enum { LAST_OPCODE = 255 };
+
+typedef struct {
+    uint64_t start, end;
+    uint32_t first, count;
+} Sequence;
+
+static void sort_rows(UnitJob *job, const LineEntries *entries)
+{
+    VEC(Sequence) sequences = {0};
+    for (uint32_t first = 0, i = 0; i < entries->count; i++) {
+        if (!entries->items[i].ends_sequence)
+            continue;
+        Sequence sequence = {entries->items[first].address, entries->items[i].address, first,
+                             i + 1 - first};
+        if (is_live_code(job, sequence.start))
+            vec_push(job->unit.arena, &sequences, sequence);
+        first = i + 1;
+    }
+    vec_sort(&sequences, compare_leading_address);
+    job->rows.items = arena_reserve(job->unit.arena, entries->count, sizeof(LineEntry));
+    uint64_t reached = 0;
+    VEC_EACH (sequence, &sequences) {
+        if (sequence->start < reached) /* the linker has folded two functions into one */
+            continue;
+        for (uint32_t i = sequence->first; i < sequence->first + sequence->count; i++) {
+            if (entries->items[i].address >= reached) {
+                job->rows.items[job->rows.count++] = entries->items[i];
+                reached = entries->items[i].address;
+            }
+        }
+    }
+}
+
+/* Writing relies on the standard opcodes of DWARF 2, and on a special one that changes no line. */
+static bool is_writable(const LineProgram *program)
+{
+    return program->address_step == 1 && program->first_special > DW_LNS_fixed_advance_pc &&
+           program->line_base <= 0 && program->line_base + program->line_range > 0 &&
+           program->first_special + program->line_range <= LAST_OPCODE + 1;
+}
+
+bool read_line_table(UnitJob *job, LineEntries *entries)
+{
+    const Bytes *sections = job->input->sections;
+    const Attribute *offset = entry_attribute(&job->unit.root, DW_AT_stmt_list);
+    LineSections tables = {sections[DEBUG_LINE], sections[DEBUG_LINE_STR], sections[DEBUG_STR]};
+    if (!offset ||
+        !line_program_open(&job->program, &tables, offset->field.value, NULL, job->unit.arena) ||
+        !is_writable(&job->program) || !line_program_run(&job->program, entries, job->unit.arena))
+        return false;
+    Reader reader = {sections[DEBUG_LINE], offset->field.value, false};
+    uint64_t length;
+    job->table_offset = offset->field;
+    job->table_offset_bytes = read_initial_length(&reader, &length);
+    job->table_header = read_bytes(&reader, length - job->program.instructions.size);
+    sort_rows(job, entries);
+    return true;
+}
+
+size_t begin_line_table(UnitJob *job)
+{
+    Buffer *out = &job->changes->additions[DEBUG_LINE];
+    size_t start = begin_table(out, job->table_offset_bytes);
+    write_bytes(out, job->table_header.data, job->table_header.size);
+    return start;
+}
+
+static void write_operation(Buffer *out, uint8_t opcode, uint64_t operand)
+{
+    write_byte(out, opcode);
+    write_uleb(out, operand);
+}
+
+static void write_extended(Buffer *out, uint8_t opcode, uint64_t operand, size_t width)
+{
+    write_bytes(out, (uint8_t[]){0, (uint8_t)(1 + width), opcode}, 3);
+    write_unsigned(out, operand, width);
+}
+
+static void write_discriminator(Buffer *out, uint32_t discriminator)
+{
+    write_extended(out, DW_LNE_set_discriminator, 0, 0);
+    size_t start = out->size;
+    write_uleb(out, discriminator);
+    out->data[start - 2] += (uint8_t)(out->size - start);
+}
+
+static void write_registers(const LineProgram *program, const LineEntry *state,
+                            const LineEntry *row, Buffer *out)
+{
+    if (row->position.file != state->position.file)
+        write_operation(out, DW_LNS_set_file, row->position.file);
+    if (row->position.column != state->position.column)
+        write_operation(out, DW_LNS_set_column, row->position.column);
+    if (row->position.discriminator)
+        write_discriminator(out, row->position.discriminator);
+    if (row->is_statement != state->is_statement)
+        write_byte(out, DW_LNS_negate_stmt);
+    if (row->ends_prologue && program->first_special > DW_LNS_set_prologue_end)
+        write_byte(out, DW_LNS_set_prologue_end);
+    if (row->begins_epilogue && program->first_special > DW_LNS_set_epilogue_begin)
+        write_byte(out, DW_LNS_set_epilogue_begin);
+}
+
+/* Advances the line and the address, and adds a row. */
+static void write_step(const LineProgram *program, int64_t lines, uint64_t bytes, Buffer *out)
+{
+    if (lines < program->line_base || lines >= program->line_base + program->line_range) {
+        write_byte(out, DW_LNS_advance_line);
+        write_sleb(out, lines);
+        lines = 0;
+    }
+    uint64_t opcode = program->first_special + (uint64_t)(lines - program->line_base);
+    uint64_t reach = (LAST_OPCODE - opcode) / program->line_range;
+    uint64_t stride = (uint64_t)(LAST_OPCODE - program->first_special) / program->line_range;
+    if (bytes > reach && bytes - stride <= reach) {
+        write_byte(out, DW_LNS_const_add_pc);
+        bytes -= stride;
+    } else if (bytes > reach) {
+        write_operation(out, DW_LNS_advance_pc, bytes);
+        bytes = 0;
+    }
+    write_byte(out, (uint8_t)(opcode + bytes * program->line_range));
+}
+
+void write_line_program(const UnitJob *job, const LineEntries *entries, Buffer *out)
+{
+    const LineProgram *program = &job->program;
+    const LineEntry start = {.position = {.file = 1, .line = 1},
+                             .is_statement = program->starts_statements};
+    const LineEntry *state = &start;
+    VEC_EACH (row, entries) {
+        uint64_t bytes = row->address - state->address;
+        if (state == &start || row->address < state->address) {
+            write_extended(out, DW_LNE_set_address, row->address, ADDRESS_BYTES);
+            bytes = 0;
+        }
+        if (row->ends_sequence) {
+            if (bytes)
+                write_operation(out, DW_LNS_advance_pc, bytes);
+            write_extended(out, DW_LNE_end_sequence, 0, 0);
+        } else {
+            write_registers(program, state, row, out);
+            write_step(program, (int64_t)row->position.line - state->position.line, bytes, out);
+        }
+        state = row->ends_sequence ? &start : row;
+    }
+}
+
+/* A row of the copy that starts a statement. */
+typedef struct {
+    uint32_t scope, file, line;
+    uint32_t source; /* in the unit's rows, which gives their order in the original */
+    uint32_t row;
+} Mark;
+
+typedef struct {
+    UnitJob *job;
+    LineEntries rows;
+    VEC(Mark) marks;
+    AddressRange part;
+    const uint32_t *owners;
+    bool follows_early_mark;
+} RowCopier;
+
+static void add_row(RowCopier *copier, LineEntry row, uint32_t source)
+{
+    if (row.address >= copier->part.end)
+        return;
+    if (row.is_statement)
+        vec_push(copier->job->scratch, &copier->marks,
+                 (Mark){copier->owners[row.address - copier->part.start], row.position.file,
+                        row.position.line, source, copier->rows.count});
+    vec_push(copier->job->scratch, &copier->rows, row);
+}
+
+/* Gives a span that starts within a row the position of that row. */
+static void resume_row(RowCopier *copier, uint64_t address, uint32_t next)
+{
+    const LineEntry *source = next ? &copier->job->rows.items[next - 1] : NULL;
+    LineEntry row = {address, source && !source->ends_sequence ? source->position
+                                                               : (SourcePosition){.file = 1}};
+    const LineEntry *before = copier->rows.count ? &vec_last(&copier->rows) : NULL;
+    if (!before || before->ends_sequence ||
+        memcmp(&before->position, &row.position, sizeof row.position) != 0)
+        add_row(copier, row, next);
+}
+
+/* Of the rows at one address, gdb shows the last that starts a statement. That has to be the
+ * instruction's own, or a call would seem to be on the line after it. */
+static void outrank_early_marks(RowCopier *copier, const Span *span, uint32_t first_own)
+{
+    uint32_t last = first_own;
+    while (last < copier->rows.count && copier->rows.items[last].address == span->copy.start)
+        last++;
+    if (last > first_own)
+        copier->rows.items[last - 1].is_statement = true;
+}
+
+static void copy_rows(RowCopier *copier, const Span *span)
+{
+    const LineEntries *rows = &copier->job->rows;
+    uint32_t next = vec_count_below(rows, span->origin.start), first_own = copier->rows.count;
+    bool is_left_out = span->copy.start == span->copy.end;
+    if (!is_left_out && (next == rows->count || rows->items[next].address > span->origin.start))
+        resume_row(copier, span->copy.start, next);
+    for (; next < rows->count && rows->items[next].address < span->origin.end; next++) {
+        LineEntry row = rows->items[next];
+        bool is_followed = next + 1 < rows->count && rows->items[next + 1].address == row.address;
+        row.address = span_translate(span, row.address);
+        if (row.ends_sequence && !is_followed && !is_left_out)
+            resume_row(copier, row.address, next + 1);
+        else if (!row.ends_sequence && (!is_left_out || row.is_statement || row.ends_prologue))
+            add_row(copier, row, next);
+    }
+    if (!is_left_out && copier->follows_early_mark)
+        outrank_early_marks(copier, span, first_own);
+    copier->follows_early_mark = is_left_out && span->is_early && copier->rows.count > first_own;
+}
+
+static int compare_lines(const Mark *left, const Mark *right)
+{
+    int order = compare_numbers(left->scope, right->scope);
+    order = order ? order : compare_numbers(left->file, right->file);
+    return order ? order : compare_numbers(left->line, right->line);
+}
+
+static int compare_marks(const void *a, const void *b)
+{
+    const Mark *left = a, *right = b;
+    int order = compare_lines(left, right);
+    order = order ? order : compare_numbers(left->source, right->source);
+    return order ? order : compare_numbers(left->row, right->row);
+}
+
+/* For a line, gdb breaks at its lowest statement in each scope. That has to be the copy of the one
+ * that was lowest, such as the start of a loop and not its step, wherever the blocks have gone. */
+static void keep_first_statements_first(RowCopier *copier)
+{
+    vec_sort(&copier->marks, compare_marks);
+    const Mark *first = copier->marks.items;
+    VEC_EACH (mark, &copier->marks) {
+        LineEntry *rows = copier->rows.items;
+        if (compare_lines(first, mark) != 0)
+            first = mark;
+        if (rows[mark->row].address < rows[first->row].address)
+            rows[mark->row].is_statement = false;
+    }
+}
+
+void write_copied_lines(UnitJob *job, const Moved *moved, const Spans *spans,
+                        const ScopeOwners owners)
+{
+    RowCopier copier = {.job = job};
+    for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++) {
+        uint32_t count = copier.rows.count;
+        copier.part = moved->parts[part];
+        copier.owners = owners[part];
+        VEC_EACH (span, &spans->parts[part])
+            copy_rows(&copier, span);
+        if (copier.rows.count > count)
+            vec_push(job->scratch, &copier.rows,
+                     (LineEntry){.address = copier.part.end, .ends_sequence = true});
+    }
+    keep_first_statements_first(&copier);
+    write_line_program(job, &copier.rows, &job->changes->additions[DEBUG_LINE]);
+}

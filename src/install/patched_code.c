@@ -1,0 +1,151 @@
+/* patched_code.c - a debugger writes its breakpoint where a row of the line table, inlined code or
+ * a label starts. Inside a patch that would ruin the jump, so nothing may start there. Nor may a
+ * statement start at the patch itself, or its line would be hit there and again in the copy. */
+#include <limits.h>
+#include <string.h>
+
+#include "install/debug_units.h"
+
+enum { LEB_BITS = 7 };
+
+static const uint8_t END_BRANCH[] = {0xf3, 0x0f, 0x1e, 0xfa};
+
+void list_patched_code(DebugInput *input, const MovedVec *moved, Arena *arena)
+{
+    VEC_EACH (patch, &input->overlay->patches) {
+        uint64_t start = patch->address - sizeof END_BRANCH;
+        Bytes before = module_bytes_at(input->module, start);
+        if (before.size < sizeof END_BRANCH ||
+            memcmp(before.data, END_BRANCH, sizeof END_BRANCH) != 0 ||
+            (input->patches.count && vec_last(&input->patches).end > start))
+            start = patch->address;
+        uint32_t index = vec_count_below(moved, start);
+        bool is_entry = index < moved->count && moved->items[index].entry == start;
+        vec_push(arena, &input->patches,
+                 (PatchedCode){start, patch->address, patch->address + patch->size, is_entry});
+    }
+}
+
+bool is_near_patch(const DebugInput *input, AddressRange range)
+{
+    uint32_t begun = vec_count_below(&input->patches, range.end);
+    return begun && input->patches.items[begun - 1].end > range.start;
+}
+
+static const PatchedCode *patch_at(const DebugInput *input, uint64_t address)
+{
+    uint32_t begun = vec_count_below(&input->patches, address + 1);
+    const PatchedCode *patch = begun ? &input->patches.items[begun - 1] : NULL;
+    return patch && address < patch->end ? patch : NULL;
+}
+
+/* What stays of a row in a patch is the position of the bytes that it was the last row for. */
+static void keep_position(LineEntries *kept, LineEntry row, uint64_t next, const PatchedCode *patch,
+                          Arena *arena)
+{
+    row = (LineEntry){.address = row.address > patch->jump ? patch->end : row.address,
+                      .position = row.position};
+    if (row.address >= next)
+        return;
+    /* Stepping into the function would run on to the end of its prologue, which it never reaches.
+     * This flag, or for gdb's `step` a second row, says that there is none. */
+    row.ends_prologue = patch->is_entry && row.address == patch->start;
+    vec_push(arena, kept, row);
+    if (row.ends_prologue)
+        vec_push(arena, kept, (LineEntry){.address = row.address, .position = row.position});
+}
+
+/* Other units may name the old table for its files, so its header stays in any case. */
+static void replace_program(UnitJob *job, const LineEntries *entries)
+{
+    UnitChanges *changes = job->changes;
+    Bytes old = job->program.instructions;
+    Buffer program = {0};
+    write_line_program(job, entries, &program);
+    if (program.size > old.size) {
+        Edit edit = {job->table_offset, DEBUG_LINE, false};
+        edit.field.value = changes->additions[DEBUG_LINE].size;
+        vec_push(job->kept, &changes->edits, edit);
+        size_t table = begin_line_table(job);
+        write_bytes(&changes->additions[DEBUG_LINE], program.data, program.size);
+        end_table(&changes->additions[DEBUG_LINE], table, job->table_offset_bytes);
+        program.size = 0;
+    }
+    size_t spare = old.size - program.size;
+    changes->program_offset = (uint64_t)(old.data - job->input->sections[DEBUG_LINE].data);
+    memset(buffer_extend(&changes->program, spare), DW_LNS_set_basic_block, spare);
+    write_bytes(&changes->program, program.data, program.size);
+    buffer_free(&program);
+}
+
+void clear_lines_from_patches(UnitJob *job, const LineEntries *entries)
+{
+    LineEntries kept = {0};
+    bool is_live = false, has_changed = false;
+    for (uint32_t i = 0; i < entries->count; i++) {
+        const LineEntry *row = &entries->items[i];
+        if (i == 0 || row[-1].ends_sequence)
+            is_live = is_live_code(job, row->address);
+        const PatchedCode *patch = is_live && !row->ends_sequence && i + 1 < entries->count
+                                       ? patch_at(job->input, row->address)
+                                       : NULL;
+        if (patch)
+            keep_position(&kept, *row, row[1].address, patch, job->unit.arena);
+        else
+            vec_push(job->unit.arena, &kept, *row);
+        has_changed |= patch != NULL;
+    }
+    if (has_changed)
+        replace_program(job, &kept);
+}
+
+static bool can_hold(Field field, uint64_t value)
+{
+    unsigned bits = field.width * (field.is_leb ? LEB_BITS : CHAR_BIT);
+    return bits >= sizeof value * CHAR_BIT || value >> bits == 0;
+}
+
+static void add_to_field(UnitJob *job, Field field, uint64_t amount)
+{
+    field.value += amount;
+    vec_push(job->kept, &job->changes->edits, (Edit){field, DEBUG_KIND_COUNT, false});
+}
+
+/* How far the address is from the end of a jump that it lies inside; else 0. */
+static uint64_t distance_out_of_jump(const UnitJob *job, uint64_t address)
+{
+    const PatchedCode *patch = patch_at(job->input, address);
+    return patch && address > patch->jump ? patch->end - address : 0;
+}
+
+static void clear_range(UnitJob *job, const ListItem *item)
+{
+    uint64_t distance = distance_out_of_jump(job, item->range.start);
+    uint64_t size = item->range.end - item->range.start;
+    if (!distance)
+        return;
+    /* Ranges may share their start, so one that becomes empty moves too. */
+    if (!can_hold(item->start, item->start.value + distance) ||
+        (!item->end_is_length && size < distance &&
+         !can_hold(item->end, item->end.value + distance - size))) {
+        add_to_field(job, item->end, -size);
+        return;
+    }
+    add_to_field(job, item->start, distance);
+    add_to_field(job, item->end, (item->end_is_length ? 0 : distance) - MIN(size, distance));
+}
+
+void clear_scope_from_patches(UnitJob *job, const Entry *entry)
+{
+    read_code_ranges(&job->unit, entry, &job->list);
+    VEC_EACH (item, &job->list)
+        clear_range(job, item);
+    const Attribute *start =
+        entry_attribute(entry, entry->tag == DW_TAG_label ? DW_AT_low_pc : DW_AT_entry_pc);
+    if (!start || !is_address_form(start->form))
+        return;
+    Field address = attribute_address(&job->unit, start);
+    uint64_t distance = distance_out_of_jump(job, address.value);
+    if (distance)
+        add_to_field(job, address, distance);
+}

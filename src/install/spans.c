@@ -1,0 +1,221 @@
+/* spans.c - the overlay says where each run of copied instructions came from, but not where the run
+ * ends: jumps are written anew, no-ops are left out and padding is added. Decoding both sides in
+ * step finds that out, at no cost to a module without debug information. */
+#include "install/spans.h"
+
+#include "x86/encode.h"
+
+MovedVec list_moved(const Overlay *overlay, Arena *arena)
+{
+    MovedVec moved = {0};
+    VEC_EACH (symbol, &overlay->symbols)
+        if (symbol->origin && !symbol->is_cold)
+            vec_push(arena, &moved,
+                     (Moved){symbol->origin,
+                             symbol->name,
+                             {{symbol->address, symbol->address + symbol->size}}});
+    vec_sort(&moved, compare_leading_address);
+    VEC_EACH (symbol, &overlay->symbols) {
+        uint32_t index = vec_count_below(&moved, symbol->origin);
+        if (symbol->is_cold && index < moved.count && moved.items[index].entry == symbol->origin)
+            moved.items[index].parts[PART_COLD] =
+                (AddressRange){symbol->address, symbol->address + symbol->size};
+    }
+    return moved;
+}
+
+typedef struct {
+    const Module *module;
+    const Overlay *overlay;
+    Decoder *decoder;
+    Arena *arena;
+    AddressVec run_origins; /* of the whole function; sorted */
+    SpanVec *spans;
+
+    Origin run;
+    uint64_t run_end;
+    Origin at;
+    Span last; /* the run's latest instruction, which is not yet among the spans */
+} Walk;
+
+static uint64_t size_of(AddressRange range)
+{
+    return range.end - range.start;
+}
+
+static void add_span(Walk *walk, Span span)
+{
+    Span *before = walk->spans->count ? &vec_last(walk->spans) : NULL;
+    if (!size_of(span.origin))
+        return;
+    if (before && size_of(span.copy) && before->origin.end == span.origin.start &&
+        size_of(before->origin) == size_of(before->copy)) {
+        before->origin.end = span.origin.end;
+        before->copy.end = span.copy.end;
+    } else {
+        vec_push(walk->arena, walk->spans, span);
+    }
+}
+
+static void take(Walk *walk, uint64_t origin_size, uint64_t copy_size)
+{
+    add_span(walk, walk->last);
+    Origin from = walk->at;
+    walk->at = (Origin){from.address + copy_size, from.origin + origin_size};
+    walk->last = (Span){{from.origin, walk->at.origin}, {from.address, walk->at.address}, false};
+}
+
+static const Shape *original_at(const Walk *walk, uint64_t address)
+{
+    Bytes code = module_bytes_at(walk->module, address);
+    return decode(walk->decoder, code.data, code.size);
+}
+
+static bool is_jump(const Shape *shape)
+{
+    return shape_is_direct_transfer(shape) && shape->flow != FLOW_CALL;
+}
+
+static bool does_nothing(const Shape *shape)
+{
+    return shape->operation == OP_NOP || shape->operation == OP_END_BRANCH;
+}
+
+static bool is_in_another_run(const Walk *walk, uint64_t origin)
+{
+    return origin != walk->run.origin && addresses_contain(&walk->run_origins, origin);
+}
+
+/* A line may consist of no-ops or a jump that the copy does without. The instruction before them
+ * runs just as often, which the one after them may not. */
+static void place_left_out(Walk *walk)
+{
+    uint64_t end = walk->at.origin;
+    while (!is_in_another_run(walk, end)) {
+        const Shape *shape = original_at(walk, end);
+        if (!shape || (shape->operation != OP_NOP && shape->flow != FLOW_JUMP))
+            break;
+        end += shape->length;
+        if (shape->flow == FLOW_JUMP)
+            break;
+    }
+    uint64_t place = size_of(walk->last.origin) ? walk->last.copy.start : walk->at.address;
+    add_span(walk, (Span){{walk->at.origin, end}, {place, place}, true});
+}
+
+/* Returns whether control may go on from the last instruction taken to what followed it. */
+static bool take_instructions(Walk *walk)
+{
+    const PlacedBytes *text = &walk->overlay->text;
+    while (walk->at.address < walk->run_end) {
+        const Shape *copy =
+            decode(walk->decoder, text->bytes.data + (walk->at.address - text->address),
+                   walk->run_end - walk->at.address);
+        const Shape *original = original_at(walk, walk->at.origin);
+        if (!copy || !original)
+            return false;
+        if (copy->operation == OP_NOP && !addresses_contain(&walk->module->probes, walk->at.origin))
+            return true;
+        if (does_nothing(original) && copy->operation != original->operation) {
+            if (is_in_another_run(walk, walk->at.origin))
+                return false;
+            take(walk, original->length, 0);
+            continue;
+        }
+        if (is_jump(copy) && (!is_jump(original) || is_in_another_run(walk, walk->at.origin)))
+            return false;
+        take(walk, original->length, copy->length);
+        if (is_jump(copy) || shape_is_terminator(copy) || copy->length != original->length)
+            return false;
+    }
+    return true;
+}
+
+/* Added jumps and padding count as part of the instruction before them. */
+static void walk_run(Walk *walk, Origin run, uint64_t end)
+{
+    walk->run = walk->at = run;
+    walk->run_end = end;
+    walk->last = (Span){0};
+    if (take_instructions(walk))
+        place_left_out(walk);
+    add_span(walk, walk->last);
+    if (walk->spans->count)
+        vec_last(walk->spans).copy.end = end;
+    else
+        add_span(walk, (Span){{run.origin, run.origin + 1}, {run.address, end}, false});
+}
+
+static void walk_part(Walk *walk, AddressRange part)
+{
+    const Origin *runs = walk->overlay->origins.items;
+    uint32_t end = vec_count_below(&walk->overlay->origins, part.end);
+    for (uint32_t i = vec_count_below(&walk->overlay->origins, part.start); i < end; i++)
+        walk_run(walk, runs[i], i + 1 < end ? runs[i + 1].address : part.end);
+}
+
+Spans find_spans(const Module *module, const Overlay *overlay, const Moved *moved, Decoder *decoder,
+                 Arena *arena)
+{
+    Spans spans = {0};
+    Walk walk = {.module = module, .overlay = overlay, .decoder = decoder, .arena = arena};
+    for (const AddressRange *part = moved->parts; part < moved->parts + CODE_PART_COUNT; part++)
+        for (uint32_t i = vec_count_below(&overlay->origins, part->start);
+             i < overlay->origins.count && overlay->origins.items[i].address < part->end; i++)
+            vec_push(arena, &walk.run_origins, overlay->origins.items[i].origin);
+    addresses_sort_unique(&walk.run_origins);
+
+    for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++) {
+        walk.spans = &spans.parts[part];
+        walk_part(&walk, moved->parts[part]);
+        VEC_EACH (span, walk.spans)
+            if (size_of(span->copy))
+                vec_push(arena, &spans.by_origin, *span);
+    }
+    vec_sort(&spans.by_origin, compare_leading_address);
+    return spans;
+}
+
+static uint32_t first_ending_after(const SpanVec *spans, uint64_t origin)
+{
+    uint32_t first = vec_count_below(spans, origin);
+    while (first > 0 && spans->items[first - 1].origin.end > origin)
+        first--;
+    return first;
+}
+
+void translate_range(Spans *spans, AddressRange origin, RangeVec *copies, Arena *arena)
+{
+    const SpanVec *sorted = &spans->by_origin;
+    for (uint32_t i = first_ending_after(sorted, origin.start);
+         i < sorted->count && sorted->items[i].origin.start < origin.end; i++) {
+        AddressRange copy = {span_translate(&sorted->items[i], origin.start),
+                             span_translate(&sorted->items[i], origin.end)};
+        spans->visits++;
+        if (copy.start < copy.end)
+            vec_push(arena, copies, copy);
+    }
+}
+
+uint64_t translate_address(const Spans *spans, uint64_t origin)
+{
+    const SpanVec *sorted = &spans->by_origin;
+    uint32_t first = first_ending_after(sorted, origin);
+    return first < sorted->count &&
+                   sorted->items[first].origin.start <= origin + MAX_INSTRUCTION_BYTES
+               ? span_translate(&sorted->items[first], origin)
+               : 0;
+}
+
+void join_ranges(RangeVec *ranges)
+{
+    vec_sort(ranges, compare_leading_address);
+    uint32_t kept = 0;
+    VEC_EACH (range, ranges) {
+        if (kept && range->start <= ranges->items[kept - 1].end)
+            ranges->items[kept - 1].end = MAX(ranges->items[kept - 1].end, range->end);
+        else
+            ranges->items[kept++] = *range;
+    }
+    ranges->count = kept;
+}

@@ -1,0 +1,55 @@
+/* spans.h - which instructions of the module each copy stands for, exactly enough for a debugger.
+ * Private to src/install. */
+#pragma once
+
+#include "emit/copy.h"
+#include "emit/overlay.h"
+#include "x86/decode.h"
+
+/* A moved function. */
+typedef struct {
+    uint64_t entry; /* in the module */
+    const char *name;
+    AddressRange parts[CODE_PART_COUNT]; /* the cold one may be empty */
+} Moved;
+
+typedef VEC(Moved) MovedVec;
+
+/* Bytes correspond one to one, except that the last instruction takes all the rest of the copy. An
+ * empty copy is where left-out instructions would have been. */
+typedef struct {
+    AddressRange origin, copy;
+    bool is_early; /* left out, and placed before the instruction that it followed */
+} Span;
+
+typedef VEC(Span) SpanVec;
+typedef VEC(AddressRange) RangeVec;
+
+typedef struct {
+    SpanVec parts[CODE_PART_COUNT]; /* in the order of the copy */
+    SpanVec by_origin;              /* without the empty ones */
+    uint64_t visits;                /* of spans, by all translations so far */
+} Spans;
+
+/* Sorted by entry. */
+MovedVec list_moved(const Overlay *overlay, Arena *arena);
+
+Spans find_spans(const Module *module, const Overlay *overlay, const Moved *moved, Decoder *decoder,
+                 Arena *arena);
+
+static inline uint64_t span_translate(const Span *span, uint64_t origin)
+{
+    if (origin >= span->origin.end)
+        return span->copy.end;
+    return MIN(span->copy.start + (MAX(origin, span->origin.start) - span->origin.start),
+               span->copy.end);
+}
+
+/* Appends the copies of `origin`, from its start on. */
+void translate_range(Spans *spans, AddressRange origin, RangeVec *copies, Arena *arena);
+
+/* The copy of the instruction there or of the next one that has a copy; else 0. */
+uint64_t translate_address(const Spans *spans, uint64_t origin);
+
+/* Sorts them, and joins those that touch. */
+void join_ranges(RangeVec *ranges);

@@ -1,0 +1,359 @@
+/* twin_unit.c - repeats the entries of moved functions with the addresses of their copies. */
+#include <string.h>
+
+#include "install/debug_units.h"
+
+/* The work on lists of locations grows with a function's variables times its blocks. */
+enum { MAX_SPAN_VISITS = 1 << 22 };
+
+typedef struct {
+    uint32_t parent;
+    bool is_seen; /* debuggers drop a block that declares nothing */
+} Scope;
+
+typedef struct {
+    UnitJob *job;
+    EntryWriter writer;
+    Entry entry;
+    RangeVec ranges;
+
+    const Moved *moved; /* this and the rest are of one function */
+    Spans spans;
+    VEC(Scope) scopes;
+    ScopeOwners owners;
+} Twinning;
+
+/* It holds for the original code alone, or it is written anew. */
+static bool is_left_out(uint32_t name)
+{
+    switch (name) {
+    case DW_AT_sibling:
+    case DW_AT_low_pc:
+    case DW_AT_high_pc:
+    case DW_AT_ranges:
+    case DW_AT_entry_pc:
+    case DW_AT_start_scope:
+    case DW_AT_GNU_locviews:
+    case DW_AT_GNU_entry_view:
+    case DW_AT_call_all_calls:
+    case DW_AT_call_all_source_calls:
+    case DW_AT_call_all_tail_calls:
+    case DW_AT_GNU_all_call_sites:
+    case DW_AT_GNU_all_source_call_sites:
+    case DW_AT_GNU_all_tail_call_sites:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void add_locations(Twinning *twin, const Attribute *attribute)
+{
+    UnitJob *job = twin->job;
+    bool has_begun = false;
+    read_locations(&job->unit, attribute, &job->list);
+    VEC_EACH (item, &job->list) {
+        if (twin->spans.visits > MAX_SPAN_VISITS || !suits_any_unit(&job->unit, item->expression))
+            continue;
+        twin->ranges.count = 0;
+        translate_range(&twin->spans, item->range, &twin->ranges, job->unit.arena);
+        join_ranges(&twin->ranges);
+        if (twin->ranges.count && !has_begun)
+            add_offset(&twin->writer, attribute->name, list_kind(&job->unit, true),
+                       begin_list(&twin->writer, true));
+        has_begun |= twin->ranges.count > 0;
+        VEC_EACH (range, &twin->ranges)
+            write_list_item(&twin->writer, *range, &item->expression);
+    }
+    if (has_begun)
+        end_list(&twin->writer, true);
+}
+
+static void repeat_value(Twinning *twin, const Attribute *attribute)
+{
+    const DwarfUnit *unit = &twin->job->unit;
+    uint32_t form = attribute->form;
+    bool is_in_unit = form >= DW_FORM_ref1 && form <= DW_FORM_ref_udata;
+    Buffer *out = add_attribute(&twin->writer, attribute->name, is_in_unit ? DW_FORM_ref_addr : form);
+    if (is_in_unit || form == DW_FORM_ref_addr)
+        write_unsigned(out, attribute->field.value + (is_in_unit ? unit->offset : 0),
+                       unit->offset_bytes);
+    else if (form == DW_FORM_implicit_const)
+        write_sleb(out, (int64_t)attribute->field.value);
+    else
+        write_bytes(out, attribute->raw.data, attribute->raw.size);
+}
+
+static void repeat_attributes(Twinning *twin)
+{
+    const DwarfUnit *unit = &twin->job->unit;
+    VEC_EACH (attribute, &twin->entry.attributes) {
+        if (is_left_out(attribute->name))
+            continue;
+        if (is_location_list(unit, attribute))
+            add_locations(twin, attribute);
+        else if (attribute->name == DW_AT_const_value || suits_any_unit(unit, attribute->block))
+            repeat_value(twin, attribute);
+    }
+}
+
+static void repeat_address(Twinning *twin, uint32_t name)
+{
+    const Attribute *attribute = entry_attribute(&twin->entry, name);
+    if (!attribute || !is_address_form(attribute->form))
+        return;
+    uint64_t origin = attribute_address(&twin->job->unit, attribute).value;
+    uint64_t copy = translate_address(&twin->spans, origin);
+    if (copy)
+        write_unsigned(add_attribute(&twin->writer, name, DW_FORM_addr), copy, ADDRESS_BYTES);
+}
+
+/* gdb takes the start of the first range for the place where inlined code is entered. */
+static void put_first(Twinning *twin, uint64_t entry)
+{
+    RangeVec *ranges = &twin->ranges;
+    uint32_t index = vec_count_below(ranges, entry + 1) - 1;
+    AddressRange around = ranges->items[index];
+    if (around.start < entry) {
+        ranges->items[index].end = entry;
+        index = ranges->count;
+        vec_push(twin->job->unit.arena, ranges, around);
+    }
+    memmove(ranges->items + 1, ranges->items, index * sizeof *ranges->items);
+    ranges->items[0] = (AddressRange){entry, around.end};
+}
+
+/* Leaves the copies of the entry's code in `ranges`. False if it had code and none is copied. */
+static bool translate_scope(Twinning *twin)
+{
+    UnitJob *job = twin->job;
+    twin->ranges.count = 0;
+    read_code_ranges(&job->unit, &twin->entry, &job->list);
+    VEC_EACH (item, &job->list)
+        translate_range(&twin->spans, item->range, &twin->ranges, job->unit.arena);
+    if (twin->ranges.count == 0)
+        return !entry_attribute(&twin->entry, DW_AT_ranges) &&
+               !entry_attribute(&twin->entry, DW_AT_high_pc);
+    uint64_t entry = twin->ranges.items[0].start;
+    join_ranges(&twin->ranges);
+    if (twin->entry.tag == DW_TAG_inlined_subroutine)
+        put_first(twin, entry);
+    return true;
+}
+
+/* Gives the bytes in `ranges` to a new scope, and returns its number. */
+static uint32_t open_scope(Twinning *twin, uint32_t parent)
+{
+    uint32_t scope = twin->scopes.count;
+    bool is_seen = twin->entry.tag == DW_TAG_inlined_subroutine ||
+                   entry_attribute(&twin->entry, DW_AT_abstract_origin);
+    vec_push(twin->job->unit.arena, &twin->scopes, (Scope){parent, is_seen});
+    VEC_EACH (range, &twin->ranges) {
+        for (PartKind kind = PART_HOT; kind < CODE_PART_COUNT; kind++) {
+            AddressRange part = twin->moved->parts[kind];
+            for (uint64_t at = MAX(range->start, part.start); at < MIN(range->end, part.end); at++)
+                twin->owners[kind][at - part.start] = scope;
+        }
+    }
+    return scope;
+}
+
+static bool is_scope(uint32_t tag)
+{
+    return tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block ||
+           tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+}
+
+/* Types stay in the unit. Nested functions have a turn of their own. */
+static bool is_declaration(uint32_t tag)
+{
+    switch (tag) {
+    case DW_TAG_formal_parameter:
+    case DW_TAG_unspecified_parameters:
+    case DW_TAG_GNU_formal_parameter_pack:
+    case DW_TAG_variable:
+    case DW_TAG_constant:
+    case DW_TAG_label:
+    case DW_TAG_template_type_parameter:
+    case DW_TAG_template_value_parameter:
+    case DW_TAG_imported_declaration:
+    case DW_TAG_imported_module:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* Returns the scope of its children. */
+static uint32_t repeat_child(Twinning *twin, uint32_t scope)
+{
+    const Entry *entry = &twin->entry;
+    twin->scopes.items[scope].is_seen |= entry->tag != DW_TAG_lexical_block;
+    begin_entry(&twin->writer, entry->tag, entry->has_children);
+    if (is_scope(entry->tag) && twin->ranges.count) {
+        add_code_ranges(&twin->writer, &twin->ranges);
+        repeat_address(twin, DW_AT_entry_pc);
+        scope = open_scope(twin, scope);
+    } else if (entry->tag == DW_TAG_label) {
+        repeat_address(twin, DW_AT_low_pc);
+    }
+    repeat_attributes(twin);
+    end_entry(&twin->writer);
+    return scope;
+}
+
+static void repeat_children(Twinning *twin, uint32_t scope, uint32_t depth)
+{
+    DwarfUnit *unit = &twin->job->unit;
+    Entry *entry = &twin->entry;
+    for (read_entry(unit, entry); entry->tag; read_entry(unit, entry)) {
+        if (depth == MAX_NESTING ||
+            !(is_scope(entry->tag) ? translate_scope(twin) : is_declaration(entry->tag))) {
+            skip_children(unit, entry);
+            continue;
+        }
+        uint32_t inner = repeat_child(twin, scope);
+        if (entry->has_children)
+            repeat_children(twin, inner, depth + 1);
+    }
+    end_children(&twin->writer);
+}
+
+static void read_entry_at(Twinning *twin, uint64_t offset)
+{
+    twin->job->unit.reader.position = offset;
+    read_entry(&twin->job->unit, &twin->entry);
+}
+
+static void push_parts(const Moved *moved, RangeVec *ranges, Arena *arena)
+{
+    for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++)
+        if (moved->parts[part].end)
+            vec_push(arena, ranges, moved->parts[part]);
+}
+
+static void add_symbol_name(Twinning *twin)
+{
+    const char *name = twin->moved->name;
+    if (!name || !name[0])
+        name = arena_printf(twin->job->scratch, UNNAMED_FUNCTION_FORMAT,
+                            (unsigned long long)twin->moved->entry);
+    write_string(add_attribute(&twin->writer, DW_AT_name, DW_FORM_string), name);
+    if (name[0] == '_') /* it may be mangled */
+        write_string(add_attribute(&twin->writer, DW_AT_linkage_name, DW_FORM_string), name);
+}
+
+static void begin_function(Twinning *twin, const Moved *moved)
+{
+    UnitJob *job = twin->job;
+    arena_reset(job->scratch);
+    twin->moved = moved;
+    twin->spans =
+        find_spans(job->input->module, job->input->overlay, moved, job->decoder, job->scratch);
+    twin->scopes.count = twin->ranges.count = 0;
+    vec_push(job->unit.arena, &twin->scopes, (Scope){0, true});
+    for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++)
+        twin->owners[part] =
+            arena_array(job->scratch, uint32_t, moved->parts[part].end - moved->parts[part].start);
+    push_parts(moved, &twin->ranges, job->unit.arena);
+}
+
+static void merge_unseen_scopes(Twinning *twin)
+{
+    for (PartKind kind = PART_HOT; kind < CODE_PART_COUNT; kind++) {
+        AddressRange part = twin->moved->parts[kind];
+        uint32_t *owners = twin->owners[kind];
+        for (uint64_t i = 0; i < part.end - part.start; i++)
+            while (!twin->scopes.items[owners[i]].is_seen)
+                owners[i] = twin->scopes.items[owners[i]].parent;
+    }
+}
+
+static void write_function(Twinning *twin, const Member *member)
+{
+    begin_function(twin, &twin->job->input->moved.items[member->moved]);
+    if (member->offset)
+        read_entry_at(twin, member->offset);
+    bool has_children = member->offset && twin->entry.has_children;
+    begin_entry(&twin->writer, DW_TAG_subprogram, has_children);
+    add_code_ranges(&twin->writer, &twin->ranges);
+    (member->offset ? repeat_attributes : add_symbol_name)(twin);
+    end_entry(&twin->writer);
+    if (has_children)
+        repeat_children(twin, 0, 0);
+    merge_unseen_scopes(twin);
+    write_copied_lines(twin->job, twin->moved, &twin->spans, twin->owners);
+    twin->spans = (Spans){0};
+}
+
+static void repeat_entry(Twinning *twin, uint64_t offset, bool has_children)
+{
+    read_entry_at(twin, offset);
+    begin_entry(&twin->writer, twin->entry.tag, has_children);
+    repeat_attributes(twin);
+    end_entry(&twin->writer);
+}
+
+/* Closes and opens namespaces to get from the inside of one to the inside of the other. */
+static void change_namespace(Twinning *twin, const Namespace *all, uint32_t from, uint32_t to)
+{
+    if (from == to)
+        return;
+    if (to == NO_INDEX || (from != NO_INDEX && all[from].depth >= all[to].depth)) {
+        end_children(&twin->writer);
+        change_namespace(twin, all, all[from].parent, to);
+    } else {
+        change_namespace(twin, all, from, all[to].parent);
+        repeat_entry(twin, all[to].offset, true);
+    }
+}
+
+static bool is_shared_with_twin(uint32_t name)
+{
+    return name == DW_AT_name || name == DW_AT_comp_dir || name == DW_AT_producer ||
+           name == DW_AT_language || name == DW_AT_identifier_case || name == DW_AT_use_UTF8 ||
+           name == DW_AT_str_offsets_base || name == DW_AT_addr_base;
+}
+
+static void write_root(Twinning *twin, const RangeVec *code, uint64_t table_offset)
+{
+    EntryWriter *writer = &twin->writer;
+    begin_entry(writer, DW_TAG_compile_unit, true);
+    VEC_EACH (attribute, &twin->job->unit.root.attributes)
+        if (is_shared_with_twin(attribute->name))
+            repeat_value(twin, attribute);
+    add_offset(writer, DW_AT_stmt_list, DEBUG_LINE, table_offset);
+    if (code->count > 1)
+        write_unsigned(add_attribute(writer, DW_AT_low_pc, DW_FORM_addr), writer->base_address,
+                       ADDRESS_BYTES);
+    add_code_ranges(writer, code);
+    end_entry(writer);
+}
+
+void write_twin(UnitJob *job, const Members *members)
+{
+    Twinning twin = {.job = job};
+    RangeVec code = {0};
+    VEC_EACH (member, &members->members)
+        if (member->moved != NO_INDEX)
+            push_parts(&job->input->moved.items[member->moved], &code, job->unit.arena);
+    join_ranges(&code);
+
+    Buffer *lines = &job->changes->additions[DEBUG_LINE];
+    begin_twin(&twin.writer, job, &code);
+    write_root(&twin, &code, lines->size);
+    size_t table = begin_line_table(job);
+    uint32_t namespace = NO_INDEX;
+    VEC_EACH (member, &members->members) {
+        change_namespace(&twin, members->namespaces.items, namespace, member->namespace);
+        namespace = member->namespace;
+        if (member->moved == NO_INDEX)
+            repeat_entry(&twin, member->offset, false);
+        else
+            write_function(&twin, member);
+    }
+    change_namespace(&twin, members->namespaces.items, namespace, NO_INDEX);
+    end_children(&twin.writer);
+    end_table(lines, table, job->table_offset_bytes);
+    end_twin(&twin.writer);
+}
