@@ -139,13 +139,19 @@ static void expand(void *context, uint32_t worker, uint32_t index)
     }
 }
 
-bool debug_file_unpack(DebugFile *file, Error *err)
+static bool has_addresses(const char *kind)
+{
+    return maps_code(kind) || strcmp(kind, "loc") == 0 || strcmp(kind, "loclists") == 0 ||
+           strcmp(kind, "aranges") == 0;
+}
+
+static bool unpack(DebugFile *file, bool (*is_wanted)(const char *kind), Error *err)
 {
     ExpansionVec expansions = {0};
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         const char *name = section_name(file, section), *kind = section_kind(name);
         Elf64_Shdr *header = elf64_getshdr(section); /* libelf's own copy */
-        if (kind && !maps_code(kind))
+        if (kind && !is_wanted(kind))
             header->sh_type = SHT_NOBITS;
         else if (kind && (header->sh_flags & SHF_COMPRESSED))
             vec_push(&file->arena, &expansions, plan_expansion(file, section));
@@ -157,6 +163,16 @@ bool debug_file_unpack(DebugFile *file, Error *err)
         if (!expansion->succeeded)
             return error_set(err, "cannot expand %s", expansion->name);
     return true;
+}
+
+bool debug_file_unpack(DebugFile *file, Error *err)
+{
+    return unpack(file, maps_code, err);
+}
+
+bool debug_file_unpack_all(DebugFile *file, Error *err)
+{
+    return unpack(file, has_addresses, err);
 }
 
 Bytes debug_file_build_id(const DebugFile *file)

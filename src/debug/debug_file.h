@@ -23,6 +23,9 @@ void debug_file_close(DebugFile *file);
  * variables, macros and frames, so that libdw spends no time on them. */
 bool debug_file_unpack(DebugFile *file, Error *err);
 
+/* The same, but it also keeps the locations of variables and the index of addresses. */
+bool debug_file_unpack_all(DebugFile *file, Error *err);
+
 /* Each is empty if the file has none. `kind` is what follows ".debug_". */
 Bytes debug_file_section(const DebugFile *file, const char *kind);
 Bytes debug_file_build_id(const DebugFile *file);

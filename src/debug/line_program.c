@@ -191,6 +191,7 @@ static void add_entry(Machine *machine)
 {
     vec_push(machine->arena, machine->entries, machine->state);
     machine->state.position.discriminator = 0;
+    machine->state.ends_prologue = machine->state.begins_epilogue = false;
 }
 
 static void advance(Machine *machine, uint64_t steps)
@@ -236,6 +237,12 @@ static void run_standard(Machine *machine, uint8_t opcode)
         break;
     case DW_LNS_negate_stmt:
         machine->state.is_statement = !machine->state.is_statement;
+        break;
+    case DW_LNS_set_prologue_end:
+        machine->state.ends_prologue = true;
+        break;
+    case DW_LNS_set_epilogue_begin:
+        machine->state.begins_epilogue = true;
         break;
     case DW_LNS_const_add_pc:
         advance(machine, (LAST_OPCODE - program->first_special) / program->line_range);

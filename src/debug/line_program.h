@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     uint64_t address;
     SourcePosition position; /* `file` is one of the program's, unchecked */
-    bool is_statement;
+    bool is_statement, ends_prologue, begins_epilogue;
     bool ends_sequence; /* its address is the first that the sequence does not cover */
 } LineEntry;
 

@@ -52,12 +52,27 @@ static void take_debug_sections(Companion *companion, const DebugFile *file)
     }
 }
 
+/* The module's own symbols may be stripped. */
+static void name_copies(Companion *companion, const DebugFile *file)
+{
+    Arena *arena = &companion->draft.arena;
+    SymbolVec functions = debug_file_functions(file, arena);
+    vec_keep(arena, &companion->overlay.symbols);
+    VEC_EACH (copy, &companion->overlay.symbols) {
+        uint32_t index = vec_count_below(&functions, copy->origin);
+        if (!copy->name && index < functions.count &&
+            functions.items[index].address == copy->origin)
+            copy->name = functions.items[index].name;
+    }
+}
+
 void begin_companion(Companion *companion, const Draft *output, const DebugFile *file)
 {
     Draft *draft = &companion->draft;
     companion->module = *output->module;
+    companion->overlay = *output->overlay;
     *draft = (Draft){.module = &companion->module,
-                     .overlay = output->overlay,
+                     .overlay = &companion->overlay,
                      .old_section_count = output->old_section_count,
                      .old_loaded_end = output->old_loaded_end,
                      .new_loaded_count = output->new_loaded_count,
@@ -65,8 +80,8 @@ void begin_companion(Companion *companion, const Draft *output, const DebugFile 
                      .is_companion = true};
     VEC_EACH (section, &output->sections) {
         Section hollow = *section;
-        bool is_rewritten = section->header.sh_type == SHT_SYMTAB ||
-                            section->header.sh_type == SHT_STRTAB;
+        bool is_rewritten =
+            section->header.sh_type == SHT_SYMTAB || section->header.sh_type == SHT_STRTAB;
         if (is_loaded(section))
             hollow.header.sh_type = SHT_NOBITS;
         else if (!is_rewritten)
@@ -75,6 +90,7 @@ void begin_companion(Companion *companion, const Draft *output, const DebugFile 
         vec_push(&draft->arena, &draft->sections, hollow);
     }
     take_debug_sections(companion, file);
+    name_copies(companion, file);
 }
 
 void link_to_companion(Draft *output, Companion *companion)

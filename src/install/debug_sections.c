@@ -160,7 +160,8 @@ static void compress_contents(void *context, uint32_t worker, uint32_t kind)
     if (!contents->compression)
         return;
     Elf64_Chdr header = {contents->compression, 0, contents->size, 1};
-    uint8_t *packed = arena_reserve(&revision->workers[worker].kept, contents->size + sizeof header, 1);
+    uint8_t *packed =
+        arena_reserve(&revision->workers[worker].kept, contents->size + sizeof header, 1);
     size_t size = contents->size;
     bool fits;
     if (contents->compression == COMPRESSED_WITH_ZSTD) {
@@ -201,10 +202,9 @@ static bool replace_sections(Revision *revision)
         if (!each->data)
             continue;
         Section *section = &draft->sections.items[each->section];
-        section->header =
-            (Elf64_Shdr){.sh_type = SHT_PROGBITS,
-                         .sh_flags = each->compression ? SHF_COMPRESSED : 0,
-                         .sh_addralign = each->compression ? sizeof(Elf64_Xword) : 1};
+        section->header = (Elf64_Shdr){.sh_type = SHT_PROGBITS,
+                                       .sh_flags = each->compression ? SHF_COMPRESSED : 0,
+                                       .sh_addralign = each->compression ? sizeof(Elf64_Xword) : 1};
         replace_contents(section, (Bytes){each->data, each->size});
         has_changed = true;
     }
@@ -225,8 +225,7 @@ static void free_revision(Revision *revision)
     }
 }
 
-bool revise_debug_sections(Draft *draft, DebugFile *file, bool *has_changed,
-                           Error *err)
+bool revise_debug_sections(Draft *draft, DebugFile *file, bool *has_changed, Error *err)
 {
     Revision revision = {.input = {draft->module, draft->overlay}, .draft = draft};
     Error damage;

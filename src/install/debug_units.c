@@ -83,12 +83,12 @@ static void visit_all(Survey *survey)
     if (unit->root.has_children)
         vec_push(unit->arena, &survey->enclosing, NO_INDEX);
     while (survey->enclosing.count && reader_remaining(&unit->reader) && !unit->reader.failed) {
-        read_entry(unit, &entry);
+        unit_read_entry(unit, &entry);
         uint32_t inner = visit(survey, &entry, vec_last(&survey->enclosing), &scratch);
         if (!entry.tag)
             survey->enclosing.count--;
         else if (survey->enclosing.count == MAX_NESTING)
-            skip_children(unit, &entry);
+            unit_skip_children(unit, &entry);
         else if (entry.has_children)
             vec_push(unit->arena, &survey->enclosing, inner);
     }

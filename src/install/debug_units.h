@@ -75,11 +75,11 @@ void free_changes(UnitChanges *changes);
 /* dwarf_writer.c */
 
 /* A unit or a table starts with its length, which is filled in when it ends. */
-size_t begin_table(Buffer *out, uint8_t offset_bytes);
-void end_table(Buffer *out, size_t start, uint8_t offset_bytes);
+size_t begin_dwarf_table(Buffer *out, uint8_t offset_bytes);
+void end_dwarf_table(Buffer *out, size_t start, uint8_t offset_bytes);
 
 /* Appends to one section an offset into what the unit adds to another. */
-void write_offset(UnitJob *job, DebugKind from, DebugKind target, uint64_t offset);
+void write_section_offset(UnitJob *job, DebugKind from, DebugKind target, uint64_t offset);
 
 /* Collects one entry's attributes, and finds or makes an abbreviation for them. */
 typedef struct {
@@ -103,9 +103,9 @@ void add_offset(EntryWriter *writer, uint32_t name, DebugKind target, uint64_t o
 void add_code_ranges(EntryWriter *writer, const RangeVec *ranges);
 
 /* A list is begun, which returns its offset, then filled, and ended. */
-uint64_t begin_list(EntryWriter *writer, bool of_locations);
+uint64_t begin_dwarf_list(EntryWriter *writer, bool of_locations);
 void write_list_item(EntryWriter *writer, AddressRange range, const Bytes *expression);
-void end_list(EntryWriter *writer, bool of_locations);
+void end_dwarf_list(EntryWriter *writer, bool of_locations);
 
 /* twin_unit.c */
 
@@ -136,14 +136,17 @@ bool read_line_table(UnitJob *job, LineEntries *entries);
 /* Appends the program for whole sequences. */
 void write_line_program(const UnitJob *job, const LineEntries *entries, Buffer *out);
 
-/* Starts a table with the unit's own header among the additions, for end_table to end. */
+/* Starts a table with the unit's own header among the additions, for end_dwarf_table to end. */
 size_t begin_line_table(UnitJob *job);
 
-/* The innermost scope that a debugger sees at each byte of a part. */
-typedef uint32_t *ScopeOwners[CODE_PART_COUNT];
+/* The innermost scope that a debugger sees. */
+typedef struct {
+    uint32_t *parts[CODE_PART_COUNT]; /* at each byte */
+    uint32_t *left_out;               /* in the original, for each of Spans.left_out */
+} ScopeOwners;
 
 void write_copied_lines(UnitJob *job, const Moved *moved, const Spans *spans,
-                        const ScopeOwners owners);
+                        const ScopeOwners *owners);
 
 /* patched_code.c */
 void list_patched_code(DebugInput *input, const MovedVec *moved, Arena *arena);

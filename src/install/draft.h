@@ -152,7 +152,8 @@ bool revise_debug_sections(Draft *draft, DebugFile *file, bool *has_changed, Err
 /* companion.c */
 
 typedef struct {
-    Module module; /* with the symbols of its debug file */
+    Module module; /* this and the overlay have the symbols of the debug file */
+    Overlay overlay;
     Draft draft;
     char *link; /* the output's debug link, which starts with the name; NULL: none is needed */
 } Companion;

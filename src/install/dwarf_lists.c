@@ -28,7 +28,7 @@ static void add_item(ListReader *lists, uint64_t base, Field start, Field end, b
 
 static Field read_address(ListReader *lists)
 {
-    return read_field(&lists->reader, lists->kind, ADDRESS_BYTES);
+    return read_fixed_field(&lists->reader, lists->kind, ADDRESS_BYTES);
 }
 
 static Field read_indexed(ListReader *lists)
@@ -89,9 +89,12 @@ static bool read_coded_item(ListReader *lists)
 static void read_list(DwarfUnit *unit, const Attribute *attribute, bool of_locations, List *list)
 {
     DebugKind kind = list_kind(unit, of_locations);
-    ListReader lists = {unit,         {unit->sections[kind], attribute->field.value, false},
-                        kind,         of_locations,
-                        unit->base_address, list};
+    ListReader lists = {unit,
+                        {unit->sections[kind], attribute->field.value, false},
+                        kind,
+                        of_locations,
+                        unit->base_address,
+                        list};
     if (attribute->form == DW_FORM_rnglistx || attribute->form == DW_FORM_loclistx) {
         uint64_t table = of_locations ? unit->location_table : unit->range_table;
         lists.reader.position = table + attribute->field.value * unit->offset_bytes;
@@ -137,24 +140,42 @@ bool is_location_list(const DwarfUnit *unit, const Attribute *attribute)
 static const char *operands_of(uint8_t code)
 {
     static const char *const operands[UINT8_MAX + 1] = {
-        [DW_OP_addr] = "8",           [DW_OP_deref] = "",
-        [DW_OP_const1u] = "1",        [DW_OP_const1s] = "1",
-        [DW_OP_const2u] = "2",        [DW_OP_const2s] = "2",
-        [DW_OP_const4u] = "4",        [DW_OP_const4s] = "4",
-        [DW_OP_const8u] = "8",        [DW_OP_const8s] = "8",
-        [DW_OP_constu] = "n",         [DW_OP_consts] = "n",
-        [DW_OP_pick] = "1",           [DW_OP_plus_uconst] = "n",
-        [DW_OP_bra] = "2",            [DW_OP_skip] = "2",
-        [DW_OP_regx] = "n",           [DW_OP_fbreg] = "n",
-        [DW_OP_bregx] = "nn",         [DW_OP_piece] = "n",
-        [DW_OP_deref_size] = "1",     [DW_OP_nop] = "",
-        [DW_OP_call_frame_cfa] = "",  [DW_OP_bit_piece] = "nn",
-        [DW_OP_implicit_value] = "b", [DW_OP_stack_value] = "",
-        [DW_OP_addrx] = "n",          [DW_OP_constx] = "n",
-        [DW_OP_GNU_uninit] = "",      [DW_OP_push_object_address] = "",
-        [DW_OP_form_tls_address] = "", [DW_OP_GNU_push_tls_address] = "",
-        [DW_OP_implicit_pointer] = "on", [DW_OP_GNU_implicit_pointer] = "on",
-        [DW_OP_entry_value] = "n",    [DW_OP_GNU_entry_value] = "n", /* operations follow */
+        [DW_OP_addr] = "8",
+        [DW_OP_deref] = "",
+        [DW_OP_const1u] = "1",
+        [DW_OP_const1s] = "1",
+        [DW_OP_const2u] = "2",
+        [DW_OP_const2s] = "2",
+        [DW_OP_const4u] = "4",
+        [DW_OP_const4s] = "4",
+        [DW_OP_const8u] = "8",
+        [DW_OP_const8s] = "8",
+        [DW_OP_constu] = "n",
+        [DW_OP_consts] = "n",
+        [DW_OP_pick] = "1",
+        [DW_OP_plus_uconst] = "n",
+        [DW_OP_bra] = "2",
+        [DW_OP_skip] = "2",
+        [DW_OP_regx] = "n",
+        [DW_OP_fbreg] = "n",
+        [DW_OP_bregx] = "nn",
+        [DW_OP_piece] = "n",
+        [DW_OP_deref_size] = "1",
+        [DW_OP_nop] = "",
+        [DW_OP_call_frame_cfa] = "",
+        [DW_OP_bit_piece] = "nn",
+        [DW_OP_implicit_value] = "b",
+        [DW_OP_stack_value] = "",
+        [DW_OP_addrx] = "n",
+        [DW_OP_constx] = "n",
+        [DW_OP_GNU_uninit] = "",
+        [DW_OP_push_object_address] = "",
+        [DW_OP_form_tls_address] = "",
+        [DW_OP_GNU_push_tls_address] = "",
+        [DW_OP_implicit_pointer] = "on",
+        [DW_OP_GNU_implicit_pointer] = "on",
+        [DW_OP_entry_value] = "n",
+        [DW_OP_GNU_entry_value] = "n", /* operations follow */
     };
     if (operands[code] || code < DW_OP_dup || code > DW_OP_breg31)
         return operands[code];

@@ -16,7 +16,7 @@ uint8_t read_initial_length(Reader *reader, uint64_t *length)
     return sizeof(uint64_t);
 }
 
-Field read_field(Reader *reader, DebugKind kind, size_t width)
+Field read_fixed_field(Reader *reader, DebugKind kind, size_t width)
 {
     uint64_t offset = reader->position;
     return (Field){read_unsigned(reader, width), offset, (uint8_t)kind, (uint8_t)width, false};
@@ -131,7 +131,7 @@ static Attribute read_attribute(DwarfUnit *unit, const AttributeLayout *layout)
     Attribute attribute = {layout->name, form, .field.value = (uint64_t)layout->constant};
     size_t start = reader->position, width = number_width(unit, form);
     if (width)
-        attribute.field = read_field(reader, DEBUG_INFO, width);
+        attribute.field = read_fixed_field(reader, DEBUG_INFO, width);
     else
         read_other_form(reader, &attribute);
     if (form == DW_FORM_exprloc || form == DW_FORM_block || form == DW_FORM_block1 ||
@@ -141,7 +141,7 @@ static Attribute read_attribute(DwarfUnit *unit, const AttributeLayout *layout)
     return attribute;
 }
 
-void read_entry(DwarfUnit *unit, Entry *entry)
+void unit_read_entry(DwarfUnit *unit, Entry *entry)
 {
     entry->offset = unit->reader.position;
     entry->tag = entry->attributes.count = 0;
@@ -181,11 +181,11 @@ static bool jump_to_sibling(DwarfUnit *unit, const Entry *entry)
     return true;
 }
 
-void skip_children(DwarfUnit *unit, Entry *entry)
+void unit_skip_children(DwarfUnit *unit, Entry *entry)
 {
     uint64_t depth = entry->has_children && !jump_to_sibling(unit, entry);
     while (depth > 0 && !unit->reader.failed) {
-        read_entry(unit, entry);
+        unit_read_entry(unit, entry);
         depth += entry->has_children && !jump_to_sibling(unit, entry);
         depth -= !entry->tag;
     }
@@ -200,7 +200,7 @@ bool is_address_form(uint32_t form)
 Field indexed_address(DwarfUnit *unit, uint64_t index)
 {
     Reader table = {unit->sections[DEBUG_ADDR], unit->address_table + index * ADDRESS_BYTES, false};
-    Field address = read_field(&table, DEBUG_ADDR, ADDRESS_BYTES);
+    Field address = read_fixed_field(&table, DEBUG_ADDR, ADDRESS_BYTES);
     unit->reader.failed |= table.failed;
     return address;
 }
@@ -245,7 +245,7 @@ bool unit_open(DwarfUnit *unit, const Bytes *sections, uint64_t offset, Arena *a
     *unit = (DwarfUnit){sections, offset, {sections[DEBUG_INFO], offset, false}, .arena = arena};
     if (!read_header(unit))
         return false;
-    read_entry(unit, &unit->root);
+    unit_read_entry(unit, &unit->root);
     unit->address_table = root_value(unit, DW_AT_addr_base);
     unit->range_table = root_value(unit, DW_AT_rnglists_base);
     unit->location_table = root_value(unit, DW_AT_loclists_base);

@@ -78,10 +78,10 @@ uint8_t read_initial_length(Reader *reader, uint64_t *length);
 bool unit_open(DwarfUnit *unit, const Bytes *sections, uint64_t offset, Arena *arena);
 
 /* Reuses the memory of `entry`, which is zeroed at first. After damage its tag is 0. */
-void read_entry(DwarfUnit *unit, Entry *entry);
+void unit_read_entry(DwarfUnit *unit, Entry *entry);
 
 /* Moves past the children of the entry that was just read, and overwrites it. */
-void skip_children(DwarfUnit *unit, Entry *entry);
+void unit_skip_children(DwarfUnit *unit, Entry *entry);
 
 /* NULL if it has none. */
 const Attribute *entry_attribute(const Entry *entry, uint32_t name);
@@ -91,7 +91,7 @@ bool is_address_form(uint32_t form);
 /* The address, which may be stored in the unit's table. */
 Field attribute_address(DwarfUnit *unit, const Attribute *attribute);
 
-Field read_field(Reader *reader, DebugKind kind, size_t width);
+Field read_fixed_field(Reader *reader, DebugKind kind, size_t width);
 Field read_leb_field(Reader *reader, DebugKind kind);
 Field indexed_address(DwarfUnit *unit, uint64_t index);
 

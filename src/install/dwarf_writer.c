@@ -13,7 +13,7 @@ static Buffer *addition(const EntryWriter *writer, DebugKind kind)
     return &writer->job->changes->additions[kind];
 }
 
-size_t begin_table(Buffer *out, uint8_t offset_bytes)
+size_t begin_dwarf_table(Buffer *out, uint8_t offset_bytes)
 {
     if (offset_bytes == sizeof(uint64_t))
         write_unsigned(out, UINT32_MAX, sizeof(uint32_t));
@@ -21,7 +21,7 @@ size_t begin_table(Buffer *out, uint8_t offset_bytes)
     return out->size;
 }
 
-void end_table(Buffer *out, size_t start, uint8_t offset_bytes)
+void end_dwarf_table(Buffer *out, size_t start, uint8_t offset_bytes)
 {
     uint64_t length = out->size - start;
     memcpy(out->data + start - offset_bytes, &length, offset_bytes);
@@ -35,7 +35,7 @@ static Edit write_blank_offset(const UnitJob *job, Buffer *out, DebugKind from, 
     return (Edit){field, (uint8_t)target, true};
 }
 
-void write_offset(UnitJob *job, DebugKind from, DebugKind target, uint64_t offset)
+void write_section_offset(UnitJob *job, DebugKind from, DebugKind target, uint64_t offset)
 {
     vec_push(job->kept, &job->changes->edits,
              write_blank_offset(job, &job->changes->additions[from], from, target, offset));
@@ -56,9 +56,9 @@ static bool has_headed_lists(const EntryWriter *writer)
 static void write_address_index(EntryWriter *writer, const RangeVec *code)
 {
     Buffer *out = addition(writer, DEBUG_ARANGES);
-    size_t start = begin_table(out, writer->job->unit.offset_bytes);
+    size_t start = begin_dwarf_table(out, writer->job->unit.offset_bytes);
     write_unsigned(out, ADDRESS_INDEX_VERSION, sizeof(uint16_t));
-    write_offset(writer->job, DEBUG_ARANGES, DEBUG_INFO, 0);
+    write_section_offset(writer->job, DEBUG_ARANGES, DEBUG_INFO, 0);
     write_byte(out, ADDRESS_BYTES);
     write_byte(out, 0); /* no segments */
     write_padding(out, 2 * ADDRESS_BYTES, 0);
@@ -67,18 +67,18 @@ static void write_address_index(EntryWriter *writer, const RangeVec *code)
         write_unsigned(out, range->end - range->start, ADDRESS_BYTES);
     }
     write_bytes(out, &(AddressRange){0}, sizeof(AddressRange));
-    end_table(out, start, writer->job->unit.offset_bytes);
+    end_dwarf_table(out, start, writer->job->unit.offset_bytes);
 }
 
 void begin_twin(EntryWriter *writer, UnitJob *job, const RangeVec *code)
 {
     *writer = (EntryWriter){.job = job, .base_address = code->items[0].start};
     Buffer *out = addition(writer, DEBUG_INFO);
-    begin_table(out, job->unit.offset_bytes);
+    begin_dwarf_table(out, job->unit.offset_bytes);
     write_unsigned(out, MAX(job->unit.version, OLDEST_WRITTEN_VERSION), sizeof(uint16_t));
     if (has_headed_lists(writer))
         write_bytes(out, (uint8_t[]){DW_UT_compile, ADDRESS_BYTES}, 2);
-    write_offset(job, DEBUG_INFO, DEBUG_ABBREV, 0);
+    write_section_offset(job, DEBUG_INFO, DEBUG_ABBREV, 0);
     if (!has_headed_lists(writer))
         write_byte(out, ADDRESS_BYTES);
 
@@ -92,8 +92,8 @@ void end_twin(EntryWriter *writer)
     static const DebugKind tables[] = {DEBUG_INFO, DEBUG_RNGLISTS, DEBUG_LOCLISTS};
     for (size_t i = 0; i < COUNT(tables); i++)
         if (addition(writer, tables[i])->size)
-            end_table(addition(writer, tables[i]), first_table_start(writer),
-                      writer->job->unit.offset_bytes);
+            end_dwarf_table(addition(writer, tables[i]), first_table_start(writer),
+                            writer->job->unit.offset_bytes);
     write_byte(addition(writer, DEBUG_ABBREV), 0);
     buffer_free(&writer->layout);
     buffer_free(&writer->values);
@@ -151,11 +151,11 @@ void add_offset(EntryWriter *writer, uint32_t name, DebugKind target, uint64_t o
              write_blank_offset(writer->job, out, DEBUG_INFO, target, offset));
 }
 
-uint64_t begin_list(EntryWriter *writer, bool of_locations)
+uint64_t begin_dwarf_list(EntryWriter *writer, bool of_locations)
 {
     Buffer *out = addition(writer, list_kind(&writer->job->unit, of_locations));
     if (out->size == 0 && has_headed_lists(writer)) {
-        begin_table(out, writer->job->unit.offset_bytes);
+        begin_dwarf_table(out, writer->job->unit.offset_bytes);
         write_unsigned(out, writer->job->unit.version, sizeof(uint16_t));
         write_byte(out, ADDRESS_BYTES);
         write_byte(out, 0);                       /* no segments */
@@ -184,7 +184,7 @@ void write_list_item(EntryWriter *writer, AddressRange range, const Bytes *expre
     write_bytes(out, expression->data, expression->size);
 }
 
-void end_list(EntryWriter *writer, bool of_locations)
+void end_dwarf_list(EntryWriter *writer, bool of_locations)
 {
     write_bytes(addition(writer, list_kind(&writer->job->unit, of_locations)), &(AddressRange){0},
                 has_headed_lists(writer) ? 1 : sizeof(AddressRange));
@@ -201,8 +201,8 @@ void add_code_ranges(EntryWriter *writer, const RangeVec *ranges)
         return;
     }
     add_offset(writer, DW_AT_ranges, list_kind(&writer->job->unit, false),
-               begin_list(writer, false));
+               begin_dwarf_list(writer, false));
     VEC_EACH (range, ranges)
         write_list_item(writer, *range, NULL);
-    end_list(writer, false);
+    end_dwarf_list(writer, false);
 }

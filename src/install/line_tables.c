@@ -66,7 +66,7 @@ bool read_line_table(UnitJob *job, LineEntries *entries)
 size_t begin_line_table(UnitJob *job)
 {
     Buffer *out = &job->changes->additions[DEBUG_LINE];
-    size_t start = begin_table(out, job->table_offset_bytes);
+    size_t start = begin_dwarf_table(out, job->table_offset_bytes);
     write_bytes(out, job->table_header.data, job->table_header.size);
     return start;
 }
@@ -158,14 +158,17 @@ typedef struct {
     uint32_t scope, file, line;
     uint32_t source; /* in the unit's rows, which gives their order in the original */
     uint32_t row;
+    bool is_guest; /* it was left out, and lies in another scope than its own */
 } Mark;
 
 typedef struct {
     UnitJob *job;
     LineEntries rows;
+    IndexVec sources; /* for each row, as in a Mark */
     VEC(Mark) marks;
     AddressRange part;
     const uint32_t *owners;
+    uint32_t left_out_scope; /* NO_INDEX unless the span is left out */
     bool follows_early_mark;
 } RowCopier;
 
@@ -173,23 +176,27 @@ static void add_row(RowCopier *copier, LineEntry row, uint32_t source)
 {
     if (row.address >= copier->part.end)
         return;
+    uint32_t host = copier->owners[row.address - copier->part.start];
+    uint32_t scope = copier->left_out_scope == NO_INDEX ? host : copier->left_out_scope;
     if (row.is_statement)
         vec_push(copier->job->scratch, &copier->marks,
-                 (Mark){copier->owners[row.address - copier->part.start], row.position.file,
-                        row.position.line, source, copier->rows.count});
+                 (Mark){scope, row.position.file, row.position.line, source, copier->rows.count,
+                        scope != host});
     vec_push(copier->job->scratch, &copier->rows, row);
+    vec_push(copier->job->scratch, &copier->sources, source);
 }
 
 /* Gives a span that starts within a row the position of that row. */
 static void resume_row(RowCopier *copier, uint64_t address, uint32_t next)
 {
     const LineEntry *source = next ? &copier->job->rows.items[next - 1] : NULL;
-    LineEntry row = {address, source && !source->ends_sequence ? source->position
-                                                               : (SourcePosition){.file = 1}};
+    LineEntry row = {.address = address, .position.file = 1};
+    if (source && !source->ends_sequence)
+        row.position = source->position;
     const LineEntry *before = copier->rows.count ? &vec_last(&copier->rows) : NULL;
     if (!before || before->ends_sequence ||
         memcmp(&before->position, &row.position, sizeof row.position) != 0)
-        add_row(copier, row, next);
+        add_row(copier, row, next - (next > 0));
 }
 
 /* Of the rows at one address, gdb shows the last that starts a statement. That has to be the
@@ -221,7 +228,9 @@ static void copy_rows(RowCopier *copier, const Span *span)
     }
     if (!is_left_out && copier->follows_early_mark)
         outrank_early_marks(copier, span, first_own);
-    copier->follows_early_mark = is_left_out && span->is_early && copier->rows.count > first_own;
+    copier->follows_early_mark =
+        is_left_out &&
+        (copier->follows_early_mark || (span->is_early && copier->rows.count > first_own));
 }
 
 static int compare_lines(const Mark *left, const Mark *right)
@@ -249,25 +258,51 @@ static void keep_first_statements_first(RowCopier *copier)
         LineEntry *rows = copier->rows.items;
         if (compare_lines(first, mark) != 0)
             first = mark;
-        if (rows[mark->row].address < rows[first->row].address)
+        uint64_t address = rows[mark->row].address, wanted = rows[first->row].address;
+        if (address < wanted || (address > wanted && (first->is_guest || mark->is_guest)))
             rows[mark->row].is_statement = false;
     }
 }
 
+/* gdb moves every breakpoint that lies before the end of the prologue there. So it ends at the
+ * first row that did not lie before its end in the original. */
+static void keep_body_out_of_prologue(RowCopier *copier)
+{
+    LineEntry *rows = copier->rows.items;
+    const uint32_t *sources = copier->sources.items;
+    uint32_t end = 0, body = 0;
+    while (end < copier->rows.count && !rows[end].ends_prologue)
+        end++;
+    if (end == copier->rows.count)
+        return;
+    while (rows[body].ends_sequence || sources[body] < sources[end])
+        body++;
+    rows[end].ends_prologue = false;
+    rows[body].ends_prologue = true;
+}
+
 void write_copied_lines(UnitJob *job, const Moved *moved, const Spans *spans,
-                        const ScopeOwners owners)
+                        const ScopeOwners *owners)
 {
     RowCopier copier = {.job = job};
     for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++) {
         uint32_t count = copier.rows.count;
         copier.part = moved->parts[part];
-        copier.owners = owners[part];
-        VEC_EACH (span, &spans->parts[part])
+        copier.owners = owners->parts[part];
+        VEC_EACH (span, &spans->parts[part]) {
+            copier.left_out_scope =
+                span->copy.start == span->copy.end
+                    ? owners->left_out[vec_count_below(&spans->left_out, span->origin.start)]
+                    : NO_INDEX;
             copy_rows(&copier, span);
-        if (copier.rows.count > count)
-            vec_push(job->scratch, &copier.rows,
-                     (LineEntry){.address = copier.part.end, .ends_sequence = true});
+        }
+        if (copier.rows.count == count)
+            continue;
+        vec_push(job->scratch, &copier.rows,
+                 (LineEntry){.address = copier.part.end, .ends_sequence = true});
+        vec_push(job->scratch, &copier.sources, NO_INDEX);
     }
     keep_first_statements_first(&copier);
+    keep_body_out_of_prologue(&copier);
     write_line_program(job, &copier.rows, &job->changes->additions[DEBUG_LINE]);
 }

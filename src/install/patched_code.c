@@ -8,15 +8,14 @@
 
 enum { LEB_BITS = 7 };
 
-static const uint8_t END_BRANCH[] = {0xf3, 0x0f, 0x1e, 0xfa};
+static const uint8_t ENDBR64[] = {0xf3, 0x0f, 0x1e, 0xfa};
 
 void list_patched_code(DebugInput *input, const MovedVec *moved, Arena *arena)
 {
     VEC_EACH (patch, &input->overlay->patches) {
-        uint64_t start = patch->address - sizeof END_BRANCH;
+        uint64_t start = patch->address - sizeof ENDBR64;
         Bytes before = module_bytes_at(input->module, start);
-        if (before.size < sizeof END_BRANCH ||
-            memcmp(before.data, END_BRANCH, sizeof END_BRANCH) != 0 ||
+        if (before.size < sizeof ENDBR64 || memcmp(before.data, ENDBR64, sizeof ENDBR64) != 0 ||
             (input->patches.count && vec_last(&input->patches).end > start))
             start = patch->address;
         uint32_t index = vec_count_below(moved, start);
@@ -39,20 +38,32 @@ static const PatchedCode *patch_at(const DebugInput *input, uint64_t address)
     return patch && address < patch->end ? patch : NULL;
 }
 
-/* What stays of a row in a patch is the position of the bytes that it was the last row for. */
-static void keep_position(LineEntries *kept, LineEntry row, uint64_t next, const PatchedCode *patch,
-                          Arena *arena)
+/* A breakpoint on the function goes to the end of its prologue. Behind the jump it is never hit,
+ * and the one in the copy is the only stop. */
+static bool can_end_prologue(const UnitJob *job, const PatchedCode *patch)
 {
-    row = (LineEntry){.address = row.address > patch->jump ? patch->end : row.address,
-                      .position = row.position};
-    if (row.address >= next)
-        return;
-    /* Stepping into the function would run on to the end of its prologue, which it never reaches.
-     * This flag, or for gdb's `step` a second row, says that there is none. */
-    row.ends_prologue = patch->is_entry && row.address == patch->start;
-    vec_push(arena, kept, row);
-    if (row.ends_prologue)
-        vec_push(arena, kept, (LineEntry){.address = row.address, .position = row.position});
+    return patch->is_entry && !patch_at(job->input, patch->end) &&
+           !module_function_at(job->input->module, patch->end);
+}
+
+/* What stays of a row in a patch is the position of the bytes that it was the last row for. */
+static void keep_position(UnitJob *job, LineEntries *kept, const LineEntry *row,
+                          const PatchedCode *patch)
+{
+    const LineEntry *next = row + 1;
+    LineEntry bare = {.address = row->address, .position = row->position};
+    if (row->address <= patch->jump && row->address < next->address) {
+        vec_push(job->unit.arena, kept, bare);
+        /* Without a second row, gdb's `step` would run on to code behind the jump. */
+        if (patch->is_entry && row->address == patch->start)
+            vec_push(job->unit.arena, kept, bare);
+    }
+    bare.address = patch->end;
+    bare.ends_prologue = can_end_prologue(job, patch);
+    if (next->address > patch->end
+            ? bare.ends_prologue || row->address > patch->jump
+            : next->address == patch->end && !next->ends_sequence && bare.ends_prologue)
+        vec_push(job->unit.arena, kept, bare);
 }
 
 /* Other units may name the old table for its files, so its header stays in any case. */
@@ -68,7 +79,7 @@ static void replace_program(UnitJob *job, const LineEntries *entries)
         vec_push(job->kept, &changes->edits, edit);
         size_t table = begin_line_table(job);
         write_bytes(&changes->additions[DEBUG_LINE], program.data, program.size);
-        end_table(&changes->additions[DEBUG_LINE], table, job->table_offset_bytes);
+        end_dwarf_table(&changes->additions[DEBUG_LINE], table, job->table_offset_bytes);
         program.size = 0;
     }
     size_t spare = old.size - program.size;
@@ -90,7 +101,7 @@ void clear_lines_from_patches(UnitJob *job, const LineEntries *entries)
                                        ? patch_at(job->input, row->address)
                                        : NULL;
         if (patch)
-            keep_position(&kept, *row, row[1].address, patch, job->unit.arena);
+            keep_position(job, &kept, row, patch);
         else
             vec_push(job->unit.arena, &kept, *row);
         has_changed |= patch != NULL;

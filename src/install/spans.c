@@ -86,21 +86,28 @@ static bool is_in_another_run(const Walk *walk, uint64_t origin)
     return origin != walk->run.origin && addresses_contain(&walk->run_origins, origin);
 }
 
-/* A line may consist of no-ops or a jump that the copy does without. The instruction before them
- * runs just as often, which the one after them may not. */
+/* A line may consist of no-ops or a jump that the copy does without. Padding after the run runs
+ * just as often, and so does its last instruction; the next run may not. */
 static void place_left_out(Walk *walk)
 {
-    uint64_t end = walk->at.origin;
-    while (!is_in_another_run(walk, end)) {
-        const Shape *shape = original_at(walk, end);
+    bool is_early = walk->at.address == walk->run_end;
+    Span host = walk->last;
+    if (is_early && size_of(host.copy)) {
+        walk->last = (Span){0};
+        walk->at.address = host.copy.start;
+    }
+    for (bool goes_on = true; goes_on && !is_in_another_run(walk, walk->at.origin);) {
+        const Shape *shape = original_at(walk, walk->at.origin);
         if (!shape || (shape->operation != OP_NOP && shape->flow != FLOW_JUMP))
             break;
-        end += shape->length;
-        if (shape->flow == FLOW_JUMP)
-            break;
+        take(walk, shape->length, 0);
+        walk->last.is_early = is_early;
+        goes_on = shape->flow != FLOW_JUMP;
     }
-    uint64_t place = size_of(walk->last.origin) ? walk->last.copy.start : walk->at.address;
-    add_span(walk, (Span){{walk->at.origin, end}, {place, place}, true});
+    if (is_early && size_of(host.copy)) {
+        add_span(walk, walk->last);
+        walk->last = host;
+    }
 }
 
 /* Returns whether control may go on from the last instruction taken to what followed it. */
@@ -168,10 +175,14 @@ Spans find_spans(const Module *module, const Overlay *overlay, const Moved *move
     for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++) {
         walk.spans = &spans.parts[part];
         walk_part(&walk, moved->parts[part]);
-        VEC_EACH (span, walk.spans)
+        VEC_EACH (span, walk.spans) {
             if (size_of(span->copy))
                 vec_push(arena, &spans.by_origin, *span);
+            else
+                vec_push(arena, &spans.left_out, span->origin.start);
+        }
     }
+    addresses_sort_unique(&spans.left_out);
     vec_sort(&spans.by_origin, compare_leading_address);
     return spans;
 }
@@ -184,7 +195,7 @@ static uint32_t first_ending_after(const SpanVec *spans, uint64_t origin)
     return first;
 }
 
-void translate_range(Spans *spans, AddressRange origin, RangeVec *copies, Arena *arena)
+void copies_of_range(Spans *spans, AddressRange origin, RangeVec *copies, Arena *arena)
 {
     const SpanVec *sorted = &spans->by_origin;
     for (uint32_t i = first_ending_after(sorted, origin.start);
@@ -197,7 +208,7 @@ void translate_range(Spans *spans, AddressRange origin, RangeVec *copies, Arena 
     }
 }
 
-uint64_t translate_address(const Spans *spans, uint64_t origin)
+uint64_t copy_of_address(const Spans *spans, uint64_t origin)
 {
     const SpanVec *sorted = &spans->by_origin;
     uint32_t first = first_ending_after(sorted, origin);

@@ -28,6 +28,7 @@ typedef VEC(AddressRange) RangeVec;
 typedef struct {
     SpanVec parts[CODE_PART_COUNT]; /* in the order of the copy */
     SpanVec by_origin;              /* without the empty ones */
+    AddressVec left_out;            /* where the empty ones start in the module; sorted */
     uint64_t visits;                /* of spans, by all translations so far */
 } Spans;
 
@@ -46,10 +47,10 @@ static inline uint64_t span_translate(const Span *span, uint64_t origin)
 }
 
 /* Appends the copies of `origin`, from its start on. */
-void translate_range(Spans *spans, AddressRange origin, RangeVec *copies, Arena *arena);
+void copies_of_range(Spans *spans, AddressRange origin, RangeVec *copies, Arena *arena);
 
 /* The copy of the instruction there or of the next one that has a copy; else 0. */
-uint64_t translate_address(const Spans *spans, uint64_t origin);
+uint64_t copy_of_address(const Spans *spans, uint64_t origin);
 
 /* Sorts them, and joins those that touch. */
 void join_ranges(RangeVec *ranges);

@@ -56,17 +56,17 @@ static void add_locations(Twinning *twin, const Attribute *attribute)
         if (twin->spans.visits > MAX_SPAN_VISITS || !suits_any_unit(&job->unit, item->expression))
             continue;
         twin->ranges.count = 0;
-        translate_range(&twin->spans, item->range, &twin->ranges, job->unit.arena);
+        copies_of_range(&twin->spans, item->range, &twin->ranges, job->unit.arena);
         join_ranges(&twin->ranges);
         if (twin->ranges.count && !has_begun)
             add_offset(&twin->writer, attribute->name, list_kind(&job->unit, true),
-                       begin_list(&twin->writer, true));
+                       begin_dwarf_list(&twin->writer, true));
         has_begun |= twin->ranges.count > 0;
         VEC_EACH (range, &twin->ranges)
             write_list_item(&twin->writer, *range, &item->expression);
     }
     if (has_begun)
-        end_list(&twin->writer, true);
+        end_dwarf_list(&twin->writer, true);
 }
 
 static void repeat_value(Twinning *twin, const Attribute *attribute)
@@ -74,7 +74,8 @@ static void repeat_value(Twinning *twin, const Attribute *attribute)
     const DwarfUnit *unit = &twin->job->unit;
     uint32_t form = attribute->form;
     bool is_in_unit = form >= DW_FORM_ref1 && form <= DW_FORM_ref_udata;
-    Buffer *out = add_attribute(&twin->writer, attribute->name, is_in_unit ? DW_FORM_ref_addr : form);
+    Buffer *out =
+        add_attribute(&twin->writer, attribute->name, is_in_unit ? DW_FORM_ref_addr : form);
     if (is_in_unit || form == DW_FORM_ref_addr)
         write_unsigned(out, attribute->field.value + (is_in_unit ? unit->offset : 0),
                        unit->offset_bytes);
@@ -103,7 +104,7 @@ static void repeat_address(Twinning *twin, uint32_t name)
     if (!attribute || !is_address_form(attribute->form))
         return;
     uint64_t origin = attribute_address(&twin->job->unit, attribute).value;
-    uint64_t copy = translate_address(&twin->spans, origin);
+    uint64_t copy = copy_of_address(&twin->spans, origin);
     if (copy)
         write_unsigned(add_attribute(&twin->writer, name, DW_FORM_addr), copy, ADDRESS_BYTES);
 }
@@ -130,7 +131,7 @@ static bool translate_scope(Twinning *twin)
     twin->ranges.count = 0;
     read_code_ranges(&job->unit, &twin->entry, &job->list);
     VEC_EACH (item, &job->list)
-        translate_range(&twin->spans, item->range, &twin->ranges, job->unit.arena);
+        copies_of_range(&twin->spans, item->range, &twin->ranges, job->unit.arena);
     if (twin->ranges.count == 0)
         return !entry_attribute(&twin->entry, DW_AT_ranges) &&
                !entry_attribute(&twin->entry, DW_AT_high_pc);
@@ -141,7 +142,7 @@ static bool translate_scope(Twinning *twin)
     return true;
 }
 
-/* Gives the bytes in `ranges` to a new scope, and returns its number. */
+/* Gives the code that was just translated to a new scope, and returns its number. */
 static uint32_t open_scope(Twinning *twin, uint32_t parent)
 {
     uint32_t scope = twin->scopes.count;
@@ -152,9 +153,14 @@ static uint32_t open_scope(Twinning *twin, uint32_t parent)
         for (PartKind kind = PART_HOT; kind < CODE_PART_COUNT; kind++) {
             AddressRange part = twin->moved->parts[kind];
             for (uint64_t at = MAX(range->start, part.start); at < MIN(range->end, part.end); at++)
-                twin->owners[kind][at - part.start] = scope;
+                twin->owners.parts[kind][at - part.start] = scope;
         }
     }
+    const AddressVec *left_out = &twin->spans.left_out;
+    VEC_EACH (item, &twin->job->list)
+        for (uint32_t i = vec_count_below(left_out, item->range.start);
+             i < left_out->count && left_out->items[i] < item->range.end; i++)
+            twin->owners.left_out[i] = scope;
     return scope;
 }
 
@@ -206,10 +212,10 @@ static void repeat_children(Twinning *twin, uint32_t scope, uint32_t depth)
 {
     DwarfUnit *unit = &twin->job->unit;
     Entry *entry = &twin->entry;
-    for (read_entry(unit, entry); entry->tag; read_entry(unit, entry)) {
+    for (unit_read_entry(unit, entry); entry->tag; unit_read_entry(unit, entry)) {
         if (depth == MAX_NESTING ||
             !(is_scope(entry->tag) ? translate_scope(twin) : is_declaration(entry->tag))) {
-            skip_children(unit, entry);
+            unit_skip_children(unit, entry);
             continue;
         }
         uint32_t inner = repeat_child(twin, scope);
@@ -222,7 +228,7 @@ static void repeat_children(Twinning *twin, uint32_t scope, uint32_t depth)
 static void read_entry_at(Twinning *twin, uint64_t offset)
 {
     twin->job->unit.reader.position = offset;
-    read_entry(&twin->job->unit, &twin->entry);
+    unit_read_entry(&twin->job->unit, &twin->entry);
 }
 
 static void push_parts(const Moved *moved, RangeVec *ranges, Arena *arena)
@@ -253,20 +259,26 @@ static void begin_function(Twinning *twin, const Moved *moved)
     twin->scopes.count = twin->ranges.count = 0;
     vec_push(job->unit.arena, &twin->scopes, (Scope){0, true});
     for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++)
-        twin->owners[part] =
+        twin->owners.parts[part] =
             arena_array(job->scratch, uint32_t, moved->parts[part].end - moved->parts[part].start);
+    twin->owners.left_out = arena_array(job->scratch, uint32_t, twin->spans.left_out.count);
     push_parts(moved, &twin->ranges, job->unit.arena);
 }
 
-static void merge_unseen_scopes(Twinning *twin)
+static void merge_unseen_scopes(const Twinning *twin, uint32_t *owners, uint64_t count)
 {
-    for (PartKind kind = PART_HOT; kind < CODE_PART_COUNT; kind++) {
-        AddressRange part = twin->moved->parts[kind];
-        uint32_t *owners = twin->owners[kind];
-        for (uint64_t i = 0; i < part.end - part.start; i++)
-            while (!twin->scopes.items[owners[i]].is_seen)
-                owners[i] = twin->scopes.items[owners[i]].parent;
-    }
+    for (uint64_t i = 0; i < count; i++)
+        while (!twin->scopes.items[owners[i]].is_seen)
+            owners[i] = twin->scopes.items[owners[i]].parent;
+}
+
+static void write_lines(Twinning *twin)
+{
+    const AddressRange *parts = twin->moved->parts;
+    for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++)
+        merge_unseen_scopes(twin, twin->owners.parts[part], parts[part].end - parts[part].start);
+    merge_unseen_scopes(twin, twin->owners.left_out, twin->spans.left_out.count);
+    write_copied_lines(twin->job, twin->moved, &twin->spans, &twin->owners);
 }
 
 static void write_function(Twinning *twin, const Member *member)
@@ -281,8 +293,7 @@ static void write_function(Twinning *twin, const Member *member)
     end_entry(&twin->writer);
     if (has_children)
         repeat_children(twin, 0, 0);
-    merge_unseen_scopes(twin);
-    write_copied_lines(twin->job, twin->moved, &twin->spans, twin->owners);
+    write_lines(twin);
     twin->spans = (Spans){0};
 }
 
@@ -354,6 +365,6 @@ void write_twin(UnitJob *job, const Members *members)
     }
     change_namespace(&twin, members->namespaces.items, namespace, NO_INDEX);
     end_children(&twin.writer);
-    end_table(lines, table, job->table_offset_bytes);
+    end_dwarf_table(lines, table, job->table_offset_bytes);
     end_twin(&twin.writer);
 }
