@@ -1,7 +1,7 @@
 /* debug_units.h - what becomes of each compilation unit. Private to src/install.
  *
  * A unit with moved functions gets a twin: a new unit that describes their copies. The twin has the
- * unit's version, list of files and tables of strings and addresses, so most attributes are copied
+ * unit's version, list of files and table of strings, so most attributes are copied
  * as they are, and it refers to the unit for types and for functions that were inlined.
  *
  * The unit itself still describes the original code, which may run. It is changed only so that no
@@ -104,7 +104,7 @@ void add_code_ranges(EntryWriter *writer, const RangeVec *ranges);
 
 /* A list is begun, which returns its offset, then filled, and ended. */
 uint64_t begin_dwarf_list(EntryWriter *writer, bool of_locations);
-void write_list_item(EntryWriter *writer, AddressRange range, const Bytes *expression);
+void write_list_item(EntryWriter *writer, AddressRange range, const Buffer *expression);
 void end_dwarf_list(EntryWriter *writer, bool of_locations);
 
 /* twin_unit.c */

@@ -57,7 +57,8 @@ typedef struct {
     uint64_t new_notes_offset; /* in the head */
     Bytes build_id;            /* once it is written */
     uint32_t text_section;
-    bool is_companion; /* it is not loaded, and holds nothing of the module's file */
+    bool has_source_lines; /* for the copies, here or in a companion */
+    bool is_companion;     /* it is not loaded, and holds nothing of the module's file */
 } Draft;
 
 /* The offset in the output of a byte that is kept from the module's file. */

@@ -166,8 +166,6 @@ static const char *operands_of(uint8_t code)
         [DW_OP_bit_piece] = "nn",
         [DW_OP_implicit_value] = "b",
         [DW_OP_stack_value] = "",
-        [DW_OP_addrx] = "n",
-        [DW_OP_constx] = "n",
         [DW_OP_GNU_uninit] = "",
         [DW_OP_push_object_address] = "",
         [DW_OP_form_tls_address] = "",
@@ -182,21 +180,37 @@ static const char *operands_of(uint8_t code)
     return code >= DW_OP_breg0 ? "n" : "";
 }
 
-bool suits_any_unit(const DwarfUnit *unit, Bytes expression)
+static void skip_operands(const DwarfUnit *unit, Reader *reader, const char *operands)
+{
+    for (; *operands; operands++) {
+        if (*operands == 'n')
+            read_uleb(reader);
+        else if (*operands == 'b')
+            read_bytes(reader, read_uleb(reader));
+        else
+            read_bytes(reader, *operands == 'o' ? unit->offset_bytes : *operands - '0');
+    }
+}
+
+bool detach_expression(DwarfUnit *unit, Bytes expression, Buffer *out)
 {
     Reader reader = reader_over(expression);
+    bool counts_bytes = false;
+    out->size = 0;
     while (reader_remaining(&reader) && !reader.failed) {
-        const char *operand = operands_of(read_byte(&reader));
-        if (!operand)
-            return false;
-        for (; *operand; operand++) {
-            if (*operand == 'n')
-                read_uleb(&reader);
-            else if (*operand == 'b')
-                read_bytes(&reader, read_uleb(&reader));
-            else
-                read_bytes(&reader, *operand == 'o' ? unit->offset_bytes : *operand - '0');
+        size_t start = reader.position;
+        uint8_t code = read_byte(&reader);
+        if (code == DW_OP_addrx || code == DW_OP_constx) {
+            write_byte(out, code == DW_OP_addrx ? DW_OP_addr : DW_OP_const8u);
+            write_unsigned(out, indexed_address(unit, read_uleb(&reader)).value, ADDRESS_BYTES);
+            continue;
         }
+        const char *operands = operands_of(code);
+        if (!operands)
+            return false;
+        skip_operands(unit, &reader, operands);
+        write_bytes(out, expression.data + start, reader.position - start);
+        counts_bytes |= code == DW_OP_bra || code == DW_OP_skip || code == DW_OP_entry_value;
     }
-    return !reader.failed;
+    return !reader.failed && (!counts_bytes || out->size == expression.size);
 }

@@ -119,5 +119,6 @@ void read_locations(DwarfUnit *unit, const Attribute *attribute, List *list);
 
 bool is_location_list(const DwarfUnit *unit, const Attribute *attribute);
 
-/* Whether it names no entry by its distance from the start of the unit. */
-bool suits_any_unit(const DwarfUnit *unit, Bytes expression);
+/* Replaces `out` by the expression as another unit can hold it. False if it names an entry by its
+ * distance from the start of this one. */
+bool detach_expression(DwarfUnit *unit, Bytes expression, Buffer *out);

@@ -151,20 +151,35 @@ void add_offset(EntryWriter *writer, uint32_t name, DebugKind target, uint64_t o
              write_blank_offset(writer->job, out, DEBUG_INFO, target, offset));
 }
 
+/* readelf expects offsets in all tables of a section if the first has any. */
+static bool needs_list_offset(const DwarfUnit *unit, DebugKind kind)
+{
+    Reader reader = reader_over(unit->sections[kind]);
+    uint64_t length;
+    read_initial_length(&reader, &length);
+    read_bytes(&reader, sizeof(uint32_t)); /* the version and two sizes */
+    return kind == DEBUG_LOCLISTS && read_unsigned(&reader, sizeof(uint32_t)) > 0;
+}
+
 uint64_t begin_dwarf_list(EntryWriter *writer, bool of_locations)
 {
-    Buffer *out = addition(writer, list_kind(&writer->job->unit, of_locations));
-    if (out->size == 0 && has_headed_lists(writer)) {
-        begin_dwarf_table(out, writer->job->unit.offset_bytes);
-        write_unsigned(out, writer->job->unit.version, sizeof(uint16_t));
-        write_byte(out, ADDRESS_BYTES);
-        write_byte(out, 0);                       /* no segments */
-        write_unsigned(out, 0, sizeof(uint32_t)); /* no table of offsets */
-    }
+    const DwarfUnit *unit = &writer->job->unit;
+    DebugKind kind = list_kind(unit, of_locations);
+    Buffer *out = addition(writer, kind);
+    if (out->size > 0 || !has_headed_lists(writer))
+        return out->size;
+    bool has_offset = needs_list_offset(unit, kind);
+    begin_dwarf_table(out, unit->offset_bytes);
+    write_unsigned(out, unit->version, sizeof(uint16_t));
+    write_byte(out, ADDRESS_BYTES);
+    write_byte(out, 0); /* no segments */
+    write_unsigned(out, has_offset, sizeof(uint32_t));
+    if (has_offset) /* of the first list */
+        write_unsigned(out, unit->offset_bytes, unit->offset_bytes);
     return out->size;
 }
 
-void write_list_item(EntryWriter *writer, AddressRange range, const Bytes *expression)
+void write_list_item(EntryWriter *writer, AddressRange range, const Buffer *expression)
 {
     Buffer *out = addition(writer, list_kind(&writer->job->unit, expression));
     range = (AddressRange){range.start - writer->base_address, range.end - writer->base_address};

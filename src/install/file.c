@@ -73,20 +73,35 @@ typedef struct {
     DebugFile debug_file;
 } Installer;
 
-static bool add_debug_information(Installer *installer, Error *err)
+static bool is_separate(const Installer *installer)
+{
+    return strcmp(installer->debug_file.path, installer->draft.module->path) != 0;
+}
+
+/* Leaves it closed if there is none, or no use for it: a pipe has no folder for a companion. */
+static void open_debug_file(Installer *installer)
 {
     Draft *draft = &installer->draft;
     const char *path = draft->overlay->text.bytes.size
                            ? find_debug_file(&(Search){0}, draft->module, &draft->arena)
                            : NULL;
-    bool has_changed;
     Error unreadable;
     if (!path || !debug_file_open(&installer->debug_file, path, &unreadable))
+        return;
+    if (is_separate(installer) && !installer->output.target)
+        debug_file_close(&installer->debug_file);
+    else
+        draft->has_source_lines = draft->overlay->origins.count > 0;
+}
+
+static bool add_debug_information(Installer *installer, Error *err)
+{
+    Draft *draft = &installer->draft;
+    bool has_changed;
+    if (!installer->debug_file.elf)
         return true;
-    if (strcmp(path, draft->module->path) == 0)
+    if (!is_separate(installer))
         return revise_debug_sections(draft, &installer->debug_file, &has_changed, err);
-    if (!installer->output.target) /* a pipe has no folder to put a companion in */
-        return true;
 
     Companion *companion = &installer->companion;
     begin_companion(companion, draft, &installer->debug_file);
@@ -101,6 +116,7 @@ static bool plan(Installer *installer, Error *err)
 {
     Draft *draft = &installer->draft;
     const Module *module = draft->module;
+    open_debug_file(installer);
     take_sections(draft);
     add_overlay_sections(draft);
     make_notes(draft);

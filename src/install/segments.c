@@ -4,6 +4,7 @@
 #include "install/draft.h"
 
 enum { NOTE_ALIGNMENT = 4, INDEX_ALIGNMENT = 4, HEADER_ALIGNMENT = 8 };
+enum { MAX_PADDING_BYTES = 64 << 20 };
 
 uint64_t offset_of_address(const Draft *draft, uint64_t address)
 {
@@ -77,6 +78,21 @@ static void open_gap_for_text(Draft *draft)
         return;
     draft->split = data->p_offset;
     draft->gap = align_up(size, PAGE_BYTES) + PAGE_BYTES;
+}
+
+/* To look up a source line, perf takes all code to be as far from its place in the file as .text
+ * is. Returns that place for the new text, or 0. It lies past the offsets of .bss, at their cost.
+ */
+static uint64_t text_offset_for_lines(const Draft *draft)
+{
+    if (!draft->has_source_lines)
+        return 0;
+    VEC_EACH (load, &draft->module->loads) {
+        uint64_t offset = draft->overlay->text.address - (load->p_vaddr - load->p_offset);
+        if (load->p_flags & PF_X)
+            return offset - draft->kept.size <= MAX_PADDING_BYTES ? draft->shift + offset : 0;
+    }
+    return 0;
 }
 
 static AddressRange range_of(PlacedBytes placed)
@@ -163,14 +179,17 @@ uint32_t count_new_segments(const Draft *draft)
 
 void lay_out_segments(Draft *draft)
 {
-    open_gap_for_text(draft);
+    uint64_t text_offset = text_offset_for_lines(draft);
+    if (!text_offset)
+        open_gap_for_text(draft);
     VEC_EACH (segment, &draft->segments)
         if (segment->p_memsz > 0 || segment->p_offset > 0)
             segment->p_offset = kept_offset(draft, segment->p_offset);
     draft->size = kept_offset(draft, draft->kept.size);
 
     draft->size = add_load(draft, draft->size, draft->overlay->state, PF_W);
-    uint64_t text_offset = draft->gap ? draft->shift + draft->split : draft->size;
+    if (!text_offset)
+        text_offset = draft->gap ? draft->shift + draft->split : draft->size;
     uint64_t text_end = add_load(draft, text_offset, range_of(draft->overlay->text), PF_X);
     draft->size = MAX(draft->size, text_end);
     add_read_only_load(draft);

@@ -16,6 +16,7 @@ typedef struct {
     EntryWriter writer;
     Entry entry;
     RangeVec ranges;
+    Buffer expression;
 
     const Moved *moved; /* this and the rest are of one function */
     Spans spans;
@@ -53,7 +54,8 @@ static void add_locations(Twinning *twin, const Attribute *attribute)
     bool has_begun = false;
     read_locations(&job->unit, attribute, &job->list);
     VEC_EACH (item, &job->list) {
-        if (twin->spans.visits > MAX_SPAN_VISITS || !suits_any_unit(&job->unit, item->expression))
+        if (twin->spans.visits > MAX_SPAN_VISITS ||
+            !detach_expression(&job->unit, item->expression, &twin->expression))
             continue;
         twin->ranges.count = 0;
         copies_of_range(&twin->spans, item->range, &twin->ranges, job->unit.arena);
@@ -63,7 +65,7 @@ static void add_locations(Twinning *twin, const Attribute *attribute)
                        begin_dwarf_list(&twin->writer, true));
         has_begun |= twin->ranges.count > 0;
         VEC_EACH (range, &twin->ranges)
-            write_list_item(&twin->writer, *range, &item->expression);
+            write_list_item(&twin->writer, *range, &twin->expression);
     }
     if (has_begun)
         end_dwarf_list(&twin->writer, true);
@@ -85,15 +87,25 @@ static void repeat_value(Twinning *twin, const Attribute *attribute)
         write_bytes(out, attribute->raw.data, attribute->raw.size);
 }
 
+static void repeat_expression(Twinning *twin, const Attribute *attribute)
+{
+    if (!detach_expression(&twin->job->unit, attribute->block, &twin->expression))
+        return;
+    Buffer *out = add_attribute(&twin->writer, attribute->name, DW_FORM_exprloc);
+    write_uleb(out, twin->expression.size);
+    write_bytes(out, twin->expression.data, twin->expression.size);
+}
+
 static void repeat_attributes(Twinning *twin)
 {
-    const DwarfUnit *unit = &twin->job->unit;
     VEC_EACH (attribute, &twin->entry.attributes) {
-        if (is_left_out(attribute->name))
+        if (is_left_out(attribute->name) || is_address_form(attribute->form))
             continue;
-        if (is_location_list(unit, attribute))
+        if (is_location_list(&twin->job->unit, attribute))
             add_locations(twin, attribute);
-        else if (attribute->name == DW_AT_const_value || suits_any_unit(unit, attribute->block))
+        else if (attribute->block.size && attribute->name != DW_AT_const_value)
+            repeat_expression(twin, attribute);
+        else
             repeat_value(twin, attribute);
     }
 }
@@ -323,7 +335,7 @@ static bool is_shared_with_twin(uint32_t name)
 {
     return name == DW_AT_name || name == DW_AT_comp_dir || name == DW_AT_producer ||
            name == DW_AT_language || name == DW_AT_identifier_case || name == DW_AT_use_UTF8 ||
-           name == DW_AT_str_offsets_base || name == DW_AT_addr_base;
+           name == DW_AT_str_offsets_base;
 }
 
 static void write_root(Twinning *twin, const RangeVec *code, uint64_t table_offset)
@@ -367,4 +379,5 @@ void write_twin(UnitJob *job, const Members *members)
     end_children(&twin.writer);
     end_dwarf_table(lines, table, job->table_offset_bytes);
     end_twin(&twin.writer);
+    buffer_free(&twin.expression);
 }

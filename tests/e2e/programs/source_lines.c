@@ -75,7 +75,7 @@ static APART long choose(int kind, long value)
 static APART long interpret(const unsigned char *code)
 {
     static const void *const steps[] = {&&add, &&shift, &&stop};
-    long value = 1;
+    long value = sink % 2;
     goto *steps[*code++];
 add:
     value += 3;
