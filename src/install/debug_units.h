@@ -88,6 +88,7 @@ typedef struct {
     Buffer layout, values;
     VEC(Edit) offsets; /* into `values` */
     IndexMap code_of_layout;
+    size_t start; /* of the unit, after its length */
 } EntryWriter;
 
 void begin_twin(EntryWriter *writer, UnitJob *job, const RangeVec *code);
@@ -102,8 +103,8 @@ Buffer *add_attribute(EntryWriter *writer, uint32_t name, uint32_t form);
 void add_offset(EntryWriter *writer, uint32_t name, DebugKind target, uint64_t offset);
 void add_code_ranges(EntryWriter *writer, const RangeVec *ranges);
 
-/* A list is begun, which returns its offset, then filled, and ended. */
-uint64_t begin_dwarf_list(EntryWriter *writer, bool of_locations);
+/* A list is begun as the value of an attribute, then filled, and ended. */
+void begin_dwarf_list(EntryWriter *writer, uint32_t name);
 void write_list_item(EntryWriter *writer, AddressRange range, const Buffer *expression);
 void end_dwarf_list(EntryWriter *writer, bool of_locations);
 

@@ -41,13 +41,6 @@ void write_section_offset(UnitJob *job, DebugKind from, DebugKind target, uint64
              write_blank_offset(job, &job->changes->additions[from], from, target, offset));
 }
 
-/* Where a table's contents start if it is the first in its buffer. */
-static size_t first_table_start(const EntryWriter *writer)
-{
-    uint8_t offset_bytes = writer->job->unit.offset_bytes;
-    return offset_bytes + (offset_bytes == sizeof(uint64_t) ? sizeof(uint32_t) : 0);
-}
-
 static bool has_headed_lists(const EntryWriter *writer)
 {
     return writer->job->unit.version >= FIRST_VERSION_WITH_HEADED_LISTS;
@@ -74,7 +67,7 @@ void begin_twin(EntryWriter *writer, UnitJob *job, const RangeVec *code)
 {
     *writer = (EntryWriter){.job = job, .base_address = code->items[0].start};
     Buffer *out = addition(writer, DEBUG_INFO);
-    begin_dwarf_table(out, job->unit.offset_bytes);
+    writer->start = begin_dwarf_table(out, job->unit.offset_bytes);
     write_unsigned(out, MAX(job->unit.version, OLDEST_WRITTEN_VERSION), sizeof(uint16_t));
     if (has_headed_lists(writer))
         write_bytes(out, (uint8_t[]){DW_UT_compile, ADDRESS_BYTES}, 2);
@@ -87,13 +80,48 @@ void begin_twin(EntryWriter *writer, UnitJob *job, const RangeVec *code)
         write_address_index(writer, code);
 }
 
+/* If the first table of locations has an offset for each list, readelf needs that of all. */
+static uint32_t count_list_offsets(const UnitJob *job, DebugKind kind)
+{
+    Reader reader = reader_over(job->unit.sections[kind]);
+    uint64_t length;
+    read_initial_length(&reader, &length);
+    read_bytes(&reader, sizeof(uint32_t)); /* the version and two sizes */
+    uint32_t count = 0;
+    if (kind == DEBUG_LOCLISTS && read_unsigned(&reader, sizeof(uint32_t)) > 0)
+        VEC_EACH (edit, &job->changes->edits)
+            count += edit->target == kind;
+    return count;
+}
+
+static void put_header_before_lists(UnitJob *job, DebugKind kind)
+{
+    Buffer *lists = &job->changes->additions[kind], table = {0};
+    if (lists->size == 0)
+        return;
+    uint8_t width = job->unit.offset_bytes;
+    uint64_t count = count_list_offsets(job, kind);
+    size_t start = begin_dwarf_table(&table, width);
+    write_unsigned(&table, job->unit.version, sizeof(uint16_t));
+    write_bytes(&table, (uint8_t[]){ADDRESS_BYTES, 0 /* no segments */}, 2);
+    write_unsigned(&table, count, sizeof(uint32_t));
+    uint64_t header_size = table.size + count * width;
+    VEC_EACH (edit, &job->changes->edits) {
+        if (edit->target == kind && count)
+            write_unsigned(&table, count * width + edit->field.value, width);
+        edit->field.value += edit->target == kind ? header_size : 0;
+    }
+    write_bytes(&table, lists->data, lists->size);
+    end_dwarf_table(&table, start, width);
+    buffer_free(lists);
+    *lists = table;
+}
+
 void end_twin(EntryWriter *writer)
 {
-    static const DebugKind tables[] = {DEBUG_INFO, DEBUG_RNGLISTS, DEBUG_LOCLISTS};
-    for (size_t i = 0; i < COUNT(tables); i++)
-        if (addition(writer, tables[i])->size)
-            end_dwarf_table(addition(writer, tables[i]), first_table_start(writer),
-                            writer->job->unit.offset_bytes);
+    end_dwarf_table(addition(writer, DEBUG_INFO), writer->start, writer->job->unit.offset_bytes);
+    put_header_before_lists(writer->job, DEBUG_RNGLISTS);
+    put_header_before_lists(writer->job, DEBUG_LOCLISTS);
     write_byte(addition(writer, DEBUG_ABBREV), 0);
     buffer_free(&writer->layout);
     buffer_free(&writer->values);
@@ -151,32 +179,10 @@ void add_offset(EntryWriter *writer, uint32_t name, DebugKind target, uint64_t o
              write_blank_offset(writer->job, out, DEBUG_INFO, target, offset));
 }
 
-/* readelf expects offsets in all tables of a section if the first has any. */
-static bool needs_list_offset(const DwarfUnit *unit, DebugKind kind)
+void begin_dwarf_list(EntryWriter *writer, uint32_t name)
 {
-    Reader reader = reader_over(unit->sections[kind]);
-    uint64_t length;
-    read_initial_length(&reader, &length);
-    read_bytes(&reader, sizeof(uint32_t)); /* the version and two sizes */
-    return kind == DEBUG_LOCLISTS && read_unsigned(&reader, sizeof(uint32_t)) > 0;
-}
-
-uint64_t begin_dwarf_list(EntryWriter *writer, bool of_locations)
-{
-    const DwarfUnit *unit = &writer->job->unit;
-    DebugKind kind = list_kind(unit, of_locations);
-    Buffer *out = addition(writer, kind);
-    if (out->size > 0 || !has_headed_lists(writer))
-        return out->size;
-    bool has_offset = needs_list_offset(unit, kind);
-    begin_dwarf_table(out, unit->offset_bytes);
-    write_unsigned(out, unit->version, sizeof(uint16_t));
-    write_byte(out, ADDRESS_BYTES);
-    write_byte(out, 0); /* no segments */
-    write_unsigned(out, has_offset, sizeof(uint32_t));
-    if (has_offset) /* of the first list */
-        write_unsigned(out, unit->offset_bytes, unit->offset_bytes);
-    return out->size;
+    DebugKind kind = list_kind(&writer->job->unit, name != DW_AT_ranges);
+    add_offset(writer, name, kind, addition(writer, kind)->size);
 }
 
 void write_list_item(EntryWriter *writer, AddressRange range, const Buffer *expression)
@@ -215,8 +221,7 @@ void add_code_ranges(EntryWriter *writer, const RangeVec *ranges)
                        first->end - first->start, sizeof(uint32_t));
         return;
     }
-    add_offset(writer, DW_AT_ranges, list_kind(&writer->job->unit, false),
-               begin_dwarf_list(writer, false));
+    begin_dwarf_list(writer, DW_AT_ranges);
     VEC_EACH (range, ranges)
         write_list_item(writer, *range, NULL);
     end_dwarf_list(writer, false);

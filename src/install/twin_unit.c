@@ -61,8 +61,7 @@ static void add_locations(Twinning *twin, const Attribute *attribute)
         copies_of_range(&twin->spans, item->range, &twin->ranges, job->unit.arena);
         join_ranges(&twin->ranges);
         if (twin->ranges.count && !has_begun)
-            add_offset(&twin->writer, attribute->name, list_kind(&job->unit, true),
-                       begin_dwarf_list(&twin->writer, true));
+            begin_dwarf_list(&twin->writer, attribute->name);
         has_begun |= twin->ranges.count > 0;
         VEC_EACH (range, &twin->ranges)
             write_list_item(&twin->writer, *range, &twin->expression);
