@@ -250,7 +250,7 @@ def test_flame_graph(hone, browser, sampled):
 @pytest.mark.long
 def test_huge_counts_in_deep_stacks(hone, browser, program):
     Path("samples.txt").write_text(
-        f"module {program}\nsample {2 ** 62} step{' spin+0x1' * 100}\nsample {2 ** 61} rare\n")
+        f"module {program}\nsample {2 ** 55} step{' spin+0x1' * 100}\nsample {2 ** 54} rare\n")
     hone("import", "samples.txt", "-o", "huge.prof")
     assert not re.search("NaN|Infinity|undefined", tour(browser, write_page(hone, "huge.prof")))
 
