@@ -51,9 +51,10 @@ bool export_modules(Study *study, const ExportOptions *options, IndexVec *module
     *modules = (IndexVec){0};
     VEC_EACH (candidate, &candidates)
         vec_push(&study->arena, modules, candidate->module);
-    return modules->count > 0 ||
-           error_set(err, "nothing to export: the profile has no counts or samples%s",
-                     options->modules.count ? " in the modules that are named" : "");
+    if (modules->count == 0)
+        error_set(err, "nothing to export: the profile has no counts or samples%s",
+                  options->modules.count ? " in the modules that are named" : "");
+    return modules->count > 0;
 }
 
 bool export_one_module(Study *study, const ExportOptions *options, uint32_t *module, Error *err)

@@ -76,6 +76,18 @@ static bool choose_modules(Study *study, const ExportOptions *options, IndexVec 
                      all[ran.items[0]].path, profile_mode_name(all[ran.items[0]].mode));
 }
 
+static void tell_of_skipped(Study *study, const ExportOptions *options, const IndexVec *chosen)
+{
+    uint32_t selected = 0;
+    for (uint32_t i = 0; i < study->profile.modules.count; i++)
+        selected += export_selects(study, options, i) && study_is_best(study, i);
+    if (selected > chosen->count)
+        study->notify(arena_printf(&study->arena,
+                                   "left out %u of %u modules: system libraries that --module "
+                                   "does not name, or those with only bursts or samples",
+                                   selected - chosen->count, selected));
+}
+
 static void add_branch(Writer *writer, uint32_t module, const ProfileBlock *block,
                        const ProfileEdge *ways, uint32_t way_count)
 {
@@ -257,6 +269,7 @@ bool lcov_write(Study *study, const ExportOptions *options, FILE *out, Error *er
     writer.counts = count_source(study, &modules, &writer.arena);
     bool has_lines = writer.counts.lines.count > 0;
     if (has_lines) {
+        tell_of_skipped(study, options, &modules);
         find_branches(&writer, &modules);
         find_paths(&writer);
         write_records(&writer);
