@@ -2,7 +2,7 @@
  * also fits the build that has symbols and relocations.
  *
  *     B 113d 1150 3 0     a branch or call, taken 3 times and never mispredicted
- *     F 113d 113f 97      control fell through from one instruction to the other
+ *     F 1130 113d 3       a straight run from the one instruction through the other
  *     B X:0 1130 1 0      an arrival from another module, or from code that was not measured
  */
 #include "formats/digits.h"
@@ -31,7 +31,7 @@ static void write_branch(Writer *writer, uint64_t from, uint64_t to, uint64_t co
     putc_unlocked('\n', writer->out);
 }
 
-static void write_fall_through(Writer *writer, uint64_t from, uint64_t to, uint64_t count)
+static void write_run(Writer *writer, uint64_t from, uint64_t to, uint64_t count)
 {
     put_hex(writer->out, "F ", from);
     put_hex(writer->out, " ", to);
@@ -86,19 +86,56 @@ static void write_indirect_jumps(Writer *writer, const ProfileFunction *function
     }
 }
 
+/* Cuts a chain of fall-throughs into runs such as branch records give: from where control arrives
+ * to where it leaves. Which arrival goes with which departure changes no count. */
+static void write_chain(Writer *writer, const ProfileFunction *function, uint32_t index,
+                        const ProfileEdge **falls)
+{
+    VEC(ProfileSample) starts = {0};
+    for (uint64_t fallen = 0;;) {
+        const ProfileBlock *block = &function->blocks.items[index];
+        const ProfileEdge *fall = falls[index];
+        falls[index] = NULL;
+        if (block->count > fallen)
+            vec_push(&writer->scratch, &starts,
+                     (ProfileSample){block->address, block->count - fallen});
+        uint64_t leaving = MAX(block->count, fallen);
+        fallen = fall ? MIN(fall->count, leaving) : 0;
+        for (leaving -= fallen; leaving > 0 && starts.count > 0;) {
+            ProfileSample *start = &vec_last(&starts);
+            uint64_t count = MIN(leaving, start->count);
+            write_run(writer, start->address, last_instruction(block), count);
+            leaving -= count;
+            start->count -= count;
+            starts.count -= start->count == 0;
+        }
+        if (!fall)
+            return;
+        index = fall->to;
+    }
+}
+
 static void write_edges(Writer *writer, const ProfileFunction *function)
 {
+    const ProfileEdge **falls =
+        arena_array(&writer->scratch, const ProfileEdge *, function->blocks.count);
+    bool *is_fallen_into = arena_array(&writer->scratch, bool, function->blocks.count);
     VEC_EACH (edge, &function->edges) {
         const ProfileBlock *from = &function->blocks.items[edge->from];
         const ProfileBlock *to = &function->blocks.items[edge->to];
         if (edge->count == 0 || from->instruction_count == 0 || to->instruction_count == 0)
             continue;
         bool is_first = edge == function->edges.items || edge[-1].from != edge->from;
-        if (from->end == PROFILE_END_JUMP || (from->end == PROFILE_END_BRANCH && is_first))
+        if (from->end == PROFILE_END_JUMP || (from->end == PROFILE_END_BRANCH && is_first)) {
             write_branch(writer, last_instruction(from), to->address, edge->count);
-        else if (profile_block_end(from) == to->address)
-            write_fall_through(writer, last_instruction(from), to->address, edge->count);
+        } else if (profile_block_end(from) == to->address) {
+            falls[edge->from] = edge;
+            is_fallen_into[edge->to] = true;
+        }
     }
+    for (uint32_t i = 0; i < function->blocks.count; i++)
+        if (!is_fallen_into[i] && function->blocks.items[i].instruction_count > 0)
+            write_chain(writer, function, i, falls);
 }
 
 static void write_calls(Writer *writer, const ProfileFunction *function)
