@@ -61,7 +61,7 @@ static void add_name(SymbolIndex *index, IndexMap *map, const char *name, const 
 {
     NameHash hash = hash_string(name);
     uint32_t latest = map_get(map, hash);
-    if (latest == NO_INDEX || index->codes.items[latest].address != entry->address)
+    if (latest >= index->codes.count || index->codes.items[latest].address != entry->address)
         map_put(index->arena, map, hash, add_code(index, entry, latest));
 }
 
@@ -85,6 +85,8 @@ static void add_symbols(SymbolIndex *index)
     Arena scratch = {0};
     IndexMap counts = {0};
     Entries entries = list_symbols(index->module, &scratch);
+    index->codes.capacity = entries.count + 1;
+    index->codes.items = arena_array(index->arena, NamedCode, index->codes.capacity);
     VEC_EACH (entry, &entries) {
         if (is_code(index, entry))
             add_name(index, &index->by_symbol, entry->name, entry);

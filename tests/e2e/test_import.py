@@ -120,8 +120,9 @@ def test_samples_agree_with_the_symbols_of_perf(hone, traced):
 def test_periods_weigh_samples_and_events_stay_apart(hone, traced):
     execution = traced("fixed")
     start, inner = execution.steps[0][0], execution.samples()[0][0][0]
-    text = (f"a 1 1.0: 300 cycles:u: {start:16x}\n" * 4 + f"a 1 1.0: 100 cycles:u: {inner:16x}\n" * 4
-            + f"a 1 1.0: 1 page-faults: {inner:16x}\n")
+    text = (f"a 1 1.0: 300 cycles:u: {start:16x}\n" * 4 +
+            f"a 1 1.0: 100 cycles:u: {inner:16x}\n" * 4 +
+            f"a 1 1.0: 1 page-faults: {inner:16x}\n")
     options = ["--binary", execution.program]
     refused(hone, text, "line 9", "cycles:u and page-faults", "--event", options=options)
     refused(hone, text, "cycles:u, page-faults", options=[*options, "--event", "cache-misses"])
