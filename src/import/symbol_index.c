@@ -61,7 +61,7 @@ static void add_name(SymbolIndex *index, IndexMap *map, const char *name, const 
 {
     NameHash hash = hash_string(name);
     uint32_t latest = map_get(map, hash);
-    if (latest >= index->codes.count || index->codes.items[latest].address != entry->address)
+    if (latest == NO_INDEX || index->codes.items[latest].address != entry->address)
         map_put(index->arena, map, hash, add_code(index, entry, latest));
 }
 
@@ -119,19 +119,20 @@ static const NamedCode *code_numbered(const SymbolIndex *index, uint32_t number)
     return number == NO_INDEX ? NULL : &index->codes.items[number];
 }
 
-static const NamedCode *first_with_symbol(SymbolIndex *index, NameHash name)
+static uint32_t first_with_symbol(SymbolIndex *index, NameHash name)
 {
     if (!index->has_symbols)
         add_symbols(index);
-    return code_numbered(index, map_get(&index->by_symbol, name));
+    return map_get(&index->by_symbol, name);
 }
 
 const NamedCode *symbols_first(SymbolIndex *index, NameHash name)
 {
-    const NamedCode *first = first_with_symbol(index, name);
-    if (!first && !index->has_demangled)
+    uint32_t number = first_with_symbol(index, name);
+    if (number == NO_INDEX && !index->has_demangled)
         add_demangled(index);
-    first = first ? first : code_numbered(index, map_get(&index->by_demangled, name));
+    const NamedCode *first =
+        code_numbered(index, number != NO_INDEX ? number : map_get(&index->by_demangled, name));
     uint32_t count = 0;
     for (const NamedCode *code = first; code; code = symbols_next(index, code))
         if (++count > MAX_NAMESAKES)
@@ -160,7 +161,7 @@ bool symbols_agree(SymbolIndex *index, NameHash name, uint64_t address)
 
 const NamedCode *symbols_find_unique(SymbolIndex *index, const char *name)
 {
-    const NamedCode *first = first_with_symbol(index, hash_string(name));
+    const NamedCode *first = code_numbered(index, first_with_symbol(index, hash_string(name)));
     for (const NamedCode *code = first; code; code = symbols_next(index, code))
         if (!code->is_local)
             return code;
