@@ -227,7 +227,8 @@ static void free_revision(Revision *revision)
 
 bool revise_debug_sections(Draft *draft, DebugFile *file, bool *has_changed, Error *err)
 {
-    Revision revision = {.input = {draft->module, draft->overlay}, .draft = draft};
+    Revision revision = {.input = {.module = draft->module, .overlay = draft->overlay},
+                         .draft = draft};
     Error damage;
     *has_changed = false;
     if (!debug_file_unpack_all(file, &damage))

@@ -249,15 +249,16 @@ static void push_parts(const Moved *moved, RangeVec *ranges, Arena *arena)
             vec_push(arena, ranges, moved->parts[part]);
 }
 
+/* The unit may name no language, and gdb then does not demangle. */
 static void add_symbol_name(Twinning *twin)
 {
+    char plain[MAX_DEMANGLED_BYTES];
     const char *name = twin->moved->name;
     if (!name || !name[0])
         name = arena_printf(twin->job->scratch, UNNAMED_FUNCTION_FORMAT,
                             (unsigned long long)twin->moved->entry);
-    write_string(add_attribute(&twin->writer, DW_AT_name, DW_FORM_string), name);
-    if (name[0] == '_') /* it may be mangled */
-        write_string(add_attribute(&twin->writer, DW_AT_linkage_name, DW_FORM_string), name);
+    write_string(add_attribute(&twin->writer, DW_AT_name, DW_FORM_string),
+                 demangle(name, false, plain) ? plain : name);
 }
 
 static void begin_function(Twinning *twin, const Moved *moved)
