@@ -8,8 +8,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/parallel.h"
 #include "debug/paths.h"
-#include "debug/tasks.h"
 
 enum {
     COMPRESSED_WITH_ZSTD = 2, /* which libelf does not know yet */
@@ -158,7 +158,7 @@ static bool unpack(DebugFile *file, bool (*is_wanted)(const char *kind), Error *
         else if (kind && name[1] == 'z' && elf_compress_gnu(section, 0, 0) < 0)
             return error_set(err, "cannot expand %s", name);
     }
-    run_long_tasks(expansions.count, expand, &expansions);
+    parallel_for_long(expansions.count, expand, &expansions);
     VEC_EACH (expansion, &expansions)
         if (!expansion->succeeded)
             return error_set(err, "cannot expand %s", expansion->name);

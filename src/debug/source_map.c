@@ -4,9 +4,9 @@
 #include <elfutils/libdwelf.h>
 #include <pthread.h>
 
+#include "base/parallel.h"
 #include "debug/debug_file.h"
 #include "debug/paths.h"
-#include "debug/tasks.h"
 #include "debug/unit.h"
 
 enum { MAX_UNITS = 1 << 24 };
@@ -93,7 +93,7 @@ static bool read_units(Reading *reading, const Search *search, Error *err)
     if (ok)
         list_units(reading, dwarf);
     dwarf_end(dwarf);
-    run_long_tasks(reading->units.count, read_one, reading);
+    parallel_for_long(reading->units.count, read_one, reading);
     return ok;
 }
 

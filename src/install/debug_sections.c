@@ -4,8 +4,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/parallel.h"
 #include "debug/debug_file.h"
-#include "debug/tasks.h"
 #include "install/debug_units.h"
 #include "install/draft.h"
 
@@ -196,7 +196,7 @@ static bool replace_sections(Revision *revision)
     for (DebugKind kind = 0; kind < DEBUG_KIND_COUNT; kind++)
         if (revision->contents[kind].data)
             choose_section(draft, kind, &revision->contents[kind]);
-    run_long_tasks(DEBUG_KIND_COUNT, compress_contents, revision);
+    parallel_for_long(DEBUG_KIND_COUNT, compress_contents, revision);
     for (const Contents *each = revision->contents; each < revision->contents + DEBUG_KIND_COUNT;
          each++) {
         if (!each->data)
@@ -243,7 +243,7 @@ bool revise_debug_sections(Draft *draft, DebugFile *file, bool *has_changed, Err
         revision.input.moved = moved;
 
     revision.changes = arena_array(&draft->arena, UnitChanges, revision.unit_offsets.count);
-    run_long_tasks(revision.unit_offsets.count, revise_unit, &revision);
+    parallel_for_long(revision.unit_offsets.count, revise_unit, &revision);
     bool fits = prepare_contents(&revision, err);
     for (uint32_t i = 0; fits && i < revision.unit_offsets.count; i++)
         apply_changes(revision.contents, &revision.changes[i]);
