@@ -16,7 +16,7 @@ static bool write_instrumented(const Module *module, const char *path, RewriteSu
     if (!instrument_module(module, &(InstrumentOptions){.mode = PROFILE_EXACT, .path = original},
                            &overlay, summary, err))
         return false;
-    bool ok = install_file(module, &overlay, path, err);
+    bool ok = install_file(module, &overlay, path, show_debug_file, err);
     arena_free(&overlay.arena);
     return ok;
 }

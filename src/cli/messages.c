@@ -76,6 +76,11 @@ static void show_left_alone(const RewriteSummary *summary, Arena *arena)
         fprintf(stderr, "  %-15s nothing\n", label);
 }
 
+void show_debug_file(const char *name)
+{
+    show_result("wrote %s beside the output, for debuggers", name);
+}
+
 void show_instrumented(const char *output, const RewriteSummary *summary)
 {
     if (is_quiet)

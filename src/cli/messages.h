@@ -17,5 +17,6 @@ void show_progress(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Silences progress and summaries. */
 void set_quiet(bool quiet);
 
+void show_debug_file(const char *name);
 void show_instrumented(const char *output, const RewriteSummary *summary);
 void show_optimized(const char *output, const RewriteSummary *summary);

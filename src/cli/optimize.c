@@ -20,7 +20,7 @@ static bool write_optimized(const Module *module, const Profile *profile,
     show_progress("optimizing %s", module->path);
     if (!optimize_module(profile, module, counts, (Destination){0}, &overlay, &summary, err))
         return false;
-    bool ok = install_file(module, &overlay, output, err);
+    bool ok = install_file(module, &overlay, output, show_debug_file, err);
     arena_free(&overlay.arena);
     if (ok)
         show_optimized(output, &summary);

@@ -224,11 +224,14 @@ static void free_draft(Draft *draft)
     arena_free(&draft->arena);
 }
 
-bool install_file(const Module *module, const Overlay *overlay, const char *path, Error *err)
+bool install_file(const Module *module, const Overlay *overlay, const char *path,
+                  void (*wrote_debug_file)(const char *name), Error *err)
 {
     Installer installer = {.draft = {.module = module, .overlay = overlay}};
     bool installed = output_open(&installer.output, path, module->mode & ACCESSPERMS, err) &&
                      write_files(&installer, err);
+    if (installed && installer.companion.link && wrote_debug_file)
+        wrote_debug_file(installer.companion.link);
     output_discard(&installer.output);
     debug_file_close(&installer.debug_file);
     free_draft(&installer.companion.draft);

@@ -84,7 +84,7 @@ static Overlay move_function(Specimen *specimen, uint64_t origin, const char *na
 static void install(const Module *module, Overlay *overlay, const char *path)
 {
     Error err;
-    expect(install_file(module, overlay, path, &err), "%s", err.message);
+    expect(install_file(module, overlay, path, NULL, &err), "%s", err.message);
     arena_free(&overlay->arena);
 }
 
@@ -406,7 +406,7 @@ static void a_full_disk_is_reported(void **state)
     Specimen specimen;
     specimen_open(&specimen, "program");
     Error err;
-    assert_false(install_file(&specimen.module, &(Overlay){0}, "/dev/full", &err));
+    assert_false(install_file(&specimen.module, &(Overlay){0}, "/dev/full", NULL, &err));
     assert_string_equal(err.message, "/dev/full: cannot write: No space left on device");
     specimen_close(&specimen);
 }
@@ -437,7 +437,7 @@ static void damaged_headers_do_no_harm(void **state)
                 continue;
             if (module.image.end <= overlay.state.start &&
                 module_is_code(&module, (AddressRange){origin, origin + MAX_PATCH_BYTES}))
-                installed += install_file(&module, &overlay, "/dev/null", &err);
+                installed += install_file(&module, &overlay, "/dev/null", NULL, &err);
             module_close(&module);
         }
         arena_free(&overlay.arena);

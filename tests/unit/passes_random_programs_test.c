@@ -169,7 +169,7 @@ static void expect_own_counts(const Module *module, const ProfileModule *profile
 static void install(const Module *module, Overlay *overlay, const char *path)
 {
     Error err;
-    expect(install_file(module, overlay, path, &err), "%s", err.message);
+    expect(install_file(module, overlay, path, NULL, &err), "%s", err.message);
     arena_free(&overlay->arena);
 }
 

@@ -268,7 +268,7 @@ static void samples_in_an_optimized_file_map_back(void **state)
              g = specimen_function(&lifted.specimen, "g");
     assert_int_equal(optimize_from_samples(&lifted, 5000, &overlay).moved_count, 2);
     assert_true(copy_of(&overlay, f + 14) > copy_of(&overlay, f + 25));
-    expect(install_file(&lifted.specimen.module, &overlay, "fast", &err), "%s", err.message);
+    expect(install_file(&lifted.specimen.module, &overlay, "fast", NULL, &err), "%s", err.message);
     specimen_run("strip fast");
 
     Collector collector = {0};
