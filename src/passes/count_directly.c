@@ -35,6 +35,15 @@ static void add_probe_to_call(Function *function, BlockId id, uint32_t probe)
     block_last(&like)->target = detour;
 }
 
+/* A thread that comes in at the block's gate would miss a counter above it. */
+static Spot spot_past_gate(const Counting *counting, const Block *block)
+{
+    uint32_t first = first_spot(block).position;
+    for (uint32_t i = first; i < block->instruction_count; i++)
+        first = block->instructions[i].transfer == TRANSFER_GATE ? i : first;
+    return find_spot_from(&counting->liveness, block, first, FLAGS_THAT_INCREMENT_SETS);
+}
+
 static void count_in_block(const Counting *counting, BlockId id, uint32_t counter)
 {
     Function *function = counting->function;
@@ -44,10 +53,7 @@ static void count_in_block(const Counting *counting, BlockId id, uint32_t counte
     else if (counting->is_cover)
         add_probe(function, id, counter);
     else
-        add_counter(
-            function, id,
-            find_spot(&counting->liveness, function_block(function, id), FLAGS_THAT_INCREMENT_SETS),
-            counter);
+        add_counter(function, id, spot_past_gate(counting, block), counter);
 }
 
 static void count_on_edge(const Counting *counting, BlockId from, uint32_t edge, uint32_t counter)

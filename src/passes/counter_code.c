@@ -9,7 +9,12 @@ Spot first_spot(const Block *block)
 
 Spot find_spot(const Liveness *liveness, const Block *block, RegisterSet flags)
 {
-    uint32_t count = block->instruction_count, first = first_spot(block).position;
+    return find_spot_from(liveness, block, first_spot(block).position, flags);
+}
+
+Spot find_spot_from(const Liveness *liveness, const Block *block, uint32_t first, RegisterSet flags)
+{
+    uint32_t count = block->instruction_count;
     RegisterSet live = live_at_end(liveness, block);
     Spot spot = {first, true};
     if (!(live & flags) && (!count || block_last(block)->shape->flow == FLOW_NEXT))

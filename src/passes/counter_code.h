@@ -15,6 +15,8 @@ Spot first_spot(const Block *block);
 /* The earliest place in the block where code may change `flags`. Being early, it also counts a run
  * that is cut off inside the block. None of the block's edges may be newer than `liveness`. */
 Spot find_spot(const Liveness *liveness, const Block *block, RegisterSet flags);
+Spot find_spot_from(const Liveness *liveness, const Block *block, uint32_t first,
+                    RegisterSet flags);
 
 /* The same in the block that splitting the edge would give. */
 Spot spot_on_edge(const Liveness *liveness, const Edge *edge, RegisterSet flags);

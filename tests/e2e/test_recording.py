@@ -152,6 +152,17 @@ def test_bursts_are_proportional(hone, programs):
     assert [count / calls[0] for count in calls] == pytest.approx([1, 250, 750], rel=0.1)
 
 
+def test_bursts_count_a_function_that_is_entered_at_its_last_instruction(hone):
+    program = compile_program("forwarding", "forwarding.c")
+    for rounds in (5 * 10**7, 5 * 10**8, 2 * 10**9):
+        hone.record(program, rounds, flags=["--mode", "burst"])
+        module = hone.modules().get("forwarding")
+        if module and function_named(module, "constant")["calls"] > 10_000:
+            break
+    assert function_named(module, "forward")["calls"] == \
+        pytest.approx(function_named(module, "constant")["calls"], rel=0.1)
+
+
 @pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
 def test_samples_have_call_stacks(hone, perf, flag):
     program = compile_program("chain", "call_chain.c", flag)
