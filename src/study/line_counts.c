@@ -147,12 +147,16 @@ static void add_line(Tally *tally, const LineCopy *copies, const LineCopy *end)
 
 /* A gap is a stretch of lines with no count, in a function that ran. `before` and `after` are that
  * function's lines around it, or NULL. Calls are seldom split or moved, so one vouches for the
- * lines that lead up to it; a branch before the gap that never went one way vouches for plain code.
- */
+ * lines that lead up to it; a branch before the gap that never went one way vouches for plain code,
+ * as far as a call that does not come back. */
 static void doubt_gap(Verdict *first, Verdict *end, const Verdict *before, const Verdict *after)
 {
-    bool is_guarded = before && before->traits & LINE_GUARDS, leads_to_call = false;
+    const Verdict *last_guarded = first;
+    while (last_guarded < end && !(last_guarded->traits & LINE_LEAVES))
+        last_guarded++;
+    bool leads_to_call = false;
     for (Verdict *line = end; line-- > first;) {
+        bool is_guarded = before && before->traits & LINE_GUARDS && line <= last_guarded;
         bool calls = line->traits & LINE_CALLS, branches = line->traits & LINE_BRANCHES;
         bool has_code = line->traits & LINE_HAS_CODE, is_last = line == end - 1;
         leads_to_call |= calls;

@@ -119,7 +119,9 @@ static uint8_t end_traits(const Gatherer *gatherer, uint32_t index)
 {
     const ProfileBlock *block = &gatherer->function->blocks.items[index];
     if (block->end >= PROFILE_END_CALL && block->end <= PROFILE_END_INDIRECT_TAIL)
-        return LINE_CALLS;
+        return gatherer->first_edges[index] == gatherer->first_edges[index + 1]
+                   ? LINE_CALLS | LINE_LEAVES
+                   : LINE_CALLS;
     if (block->end == PROFILE_END_INDIRECT_JUMP)
         return LINE_BRANCHES | (block->count ? LINE_GUARDS : 0);
     if (block->end != PROFILE_END_BRANCH)

@@ -17,7 +17,8 @@ typedef enum {
     LINE_HAS_CODE = 1,
     LINE_CALLS = 2,
     LINE_BRANCHES = 4,
-    LINE_GUARDS = 8, /* with a branch that ran, and has a way that it never took */
+    LINE_GUARDS = 8,  /* with a branch that ran, and has a way that it never took */
+    LINE_LEAVES = 16, /* with a call that does not come back */
 } LineTrait;
 
 /* One line in one scope. */

@@ -35,9 +35,9 @@ def export(hone, profile, name, *flags):
     return Path(name)
 
 
-def line_counts(tracefile):
+def line_counts(tracefile, source=SOURCE):
     (record,) = (each for each in tracefile.read_text().split("end_of_record")
-                 if f"SF:{SOURCE}\n" in each)
+                 if f"SF:{source}\n" in each)
     return {int(line): int(count) for line, count in re.findall(r"^DA:(\d+),(\d+)$", record, re.M)}
 
 
@@ -62,6 +62,15 @@ def test_optimized_lines_that_ran_are_never_missed(hone, recorded, gcov, compile
     assert not [line for line, count in counts.items() if count == 0 and gcov.get(line)]
     assert [counts[LINES[name]] for name in ("tenth", "test", "inlined", "missed", "idle")] == \
         [100, 1000, 1000, 0, 0]
+
+
+def test_condition_that_was_threaded_away_after_a_throw_is_not_missed(hone):
+    source = PROGRAMS / "threaded_test.cc"
+    hone.record(compile_program("program", source.name, "-g", compiler="g++"),
+                flags=["--module", "program"])
+    counts = line_counts(export(hone, "hone.prof", "lcov"), source)
+    lines = source.read_text().splitlines()
+    assert [lines[line - 1].split("//")[-1] for line in counts if counts[line] == 0] == [" missed"]
 
 
 def test_genhtml_shows_functions_and_branches(hone, recorded):
