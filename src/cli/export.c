@@ -74,9 +74,6 @@ static bool write_export(Study *study, const Format *format, const ExportOptions
                          const char *path, Error *err)
 {
     Output output;
-    VEC_EACH (module, &study->profile.modules)
-        if (is_same_file(path, module->path))
-            return error_set(err, "%s: the output would replace a module of the profile", path);
     if (!output_open(&output, path, DEFFILEMODE, err))
         return false;
     if (!format->write(study, options, output.file, err)) {
@@ -99,7 +96,7 @@ static bool run(const Arguments *arguments, Error *err)
     const Format *format = find_format(arguments->format, err);
     if (output && strcmp(output, "-") == 0)
         output = "/dev/stdout";
-    if (!format || !check_output(output, path, err) ||
+    if (!format || !check_data_output(output, path, err) ||
         !study_open(&study, path, arguments->search, hold_notice, err))
         return false;
     bool ok = check_patterns(&study.profile, &arguments->modules, err) &&

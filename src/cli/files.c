@@ -1,6 +1,10 @@
 #include "cli/files.h"
 
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/output.h"
 
@@ -28,4 +32,24 @@ bool check_output(const char *path, const char *profile, Error *err)
     if (profile && is_same_file(path, profile))
         return error_set(err, "%s: the output would replace the profile", path);
     return output_check(path, err);
+}
+
+static bool is_binary(const char *path)
+{
+    struct stat status;
+    char start[SELFMAG] = {0};
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    bool is_elf = read(descriptor, start, SELFMAG) == SELFMAG && !memcmp(start, ELFMAG, SELFMAG);
+    close(descriptor);
+    return is_elf;
+}
+
+bool check_data_output(const char *path, const char *profile, Error *err)
+{
+    return check_output(path, profile, err) &&
+           (!is_binary(path) || error_set(err, "%s: the output would replace a binary", path));
 }

@@ -13,12 +13,7 @@ static bool check_arguments(const Arguments *arguments, Error *err)
 {
     if (!arguments->file)
         return error_set(err, "no file is named; name one to import, or - for standard input");
-    if (!check_output(arguments->output, arguments->file, err))
-        return false;
-    VEC_EACH (binary, &arguments->search.binaries)
-        if (is_same_file(arguments->output, *binary))
-            return error_set(err, "%s: the output would replace the binary", arguments->output);
-    return true;
+    return check_data_output(arguments->output, arguments->file, err);
 }
 
 static void show_imported(const char *output, const Profile *profile)

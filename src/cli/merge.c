@@ -36,7 +36,7 @@ static bool run(const Arguments *arguments, Error *err)
 {
     Arena arena = {0};
     MergeInputs inputs;
-    bool ok = check_output(arguments->output, NULL, err) &&
+    bool ok = check_data_output(arguments->output, NULL, err) &&
               find_merge_inputs(arguments, &inputs, &arena, err) &&
               merge(&inputs, arguments->output, &arena, err);
     arena_free(&arena);

@@ -3,6 +3,7 @@
 
 #include "base/output.h"
 #include "cli/commands.h"
+#include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/target.h"
 
@@ -66,6 +67,7 @@ static bool run(const Arguments *arguments, Error *err)
     Outcome outcome;
     Recording recording = {.path = profile_path_or_default(arguments->output), .job = &job};
     bool ok = target_from(arguments, &arena, &target, err) && job_from(arguments, &job, err) &&
+              check_data_output(recording.path, NULL, err) &&
               output_open(&recording.output, recording.path, DEFFILEMODE, err) &&
               watch_target(&target, &job, &(ProfileSink){recording.output.file, commit, &recording},
                            &outcome, err);

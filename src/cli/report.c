@@ -32,7 +32,7 @@ static bool write_page(const Arguments *arguments, Error *err)
     Output output = {0};
     if (arguments->json || arguments->top || arguments->annotate || arguments->tables.count)
         return error_set(err, "--html does not go with --by, --annotate, --json or --top");
-    if (!check_output(arguments->html, profile, err) ||
+    if (!check_data_output(arguments->html, profile, err) ||
         !study_open(&study, profile, arguments->search, say_line, err))
         return false;
     bool ok = output_open(&output, arguments->html, DEFFILEMODE, err) &&

@@ -139,7 +139,7 @@ static bool explain_emptiness(const Builder *builder, Error *err)
     else if (builder->tree->has_probes)
         cause = "no code that ran has usable pseudo-probes";
     else if (!builder->found_positions)
-        cause = "no module has debug information; build with -g";
+        cause = "no module has debug information";
     return error_set(err, "nothing to export: %s", cause);
 }
 

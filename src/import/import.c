@@ -68,6 +68,7 @@ static bool refuse_other_files(Bytes start, Error *err)
         {"\x1f\x8b", "is compressed; pipe it from zcat to 'hone import -'"},
         {"\x28\xb5\x2f\xfd", "is compressed; pipe it from zstdcat to 'hone import -'"},
         {ELFMAG, "is a binary, not a profiler's data; a binary goes after --binary"},
+        {"HONEPROF", "is already a hone profile, which the other commands take as it is"},
         {"---\n", "is YAML, which hone does not import; have perf2bolt write an .fdata file"}};
     for (size_t i = 0; i < COUNT(kinds); i++)
         if (starts_with(start, kinds[i][0]))
