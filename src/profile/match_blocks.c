@@ -109,24 +109,21 @@ static void spread(Matcher *matcher, PairKey *key)
 }
 
 /* Two arms that differ only in what they call may have changed places. */
-static bool may_call_same(const ModuleMatch *match, const ProfileBlock *old,
-                          const ProfileBlock *new)
+static bool look_alike(const ModuleMatch *match, const ProfileBlock *old, const ProfileBlock *new,
+                       uint32_t fingerprint_mask)
 {
     uint64_t callee = matched_entry(match, old->callee);
-    return !callee || callee == new->callee;
+    return old->end == new->end && (!callee || callee == new->callee) &&
+           !((old->fingerprint ^ new->fingerprint) & fingerprint_mask);
 }
 
 static bool have_same_shape(const ModuleMatch *match, const ProfileFunction *old,
                             const ProfileFunction *new)
 {
     bool same = old->blocks.count == new->blocks.count && old->edges.count == new->edges.count;
+    uint32_t mask = old->hash == new->hash ? 0 : FINGERPRINT_OPERATIONS;
     for (uint32_t i = 0; same && i < old->blocks.count; i++)
-        same = old->blocks.items[i].end ==
-                   new->blocks.items[i].end &&may_call_same(match, &old->blocks.items[i],
-                                                            &new->blocks.items[i]) &&
-               (old->hash == new->hash ||
-                !((old->blocks.items[i].fingerprint ^ new->blocks.items[i].fingerprint) &
-                  FINGERPRINT_OPERATIONS));
+        same = look_alike(match, &old->blocks.items[i], &new->blocks.items[i], mask);
     for (uint32_t i = 0; same && i < old->edges.count; i++)
         same = old->edges.items[i].from == new->edges.items[i].from &&
                old->edges.items[i].to == new->edges.items[i].to;

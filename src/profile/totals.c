@@ -3,15 +3,21 @@
 #include "profile/counts.h"
 #include "profile/format.h"
 
-void total_function(ProfileFunction *function)
+uint64_t total_instructions(const ProfileFunction *function)
 {
-    uint64_t instructions = 0, samples = 0;
+    uint64_t instructions = 0;
     VEC_EACH (block, &function->blocks)
         instructions =
             count_sum(instructions, count_product(block->count, block->instruction_count));
+    return instructions;
+}
+
+void total_function(ProfileFunction *function)
+{
+    uint64_t samples = 0;
     VEC_EACH (sample, &function->samples)
         samples = count_sum(samples, sample->count);
-    function->instructions_run = instructions;
+    function->instructions_run = total_instructions(function);
     function->sample_count = samples;
 }
 

@@ -3,6 +3,8 @@
 
 #include "profile/profile.h"
 
+uint64_t total_instructions(const ProfileFunction *function);
+
 /* Sets `instructions_run` and `sample_count`. */
 void total_function(ProfileFunction *function);
 

@@ -5,6 +5,7 @@
 #include "code/lift.h"
 #include "passes/passes.h"
 #include "profile/merge.h"
+#include "profile/totals.h"
 
 typedef struct {
     Describer *describer;
@@ -62,10 +63,9 @@ static void keep_graph(ProfileFunction *function, Arena *arena)
     vec_keep(arena, &function->blocks);
     vec_keep(arena, &function->edges);
     vec_keep(arena, &function->targets);
-    VEC_EACH (block, &function->blocks) {
+    VEC_EACH (block, &function->blocks)
         block->lengths = arena_copy(arena, block->lengths, block->instruction_count, 1);
-        function->instructions_run += block->count * block->instruction_count;
-    }
+    function->instructions_run = total_instructions(function);
 }
 
 static void draw_function(void *context, uint32_t worker, uint32_t position)
@@ -82,7 +82,6 @@ static void draw_function(void *context, uint32_t worker, uint32_t position)
         description->reason = reason_name(reason);
     } else {
         description->targets.count = description->targets.capacity = 0;
-        description->instructions_run = 0;
         describe_function(&function, description);
         if (job->fill)
             job->fill(job->context, index, &function, description);
@@ -95,9 +94,7 @@ void describer_draw(Describer *describer, const IndexVec *functions, FillCounts 
                     void *context)
 {
     parallel_for(functions->count, draw_function, &(Job){describer, functions, fill, context});
-    describer->module.instructions_run = 0;
-    VEC_EACH (function, &describer->module.functions)
-        describer->module.instructions_run += function->instructions_run;
+    total_module(&describer->module);
 }
 
 uint32_t describer_function_at(const Describer *describer, uint64_t address)
