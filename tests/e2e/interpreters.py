@@ -30,7 +30,7 @@ def shop_script(output, scale):
 
 
 def lua_script(output, scale):
-    return scaled("mixed.lua", r"(?<=\nfor _ = 1, )\d+", output, scale)
+    return scaled("mixed.lua", r"(?<=\nfor _ = 1, ROUNDS or )\d+", output, scale)
 
 
 def python_script(output, scale):
