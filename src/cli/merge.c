@@ -32,11 +32,19 @@ static bool merge(const MergeInputs *inputs, const char *path, Arena *arena, Err
     return ok;
 }
 
+static bool spares_lists(const Arguments *arguments, Error *err)
+{
+    VEC_EACH (list, &arguments->lists)
+        if (is_same_file(arguments->output, *list))
+            return error_set(err, "%s: the output would replace the list", *list);
+    return true;
+}
+
 static bool run(const Arguments *arguments, Error *err)
 {
     Arena arena = {0};
     MergeInputs inputs;
-    bool ok = check_data_output(arguments->output, NULL, err) &&
+    bool ok = check_data_output(arguments->output, NULL, err) && spares_lists(arguments, err) &&
               find_merge_inputs(arguments, &inputs, &arena, err) &&
               merge(&inputs, arguments->output, &arena, err);
     arena_free(&arena);

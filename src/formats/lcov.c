@@ -44,13 +44,10 @@ static bool is_system_library(const char *path)
            strncmp(path, "/lib/", 5) == 0 || strncmp(path, "/lib64/", 7) == 0 || path[0] == '[';
 }
 
-/* Whether it saw all that ran, and is the better of the file's two modes that do. */
-static bool tells_coverage(const Study *study, uint32_t index)
+/* A file with both modes has both taken: each is of other runs. */
+static bool tells_coverage(const ProfileModule *module)
 {
-    const ProfileModule *module = &study->profile.modules.items[index];
-    return module->mode == PROFILE_EXACT ||
-           (module->mode == PROFILE_COVER &&
-            profile_find_module(&study->profile, module->identity)->mode != PROFILE_EXACT);
+    return module->mode == PROFILE_EXACT || module->mode == PROFILE_COVER;
 }
 
 /* System libraries have to be asked for: their debug information is often at hand, but they are
@@ -65,7 +62,7 @@ static bool choose_modules(Study *study, const ExportOptions *options, IndexVec 
     for (uint32_t i = 0; i < study->profile.modules.count; i++) {
         bool is_main =
             memcmp(all[i].identity, all[ran.items[0]].identity, sizeof all->identity) == 0;
-        if (export_selects(study, options, i) && tells_coverage(study, i) &&
+        if (export_selects(study, options, i) && tells_coverage(&all[i]) &&
             (options->modules.count > 0 || is_main || !is_system_library(all[i].path)))
             vec_push(&study->arena, modules, i);
     }
@@ -78,14 +75,19 @@ static bool choose_modules(Study *study, const ExportOptions *options, IndexVec 
 
 static void tell_of_skipped(Study *study, const ExportOptions *options, const IndexVec *chosen)
 {
-    uint32_t selected = 0;
+    uint32_t selected = 0, taken = 0;
+    VEC_EACH (index, chosen) {
+        const ProfileModule *module = &study->profile.modules.items[*index];
+        taken += module->mode == PROFILE_EXACT ||
+                 !profile_find_in_mode(&study->profile, module->identity, PROFILE_EXACT);
+    }
     for (uint32_t i = 0; i < study->profile.modules.count; i++)
         selected += export_selects(study, options, i) && study_is_best(study, i);
-    if (selected > chosen->count)
+    if (selected > taken)
         study->notify(arena_printf(&study->arena,
                                    "left out %u of %u modules: system libraries that --module "
                                    "does not name, or those with only bursts or samples",
-                                   selected - chosen->count, selected));
+                                   selected - taken, selected));
 }
 
 static void add_branch(Writer *writer, uint32_t module, const ProfileBlock *block,

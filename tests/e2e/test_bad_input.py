@@ -151,6 +151,7 @@ def test_empty_profile_after_training(scenarios, refuses):
     ("replace a binary", "merge hone.prof -o program"),
     ("replace a binary", "import - -o program"),
     ("replace a binary", "record -o program -- ./program once"),
+    ("replace the list", "merge --list hone.prof -o hone.prof"),
     ("already a hone profile", "import hone.prof -o output"),
     ("not a format", "export hone.prof --format prose -o output"),
     ("No such file", "report missing"),

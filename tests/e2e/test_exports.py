@@ -90,6 +90,14 @@ def test_cover_mode_gives_ones_and_no_frequencies(hone, recorded):
     assert not Path("out").exists()
 
 
+def test_coverage_of_both_modes_adds_up(hone, recorded):
+    program, exact = recorded("-g")
+    hone.record(program, *"11111", flags=["--mode", "cover", "--module", "program"])
+    hone("merge", exact, "hone.prof", "-o", "both.prof")
+    counts = line_counts(export(hone, "both.prof", "lcov"))
+    assert [counts[LINES[name]] for name in ("idle", "missed", "test")] == [1, 0, 1001]
+
+
 def test_modules_that_share_a_source_add_up(hone, recorded):
     first, second = recorded("-g")[0], recorded("-g", "-O0")[0]
     hone.record("sh", "-c", f"{first}; {second}", flags=["--module", "program"])
