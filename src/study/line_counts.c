@@ -2,26 +2,26 @@
  * one copy of its function the compiler may have folded the line away, or merged it with another.
  * So a line counts as missed only if every copy of its function that may have run has code for the
  * line, and none of that code ran. Even then, the code may be only the rare half of a line that was
- * split, so in a function that ran, the lines around it must also show why it was passed by. */
+ * split, so in a function that ran, the lines around it must also show why it was passed by
+ * (line_gaps.c). */
 #include "study/line_counts.h"
 
 #include <string.h>
 #include <xxhash.h>
 
 #include "base/map.h"
-#include "study/line_evidence.h"
+#include "study/line_gaps.h"
 
 typedef struct {
     FunctionCount function;
     bool may_have_run;
+    uint32_t caller; /* the scope that it was inlined into, or NO_INDEX */
+    LineKey call;
+    bool leaves_marks; /* its compiler marks the statements that it folds away */
 } FunctionCopy;
 
-typedef struct {
-    LineCount line;
-    LineKey definition; /* of the function that holds it, or 0 */
-    uint8_t traits;
-    bool is_unsure;
-} Verdict;
+/* In place of a number of live copies: there was one, but it has no scope. */
+enum { FOLDED = INT32_MAX };
 
 /* Files and scopes are numbered through all modules. */
 typedef struct {
@@ -64,17 +64,32 @@ static LineKey definition_of(const FunctionCopy *copy)
     return line_key(copy->function.file, copy->function.line);
 }
 
-static void add_scope(Tally *tally, const SourceFunction *function, const uint32_t *files,
-                      ScopeUse use, bool sees_all)
+static void add_live_copy(Tally *tally, LineKey definition)
 {
-    bool has_place = line_key(function->file, function->line) && (use.has_code || use.entries);
-    FunctionCopy copy = {
-        {has_place ? files[function->file] : NO_INDEX, function->line, function->name, use.entries},
-        use.may_have_run || !sees_all};
-    vec_push(&tally->scratch, &tally->scopes, copy);
-    if (has_place && copy.may_have_run)
-        map_put(&tally->scratch, &tally->live_copies, definition_of(&copy),
-                live_copies(tally, definition_of(&copy)) + 1);
+    if (definition)
+        map_put(&tally->scratch, &tally->live_copies, definition,
+                live_copies(tally, definition) + 1);
+}
+
+static void add_scopes(Tally *tally, const SourceMap *source, const uint32_t *files,
+                       const ScopeUse *use, bool sees_all)
+{
+    uint32_t first = tally->scopes.count;
+    VEC_EACH (scope, &source->scopes) {
+        const SourceFunction *function = &source->functions.items[scope->function];
+        FunctionCopy copy = {{NO_INDEX, function->line, function->name, use->entries},
+                             use->may_have_run || !sees_all,
+                             use->caller == NO_INDEX ? NO_INDEX : first + use->caller,
+                             .leaves_marks = function->producer == PRODUCER_GCC};
+        if (function->file != NO_INDEX && (use->has_code || use->entries))
+            copy.function.file = files[function->file];
+        if (scope->call.file != NO_INDEX)
+            copy.call = line_key(files[scope->call.file], scope->call.line);
+        vec_push(&tally->scratch, &tally->scopes, copy);
+        if (copy.may_have_run)
+            add_live_copy(tally, definition_of(&copy));
+        use++;
+    }
 }
 
 static void add_module(Tally *tally, uint32_t module, Extent extent, const AddressVec *entries)
@@ -96,9 +111,7 @@ static void add_module(Tally *tally, uint32_t module, Extent extent, const Addre
         copy->is_unsure |= !sees_all;
         vec_push(&tally->scratch, &tally->copies, *copy);
     }
-    for (uint32_t i = 0; i < source->scopes.count; i++)
-        add_scope(tally, &source->functions.items[source->scopes.items[i].function], files,
-                  evidence.scopes[i], sees_all);
+    add_scopes(tally, source, files, evidence.scopes, sees_all);
 }
 
 /* The copies are of one line, sorted by scope. */
@@ -145,45 +158,110 @@ static void add_line(Tally *tally, const LineCopy *copies, const LineCopy *end)
     vec_push(&tally->scratch, &tally->verdicts, verdict);
 }
 
-/* A gap is a stretch of lines with no count, in a function that ran. `before` and `after` are that
- * function's lines around it, or NULL. Calls are seldom split or moved, so one vouches for the
- * lines that lead up to it; a branch before the gap that never went one way vouches for plain code,
- * as far as a call that does not come back. */
-static void doubt_gap(Verdict *first, Verdict *end, const Verdict *before, const Verdict *after)
+/* gcc keeps the marks of inlined code that it has folded away, but not their scope. Those that ran
+ * show a copy that is otherwise unknown; the others seem to lie outside their own function. */
+static void weigh_stray_marks(Tally *tally)
 {
-    const Verdict *last_guarded = first;
-    while (last_guarded < end && !(last_guarded->traits & LINE_LEAVES))
-        last_guarded++;
-    bool leads_to_call = false;
-    for (Verdict *line = end; line-- > first;) {
-        bool is_guarded = before && before->traits & LINE_GUARDS && line <= last_guarded;
-        bool calls = line->traits & LINE_CALLS, branches = line->traits & LINE_BRANCHES;
-        bool has_code = line->traits & LINE_HAS_CODE, is_last = line == end - 1;
-        leads_to_call |= calls;
-        bool is_threaded_test = branches && ((is_last && after) || !leads_to_call);
-        bool is_copied_epilogue = is_last && !after && !calls;
-        bool is_vouched_for = leads_to_call ? line != first || calls || (is_guarded && has_code)
-                                            : is_guarded && has_code;
-        line->is_unsure |= !before || is_threaded_test || is_copied_epilogue || !is_vouched_for;
+    VEC_EACH (verdict, &tally->verdicts)
+        if (verdict->line.count && verdict->definition && !live_copies(tally, verdict->definition))
+            map_put(&tally->scratch, &tally->live_copies, verdict->definition, FOLDED);
+    LineKey latest = 0;
+    VEC_EACH (verdict, &tally->verdicts) {
+        bool is_behind = verdict->definition < latest && latest >> 32 == verdict->line.file;
+        bool is_stray =
+            verdict->definition ? is_behind && !verdict->traits : is_behind || !verdict->traits;
+        verdict->is_unsure |= is_stray && !verdict->line.count;
+        latest = is_stray ? latest : verdict->definition;
     }
+}
+
+/* A lambda's lines interrupt its function's, so the line before need only be of the same file. */
+static Gap gap_from(const Tally *tally, Verdict *first)
+{
+    const Verdict *all = tally->verdicts.items, *last = all + tally->verdicts.count;
+    Gap gap = {.first = first, .end = first};
+    while (gap.end < last && !gap.end->line.count && gap.end->definition == first->definition)
+        gap.end++;
+    if (first > all && first[-1].line.file == first->line.file &&
+        line_key(first->line.file, first[-1].line.line) >= first->definition)
+        gap.before = first - 1;
+    if (gap.end < last && gap.end->definition == first->definition)
+        gap.after = gap.end;
+    return gap;
 }
 
 static void doubt_gaps(Tally *tally)
 {
-    Verdict *all = tally->verdicts.items;
-    uint32_t count = tally->verdicts.count;
-    for (uint32_t first = 0, end; first < count; first = MAX(end, first + 1)) {
-        LineKey definition = all[first].definition;
-        for (end = first; end < count && !all[end].line.count && all[end].definition == definition;)
-            end++;
-        if (end == first || live_copies(tally, definition) == 0)
+    Arena scratch = {0};
+    Outline outline = {0};
+    uint32_t file = NO_INDEX;
+    VEC_EACH (verdict, &tally->verdicts) {
+        if (verdict->line.count || !live_copies(tally, verdict->definition))
             continue;
-        /* A lambda's lines interrupt its function's, so only the file need be the same. */
-        bool has_before = first > 0 && all[first - 1].line.file == all[first].line.file &&
-                          line_key(all[first].line.file, all[first - 1].line.line) >= definition;
-        doubt_gap(&all[first], &all[end], has_before ? &all[first - 1] : NULL,
-                  end < count && all[end].definition == definition ? &all[end] : NULL);
+        if (verdict->line.file != file) {
+            file = verdict->line.file;
+            arena_reset(&scratch);
+            outline =
+                read_outline(&tally->study->search, tally->counts.files.items[file], &scratch);
+        }
+        Gap gap = gap_from(tally, verdict);
+        doubt_gap(gap, &outline, &scratch);
+        verdict = gap.end - 1;
     }
+    arena_free(&scratch);
+}
+
+static int compare_lines(const void *a, const void *b)
+{
+    const LineCount *first = a, *second = b;
+    return compare_numbers(line_key(first->file, first->line),
+                           line_key(second->file, second->line));
+}
+
+static bool was_passed_by(const Tally *tally, LineKey line)
+{
+    LineCount wanted = {.file = (uint32_t)(line >> 32), .line = (uint32_t)line};
+    const Verdict *found = bsearch(&wanted, tally->verdicts.items, tally->verdicts.count,
+                                   sizeof *found, compare_lines);
+    return found && !found->line.count && !found->is_unsure;
+}
+
+/* By the line of a definition: the traits of all its lines. */
+static IndexMap function_traits(Tally *tally)
+{
+    IndexMap traits = {0};
+    VEC_EACH (verdict, &tally->verdicts) {
+        uint32_t known = map_get(&traits, verdict->definition);
+        map_put(&tally->scratch, &traits, verdict->definition,
+                verdict->traits | (known == NO_INDEX ? 0 : known));
+    }
+    return traits;
+}
+
+/* Inlined code that calls nothing can sink to where its result is needed, and so be idle although
+ * it was called. If it has no branch either, another copy can have melted into its caller. */
+static bool may_have_run_unseen(const Tally *tally, const FunctionCopy *copy, uint32_t traits)
+{
+    if (traits != NO_INDEX && traits & LINE_CALLS)
+        return false;
+    return (!copy->leaves_marks && !(traits & LINE_BRANCHES)) ||
+           (tally->scopes.items[copy->caller].may_have_run && !was_passed_by(tally, copy->call));
+}
+
+static void doubt_inlined_functions(Tally *tally)
+{
+    IndexMap traits = function_traits(tally), doubted = {0};
+    VEC_EACH (scope, &tally->scopes) {
+        LineKey definition = definition_of(scope);
+        if (scope->may_have_run || !definition || scope->caller == NO_INDEX ||
+            !may_have_run_unseen(tally, scope, map_get(&traits, definition)))
+            continue;
+        scope->may_have_run = true;
+        if (!live_copies(tally, definition))
+            map_put(&tally->scratch, &doubted, definition, 0);
+    }
+    VEC_EACH (verdict, &tally->verdicts)
+        verdict->is_unsure |= map_get(&doubted, verdict->definition) != NO_INDEX;
 }
 
 static int compare_copies(const void *a, const void *b)
@@ -202,7 +280,11 @@ static void add_lines(Tally *tally)
             end++;
         add_line(tally, copies + first, copies + end);
     }
+    if (tally->verdicts.count == 0)
+        return;
+    weigh_stray_marks(tally);
     doubt_gaps(tally);
+    doubt_inlined_functions(tally);
     VEC_EACH (verdict, &tally->verdicts)
         if (!verdict->is_unsure)
             vec_push(tally->arena, &tally->counts.lines, verdict->line);
@@ -228,6 +310,7 @@ static void add_functions(Tally *tally)
             all.function.count += scopes[end].function.count;
             all.may_have_run |= scopes[end].may_have_run;
         }
+        all.may_have_run |= live_copies(tally, definition_of(&all)) == FOLDED;
         all.function.count = as_recorded(tally, all.function.count);
         if (definition_of(&all) && all.function.name && *all.function.name &&
             (all.function.count > 0 || !all.may_have_run))
@@ -272,13 +355,6 @@ SourceCounts count_source(Study *study, const IndexVec *modules, Arena *arena)
     add_functions(&tally);
     arena_free(&tally.scratch);
     return tally.counts;
-}
-
-static int compare_lines(const void *a, const void *b)
-{
-    const LineCount *first = a, *second = b;
-    return compare_numbers(line_key(first->file, first->line),
-                           line_key(second->file, second->line));
 }
 
 const LineCount *find_line_count(const LineCounts *lines, uint32_t file, uint32_t line)

@@ -119,9 +119,7 @@ static uint8_t end_traits(const Gatherer *gatherer, uint32_t index)
 {
     const ProfileBlock *block = &gatherer->function->blocks.items[index];
     if (block->end >= PROFILE_END_CALL && block->end <= PROFILE_END_INDIRECT_TAIL)
-        return gatherer->first_edges[index] == gatherer->first_edges[index + 1]
-                   ? LINE_CALLS | LINE_LEAVES
-                   : LINE_CALLS;
+        return LINE_CALLS;
     if (block->end == PROFILE_END_INDIRECT_JUMP)
         return LINE_BRANCHES | (block->count ? LINE_GUARDS : 0);
     if (block->end != PROFILE_END_BRANCH)
@@ -331,6 +329,8 @@ static void index_scopes(Gatherer *gatherer)
         const SourceScope *scope = &source->scopes.items[i];
         gatherer->wholes[i] =
             is_rest_of_caller(source, scope) ? gatherer->wholes[scope->caller] : i;
+        gatherer->evidence.scopes[i].caller =
+            scope->caller == NO_INDEX ? NO_INDEX : gatherer->wholes[scope->caller];
         if (gatherer->wholes[i] == i)
             vec_push(gatherer->arena, &gatherer->entries, (ScopeEntry){scope->entry, i});
     }

@@ -17,8 +17,7 @@ typedef enum {
     LINE_HAS_CODE = 1,
     LINE_CALLS = 2,
     LINE_BRANCHES = 4,
-    LINE_GUARDS = 8,  /* with a branch that ran, and has a way that it never took */
-    LINE_LEAVES = 16, /* with a call that does not come back */
+    LINE_GUARDS = 8, /* with a branch that ran, and has a way that it never took */
 } LineTrait;
 
 /* One line in one scope. */
@@ -33,6 +32,7 @@ typedef struct {
 
 typedef struct {
     uint64_t entries;
+    uint32_t caller; /* the scope that it was inlined into, or NO_INDEX */
     bool has_code;
     bool may_have_run; /* some of its code ran, or was not measured */
 } ScopeUse;
