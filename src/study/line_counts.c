@@ -17,7 +17,6 @@ typedef struct {
     bool may_have_run;
     uint32_t caller; /* the scope that it was inlined into, or NO_INDEX */
     LineKey call;
-    bool leaves_marks; /* its compiler marks the statements that it folds away */
 } FunctionCopy;
 
 /* In place of a number of live copies: there was one, but it has no scope. */
@@ -80,7 +79,7 @@ static void add_scopes(Tally *tally, const SourceMap *source, const uint32_t *fi
         FunctionCopy copy = {{NO_INDEX, function->line, function->name, use->entries},
                              use->may_have_run || !sees_all,
                              use->caller == NO_INDEX ? NO_INDEX : first + use->caller,
-                             .leaves_marks = function->producer == PRODUCER_GCC};
+                             0};
         if (function->file != NO_INDEX && (use->has_code || use->entries))
             copy.function.file = files[function->file];
         if (scope->call.file != NO_INDEX)
@@ -244,7 +243,7 @@ static bool may_have_run_unseen(const Tally *tally, const FunctionCopy *copy, ui
 {
     if (traits != NO_INDEX && traits & LINE_CALLS)
         return false;
-    return (!copy->leaves_marks && !(traits & LINE_BRANCHES)) ||
+    return !(traits & LINE_BRANCHES) ||
            (tally->scopes.items[copy->caller].may_have_run && !was_passed_by(tally, copy->call));
 }
 

@@ -55,9 +55,9 @@ static void look_ahead(GapLines *lines, uint32_t after_depth)
     }
 }
 
-/* A test in a block that was entered may have been decided at compile time for the path that ran.
- */
-static bool is_vouched_for(const GapLine *line, bool is_guarded, bool was_entered)
+/* A test may have been decided at compile time for the path that ran, so only the branch that it is
+ * nested in vouches for it. */
+static bool is_vouched_for(const GapLine *line, bool is_guarded, bool is_nested)
 {
     uint8_t traits = line->verdict->traits;
     if (line->shape.is_fragment)
@@ -65,24 +65,24 @@ static bool is_vouched_for(const GapLine *line, bool is_guarded, bool was_entere
     if (traits & LINE_CALLS)
         return true;
     if (traits & LINE_BRANCHES)
-        return is_guarded && !was_entered;
+        return is_guarded && is_nested;
     return line->leads_to_call || (is_guarded && traits & LINE_HAS_CODE);
 }
 
 /* Once a line is sure, so is the rest of its block. */
 static void judge(const GapLines *lines, Gap gap, LineShape before)
 {
-    uint32_t lowest = before.depth, left = before.leaves, sure_depth = NO_DEPTH;
+    uint32_t lowest = NO_DEPTH, left = before.leaves, sure_depth = NO_DEPTH;
     VEC_EACH (line, lines) {
         uint32_t depth = line->shape.depth;
         lowest = MIN(lowest, line->shape.breaks_in);
         sure_depth = line->shape.breaks_in < sure_depth ? NO_DEPTH : sure_depth;
         if (line->verdict && sure_depth == NO_DEPTH) {
-            bool was_entered = lowest >= depth;
+            bool was_entered = MIN(lowest, before.depth) >= depth;
             bool is_guarded =
                 gap.before->traits & LINE_GUARDS && (!was_entered || line->verdict == gap.first);
             line->verdict->is_unsure |= line->is_followed || (was_entered && left > depth) ||
-                                        !is_vouched_for(line, is_guarded, was_entered);
+                                        !is_vouched_for(line, is_guarded, lowest > before.depth);
             sure_depth = line->verdict->is_unsure ? NO_DEPTH : depth;
         }
         if (sure_depth == NO_DEPTH)

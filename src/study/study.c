@@ -269,8 +269,20 @@ static const ProfileModule *infer(Study *study, uint32_t module)
     return inferred;
 }
 
+static bool has_source(const SourceMap *source, const ProfileFunction *function)
+{
+    const SourceRow *row = source_rows_from(source, function->address);
+    return row != source->rows.items + source->rows.count &&
+           row->range.start < function->address + function->size;
+}
+
+static bool needs_graph(const SourceMap *source, const ProfileFunction *function)
+{
+    return function && !function->reason && !function->blocks.count && has_source(source, function);
+}
+
 static const ProfileModule *add_idle_graphs(Study *study, const Module *binary,
-                                            const ProfileModule *ran)
+                                            const SourceMap *source, const ProfileModule *ran)
 {
     Describer describer;
     Error err;
@@ -281,7 +293,7 @@ static const ProfileModule *add_idle_graphs(Study *study, const Module *binary,
     for (uint32_t i = 0; i < describer.module.functions.count; i++) {
         const ProfileFunction *known =
             function_with_entry(ran, describer.module.functions.items[i].address);
-        if (known && !known->reason && !known->blocks.count)
+        if (needs_graph(source, known))
             vec_push(&study->arena, &idle, i);
     }
     describer_draw(&describer, &idle, NULL, NULL);
@@ -302,10 +314,11 @@ const ProfileModule *study_graphs(Study *study, uint32_t module, Extent extent)
     const ProfileModule **graphs = study->modules[module].graphs;
     if (!graphs[CODE_THAT_RAN])
         graphs[CODE_THAT_RAN] = infer(study, module);
-    if (extent == ALL_CODE && !graphs[ALL_CODE] && graphs[CODE_THAT_RAN])
-        graphs[ALL_CODE] =
-            study_binary(study, module)
-                ? add_idle_graphs(study, study_binary(study, module), graphs[CODE_THAT_RAN])
-                : graphs[CODE_THAT_RAN];
+    if (extent == ALL_CODE && !graphs[ALL_CODE] && graphs[CODE_THAT_RAN]) {
+        const SourceMap *source = study_source(study, module, ALL_CODE);
+        graphs[ALL_CODE] = source ? add_idle_graphs(study, study_binary(study, module), source,
+                                                    graphs[CODE_THAT_RAN])
+                                  : graphs[CODE_THAT_RAN];
+    }
     return graphs[extent];
 }

@@ -37,5 +37,5 @@ const SourceMap *study_source(Study *study, uint32_t module, Extent extent);
 
 /* The module with graphs: itself in `exact` and `cover`, else with counts that are inferred so that
  * they add up (rewrite/inferred.h). With ALL_CODE, functions that were measured and never ran have
- * graphs too. Bursts stay as they are if the binary is gone. */
+ * graphs too, if they have source lines. Bursts stay as they are if the binary is gone. */
 const ProfileModule *study_graphs(Study *study, uint32_t module, Extent extent);

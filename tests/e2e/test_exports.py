@@ -41,12 +41,16 @@ def line_counts(tracefile, source=SOURCE):
     return {int(line): int(count) for line, count in re.findall(r"^DA:(\d+),(\d+)$", record, re.M)}
 
 
+def gcov_report(folder, source):
+    run(compile_program(folder / "program", source.name, "-O0", "--coverage"))
+    report = json.loads(run("gcov", "--json-format", "--stdout", *folder.glob("*.gcda")).stdout)
+    return report["files"][0]
+
+
 @pytest.fixture(scope="module")
 def gcov(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gcov")
-    run(compile_program(folder / "program", SOURCE.name, "-O0", "--coverage"))
-    report = json.loads(run("gcov", "--json-format", "--stdout", *folder.glob("*.gcda")).stdout)
-    return {line["line_number"]: line["count"] for line in report["files"][0]["lines"]}
+    report = gcov_report(tmp_path_factory.mktemp("gcov"), SOURCE)
+    return {line["line_number"]: line["count"] for line in report["lines"]}
 
 
 def test_unoptimized_line_counts_are_gcovs(hone, recorded, gcov):
@@ -62,6 +66,30 @@ def test_optimized_lines_that_ran_are_never_missed(hone, recorded, gcov, compile
     assert not [line for line, count in counts.items() if count == 0 and gcov.get(line)]
     assert [counts[LINES[name]] for name in ("tenth", "test", "inlined", "missed", "idle")] == \
         [100, 1000, 1000, 0, 0]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang", "clang-22"])
+def test_lines_and_functions_whose_code_moved_are_not_missed(hone, tmp_path, compiler):
+    source = PROGRAMS / "moved_lines.c"
+    truth = gcov_report(tmp_path / "gcov", source)
+    hone.record(compile_program("program", source.name, "-g", compiler=compiler),
+                flags=["--module", "program"])
+    tracefile = export(hone, "hone.prof", "lcov")
+    missed = {line for line, count in line_counts(tracefile, source).items() if count == 0}
+    assert not missed & {line["line_number"] for line in truth["lines"] if line["count"]}
+    assert missed >= {number for number, text in enumerate(source.read_text().splitlines(), 1)
+                      if "/* missed */" in text}
+    idle = set(re.findall(r"^FNDA:0,(.*)", tracefile.read_text(), re.M))
+    assert "other_copy" in idle
+    assert not idle & {each["name"] for each in truth["functions"] if each["execution_count"]}
+
+
+def test_without_the_source_calls_are_still_missed(hone):
+    source = copied(SOURCE, "gone.c").absolute()
+    hone.record(compile_program("program", source, "-g", "-O0"), flags=["--module", "program"])
+    source.unlink()
+    counts = line_counts(export(hone, "hone.prof", "lcov"), source)
+    assert [counts[LINES[name]] for name in ("test", "missed", "idle")] == [1000, 0, 0]
 
 
 def test_condition_that_was_threaded_away_after_a_throw_is_not_missed(hone):
