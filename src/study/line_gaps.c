@@ -60,7 +60,8 @@ static void look_ahead(GapLines *lines, uint32_t after_depth)
 static bool is_vouched_for(const GapLine *line, bool is_guarded, bool is_nested)
 {
     uint8_t traits = line->verdict->traits;
-    if (line->shape.is_fragment)
+    bool has_lost_test = line->shape.tests && !(traits & LINE_BRANCHES);
+    if (line->shape.is_fragment || has_lost_test)
         return false;
     if (traits & LINE_CALLS)
         return true;

@@ -7,6 +7,7 @@ enum { TAB_WIDTH = 8 };
 
 static const char *const ALTERNATIVES[] = {"else", "case", "default", "catch", NULL};
 static const char *const LABELS[] = {"case", "default", NULL};
+static const char *const TESTS[] = {"if", NULL};
 static const char *const LOOPS[] = {"for", "while", "do", "loop", "switch", NULL};
 static const char *const LOOP_EXITS[] = {"break", "continue", NULL};
 static const char *const EXITS[] = {"return", "goto", "throw", "co_return", NULL};
@@ -51,6 +52,7 @@ static void read_words(Outliner *outliner, const char *text, LineShape *shape)
 {
     char last = ';';
     for (; *text && !starts_comment(text); text += MAX(word_length(text), 1)) {
+        shape->tests |= starts_with_word(text, TESTS);
         if (starts_with_word(text, LOOPS))
             vec_push(outliner->arena, &outliner->loops, shape->breaks_in);
         else if (starts_with_word(text, EXITS))

@@ -13,6 +13,7 @@ typedef struct {
     uint32_t leaves;    /* the outermost depth that a `return` or the like leaves, or NO_DEPTH */
     bool is_filler;     /* blank, or it starts like a comment or a directive */
     bool is_fragment;   /* it only ends a block, or goes on with the line before */
+    bool tests;         /* it has an `if` */
 } LineShape;
 
 /* Line 1 first. */

@@ -116,6 +116,16 @@ OPAQUE int leaves_early(int value)
     return 7;
 }
 
+/* clang-format off */
+OPAQUE int tests_made_one(int kind)
+{
+    if (kind == 11) return puts("eleven");
+    if (kind == 47) return printf("%d", sink);
+    if (kind == 90) return putchar('!');
+    return sink;
+}
+/* clang-format on */
+
 int main(void)
 {
     Node nodes[2] = {{NULL, "name", zero}};
@@ -127,5 +137,6 @@ int main(void)
     sink = tail_calls(nodes, zero) - 1;
     sink = test_inside_a_line(nodes)->kind;
     sink = folded_call(4);
+    tests_made_one(zero);
     leaves_early(zero + 1);
 }
