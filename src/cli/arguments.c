@@ -11,40 +11,40 @@ typedef enum { FLAG, VALUE, LIST } OptionKind;
 
 typedef struct {
     const char *name;
-    OptionKind kind;
     size_t field;
     const char *what; /* its value is, for messages */
-    char letter;      /* of its short form, or 0 */
+    OptionKind kind;
+    char letter; /* of its short form, or 0 */
 } Option;
 
 #define FIELD(name) offsetof(Arguments, name)
 
 static const Option OPTIONS[] = {
-    {"output", VALUE, FIELD(output), "output name", 'o'},
-    {"profile", VALUE, FIELD(profile), "profile name", 'p'},
-    {"format", VALUE, FIELD(format), "format", 'f'},
-    {"top", VALUE, FIELD(top), "number", 'n'},
-    {"mode", VALUE, FIELD(mode), "mode", 0},
-    {"for", VALUE, FIELD(duration), "duration", 0},
-    {"frequency", VALUE, FIELD(frequency), "frequency", 0},
-    {"html", VALUE, FIELD(html), "page name", 0},
-    {"annotate", VALUE, FIELD(annotate), "function name", 0},
-    {"optimized", VALUE, FIELD(optimized), "optimized file", 0},
-    {"by", LIST, FIELD(tables), NULL, 0},
-    {"module", LIST, FIELD(modules), NULL, 0},
-    {"function", LIST, FIELD(functions), NULL, 0},
-    {"event", LIST, FIELD(events), NULL, 0},
-    {"pid", LIST, FIELD(pids), NULL, 0},
-    {"weights", LIST, FIELD(weights), NULL, 0},
-    {"list", LIST, FIELD(lists), NULL, 0},
-    {"binary", LIST, FIELD(search.binaries), NULL, 0},
-    {"debug-dir", LIST, FIELD(search.debug_folders), NULL, 0},
-    {"source-dir", LIST, FIELD(search.source_folders), NULL, 0},
-    {"json", FLAG, FIELD(json), NULL, 0},
-    {"paths", FLAG, FIELD(paths), NULL, 0},
-    {"all", FLAG, FIELD(all), NULL, 0},
-    {"quiet", FLAG, FIELD(quiet), NULL, 'q'},
-    {"help", FLAG, FIELD(help), NULL, 'h'},
+    {"output", FIELD(output), "output name", VALUE, 'o'},
+    {"profile", FIELD(profile), "profile name", VALUE, 'p'},
+    {"format", FIELD(format), "format", VALUE, 'f'},
+    {"top", FIELD(top), "number", VALUE, 'n'},
+    {"mode", FIELD(mode), "mode", VALUE, 0},
+    {"for", FIELD(duration), "duration", VALUE, 0},
+    {"frequency", FIELD(frequency), "frequency", VALUE, 0},
+    {"html", FIELD(html), "page name", VALUE, 0},
+    {"annotate", FIELD(annotate), "function name", VALUE, 0},
+    {"optimized", FIELD(optimized), "optimized file", VALUE, 0},
+    {"by", FIELD(tables), NULL, LIST, 0},
+    {"module", FIELD(modules), NULL, LIST, 0},
+    {"function", FIELD(functions), NULL, LIST, 0},
+    {"event", FIELD(events), NULL, LIST, 0},
+    {"pid", FIELD(pids), NULL, LIST, 0},
+    {"weights", FIELD(weights), NULL, LIST, 0},
+    {"list", FIELD(lists), NULL, LIST, 0},
+    {"binary", FIELD(search.binaries), NULL, LIST, 0},
+    {"debug-dir", FIELD(search.debug_folders), NULL, LIST, 0},
+    {"source-dir", FIELD(search.source_folders), NULL, LIST, 0},
+    {"json", FIELD(json), NULL, FLAG, 0},
+    {"paths", FIELD(paths), NULL, FLAG, 0},
+    {"all", FIELD(all), NULL, FLAG, 0},
+    {"quiet", FIELD(quiet), NULL, FLAG, 'q'},
+    {"help", FIELD(help), NULL, FLAG, 'h'},
 };
 
 static bool set_once(const char **field, const char *value, const char *what, Error *err)

@@ -59,10 +59,10 @@ ModuleMatch match_functions(const ProfileModule *old, const ProfileModule *new, 
 
 typedef struct {
     ModuleMatch *match;
-    IndexMap lists; /* by fingerprint */
-    VEC(IndexVec) holders;
-    uint32_t *votes; /* for each new function */
-    uint32_t *voter; /* for each list, the last old function that used it */
+    IndexMap lists;    /* by fingerprint */
+    IndexVec *holders; /* with room for a list for each block */
+    uint32_t *votes;   /* for each new function */
+    uint32_t *voter;   /* for each list, the last old function that used it */
     IndexVec voted;
 } Ballot;
 
@@ -70,11 +70,9 @@ static void list_holders(Ballot *ballot, uint32_t index)
 {
     Arena *arena = ballot->match->functions.arena;
     VEC_EACH (block, &function_of(ballot->match, SIDE_NEW, index)->blocks) {
-        if (map_get(&ballot->lists, block->fingerprint) == NO_INDEX) {
-            map_put(arena, &ballot->lists, block->fingerprint, ballot->holders.count);
-            vec_push(arena, &ballot->holders, (IndexVec){0});
-        }
-        IndexVec *holders = &ballot->holders.items[map_get(&ballot->lists, block->fingerprint)];
+        if (map_get(&ballot->lists, block->fingerprint) == NO_INDEX)
+            map_put(arena, &ballot->lists, block->fingerprint, ballot->lists.count);
+        IndexVec *holders = &ballot->holders[map_get(&ballot->lists, block->fingerprint)];
         if (holders->count <= MAX_HOLDERS && (!holders->count || vec_last(holders) != index))
             vec_push(arena, holders, index);
     }
@@ -85,10 +83,10 @@ static void cast_votes(Ballot *ballot, uint32_t index)
     VEC_EACH (block, &function_of(ballot->match, SIDE_OLD, index)->blocks) {
         uint32_t list = map_get(&ballot->lists, block->fingerprint);
         if (list == NO_INDEX || ballot->voter[list] == index ||
-            ballot->holders.items[list].count > MAX_HOLDERS)
+            ballot->holders[list].count > MAX_HOLDERS)
             continue;
         ballot->voter[list] = index;
-        VEC_EACH (holder, &ballot->holders.items[list])
+        VEC_EACH (holder, &ballot->holders[list])
             if (ballot->votes[*holder]++ == 0)
                 vec_push(ballot->match->functions.arena, &ballot->voted, *holder);
     }
@@ -190,10 +188,14 @@ void match_changed_functions(ModuleMatch *match)
     Pairing *functions = &match->functions;
     Ballot ballot = {match,
                      .votes = arena_array(functions->arena, uint32_t, functions->counts[SIDE_NEW])};
+    size_t block_count = 0;
+    VEC_EACH (function, &match->modules[SIDE_NEW]->functions)
+        block_count += function->blocks.count;
+    ballot.holders = arena_array(functions->arena, IndexVec, block_count);
     for (uint32_t i = 0; i < functions->counts[SIDE_NEW]; i++)
         if (!is_paired(functions, SIDE_NEW, i))
             list_holders(&ballot, i);
-    ballot.voter = arena_indexes(functions->arena, ballot.holders.count);
+    ballot.voter = arena_indexes(functions->arena, ballot.lists.count);
     pair_by_votes(&ballot);
     pair_by_calls(match);
     pair_by_key(functions, PAIR_AFTER_ANCHOR, by_having_no_name, match);

@@ -154,10 +154,11 @@ static void carry_graphs(Carrier *carrier)
 {
     Describer *describer = &carrier->describer;
     IndexVec candidates = {0}, ran = {0};
+    bool has_unmatched = has_unmatched_counts(carrier);
     for (uint32_t i = 0; i < describer->module.functions.count; i++)
         if (!old_function(carrier, i) || old_function(carrier, i)->instructions_run)
             vec_push(&carrier->scratch, &candidates, i);
-    if (has_unmatched_counts(carrier)) {
+    if (has_unmatched) {
         describer_draw(describer, &candidates, NULL, NULL);
         match_changed_functions(&carrier->match);
     }
