@@ -2,7 +2,7 @@
  * and to right() in the rest. With -DLATER it is a later build, whose branch is turned round. */
 #include <stdlib.h>
 
-#define APART __attribute__((noipa))
+#define APART __attribute__((noinline, used))
 
 static volatile int sink;
 
