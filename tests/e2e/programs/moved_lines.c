@@ -22,7 +22,7 @@ OPAQUE void threaded_test(const Node *node)
 {
     const char *name = NULL;
     if (node->kind == 3)
-        name = node->next->name;
+        name = node->next->name; // NOLINT(clang-analyzer-core.NullDereference): kind is not 3
     if (name) {
         complain(name); /* missed */
         complain(name); /* missed */
