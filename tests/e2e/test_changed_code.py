@@ -91,7 +91,6 @@ def test_profile_of_another_compilers_build_breaks_nothing(hone, hard_case, name
     if result.returncode:
         assert "another binary" in result.stderr
         return
-    for library in program.parent.glob("*.so"):
-        os.symlink(library, library.name)
+    os.symlink(program.parent / "lib", "lib")
     expected = run(program, status=None)
     assert run(f"./{program.name}", status=expected.returncode).stdout == expected.stdout
