@@ -125,3 +125,8 @@ void buffer_free(Buffer *buffer)
     free(buffer->data);
     *buffer = (Buffer){0};
 }
+
+bool bytes_start_with(Bytes bytes, const char *text)
+{
+    return bytes.size >= strlen(text) && memcmp(bytes.data, text, strlen(text)) == 0;
+}

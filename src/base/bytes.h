@@ -11,6 +11,8 @@ typedef struct {
 /* False if the range does not lie inside `all`. */
 bool bytes_slice(Bytes all, uint64_t offset, uint64_t size, Bytes *slice);
 
+bool bytes_start_with(Bytes bytes, const char *text);
+
 /* A read past the end yields zero and sets `failed`, so a parser checks once, when it is done. */
 typedef struct {
     Bytes bytes;

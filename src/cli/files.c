@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/output.h"
+#include "debug/paths.h"
 
 bool open_input(Module *module, const char *path, Error *err)
 {
@@ -36,9 +37,8 @@ bool check_output(const char *path, const char *profile, Error *err)
 
 static bool is_binary(const char *path)
 {
-    struct stat status;
     char start[SELFMAG] = {0};
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+    if (!path_is_file(path))
         return false;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)

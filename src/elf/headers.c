@@ -41,20 +41,15 @@ static const char *machine_name(uint16_t machine)
     return NULL;
 }
 
-static bool starts_with(Bytes file, const char *magic)
-{
-    return file.size >= strlen(magic) && memcmp(file.data, magic, strlen(magic)) == 0;
-}
-
 static bool check_format(Bytes file, Error *err)
 {
     if (file.size == 0)
         return error_set(err, "is empty");
-    if (starts_with(file, "#!"))
+    if (bytes_start_with(file, "#!"))
         return error_set(err, "is a script, not an ELF executable or shared library");
-    if (starts_with(file, "!<arch>\n"))
+    if (bytes_start_with(file, "!<arch>\n"))
         return error_set(err, "is a static archive, not an ELF executable or shared library");
-    if (!starts_with(file, ELFMAG))
+    if (!bytes_start_with(file, ELFMAG))
         return error_set(err, "is not an ELF file");
     if (file.size < sizeof(Elf64_Ehdr))
         return error_set(err, "is cut short: it ends inside the ELF header");

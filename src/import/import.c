@@ -55,11 +55,6 @@ static TextReader *recognize(const char *line)
     return is_one_of(first, "BFfrTRSE") && *second ? read_preaggregated : read_perf_text;
 }
 
-static bool starts_with(Bytes bytes, const char *magic)
-{
-    return bytes.size >= strlen(magic) && !memcmp(bytes.data, magic, strlen(magic));
-}
-
 static bool refuse_other_files(Bytes start, Error *err)
 {
     static const char *const kinds[][2] = {
@@ -71,7 +66,7 @@ static bool refuse_other_files(Bytes start, Error *err)
         {"HONEPROF", "is already a hone profile, which the other commands take as it is"},
         {"---\n", "is YAML, which hone does not import; have perf2bolt write an .fdata file"}};
     for (size_t i = 0; i < COUNT(kinds); i++)
-        if (starts_with(start, kinds[i][0]))
+        if (bytes_start_with(start, kinds[i][0]))
             return error_set(err, "%s", kinds[i][1]);
     return true;
 }
@@ -107,7 +102,7 @@ static bool read_contents(Importer *importer, Lines *lines, TextReader *reader, 
                    : error_set(err, "is a folder, and not one that perf recorded");
     if (!lines_peek(lines, MAGIC_BYTES, &start, err) || !refuse_other_files(start, err))
         return false;
-    if (starts_with(start, "PERFILE2") && (!reader || reader == read_perf_text))
+    if (bytes_start_with(start, "PERFILE2") && (!reader || reader == read_perf_text))
         return S_ISREG(status.st_mode) && strcmp(path, "-") != 0 && strncmp(path, "/dev/", 5) != 0
                    ? read_perf_data(importer, path, err)
                    : read_piped_perf_data(importer, lines, err);

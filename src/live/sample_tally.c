@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "profile/merge.h"
+
 enum { ADDRESS_BITS = 44 };
 
 uint32_t tally_module(SampleTally *tally, const ProfileModule *module)
@@ -119,12 +121,6 @@ static void hand_out_pairs(SampleTally *tally, const PairCounts *counts)
         uint64_t to = pair->to == NO_INDEX ? 0 : tally->spots.items[pair->to].address;
         vec_push(&tally->profile.arena, spans, (ProfileSpan){from->address, to, pair->count});
     }
-}
-
-static int compare_spans(const void *left, const void *right)
-{
-    const ProfileSpan *a = left, *b = right;
-    return a->from != b->from ? compare_numbers(a->from, b->from) : compare_numbers(a->to, b->to);
 }
 
 void tally_complete(SampleTally *tally)

@@ -29,7 +29,7 @@ static int compare_targets(const void *left, const void *right)
     return order ? order : compare_numbers(a->target, b->target);
 }
 
-static int compare_spans(const void *left, const void *right)
+int compare_spans(const void *left, const void *right)
 {
     const ProfileSpan *a = left, *b = right;
     return a->from != b->from ? compare_numbers(a->from, b->from) : compare_numbers(a->to, b->to);

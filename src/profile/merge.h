@@ -22,3 +22,6 @@ void merge_module(ProfileModule *module, const ProfileModule *other, GraphChoice
 
 /* Leaves one module for each identity and mode, in the order that profile.h promises. */
 void merge_equal_modules(Profile *profile);
+
+/* The order in which a function keeps its branches and ranges. */
+int compare_spans(const void *left, const void *right);
