@@ -19,9 +19,6 @@ typedef struct {
 
 #define FIELD(name) offsetof(Arguments, name)
 
-/* It is spelled --list, which for other commands takes a value. */
-#define LIST_FLAG "list-flag"
-
 static const Option OPTIONS[] = {
     {"output", FIELD(output), "output name", VALUE, 'o'},
     {"profile", FIELD(profile), "profile name", VALUE, 'p'},
@@ -39,6 +36,8 @@ static const Option OPTIONS[] = {
     {"trace", FIELD(trace), "trace name", VALUE, 0},
     {"model", FIELD(model), "model", VALUE, 0},
     {"passes", FIELD(passes), "pipeline", VALUE, 0},
+    {"dump-after", FIELD(dump_after), "pass", VALUE, 0},
+    {"limit", FIELD(limit), "limit", VALUE, 0},
     {"width", FIELD(width), "width", VALUE, 0},
     {"units", FIELD(units), "list of units", VALUE, 0},
     {"dot", FIELD(dot), "kind of graph", VALUE, 0},
@@ -54,11 +53,14 @@ static const Option OPTIONS[] = {
     {"event", FIELD(events), NULL, LIST, 0},
     {"pid", FIELD(pids), NULL, LIST, 0},
     {"weights", FIELD(weights), NULL, LIST, 0},
-    {"list", FIELD(lists), NULL, LIST, 0},
+    {"list=", FIELD(lists), NULL, LIST, 0},
     {"binary", FIELD(search.binaries), NULL, LIST, 0},
     {"debug-dir", FIELD(search.debug_folders), NULL, LIST, 0},
     {"source-dir", FIELD(search.source_folders), NULL, LIST, 0},
-    {LIST_FLAG, FIELD(list), NULL, FLAG, 0},
+    {"list", FIELD(list), NULL, FLAG, 0},
+    {"list-passes", FIELD(list_passes), NULL, FLAG, 0},
+    {"stats", FIELD(stats), NULL, FLAG, 0},
+    {"verify", FIELD(verify), NULL, FLAG, 0},
     {"json", FIELD(json), NULL, FLAG, 0},
     {"paths", FIELD(paths), NULL, FLAG, 0},
     {"marks", FIELD(marks), NULL, FLAG, 0},
@@ -96,40 +98,38 @@ static bool take_file(Arguments *arguments, const char *name, Operands operands,
                     "file name", err);
 }
 
-static const Option *find_option(int code, const char *allowed)
+static bool is_allowed(const Option *option, const char *allowed)
 {
-    for (const Option *option = OPTIONS; option < OPTIONS + COUNT(OPTIONS); option++) {
-        if (code != option->letter && code != FIRST_CODE + (option - OPTIONS))
-            continue;
-        for (size_t length; *allowed; allowed += length + (allowed[length] == ' ')) {
-            length = strcspn(allowed, " ");
-            if (strncmp(allowed, option->name, length) == 0 && !option->name[length])
-                return option;
-        }
-        return option->letter == 'h' ? option : NULL;
+    for (size_t length; *allowed; allowed += length + (allowed[length] == ' ')) {
+        length = strcspn(allowed, " ");
+        if (strncmp(allowed, option->name, length) == 0 && !option->name[length])
+            return true;
     }
-    return NULL;
+    return option->letter == 'h';
 }
 
-static struct option long_form(const Option *option, const char *allowed)
+static const Option *find_option(int code, const char *allowed)
 {
-    if (strcmp(option->name, "list") == 0 && strstr(allowed, LIST_FLAG))
-        while (strcmp(option->name, LIST_FLAG) != 0)
-            option++;
-    return (struct option){strcmp(option->name, LIST_FLAG) ? option->name : "list",
-                           option->kind != FLAG, NULL, FIRST_CODE + (int)(option - OPTIONS)};
+    for (const Option *option = OPTIONS; option < OPTIONS + COUNT(OPTIONS); option++)
+        if (code == option->letter || code == FIRST_CODE + (option - OPTIONS))
+            return is_allowed(option, allowed) ? option : NULL;
+    return NULL;
 }
 
 bool arguments_parse(Arguments *arguments, char **argv, const char *allowed, Operands operands,
                      Error *err)
 {
-    struct option known[COUNT(OPTIONS) + 1] = {0};
-    for (size_t i = 0; i < COUNT(OPTIONS); i++)
-        known[i] = long_form(&OPTIONS[i], allowed);
+    *arguments = (Arguments){0};
+    struct option known[COUNT(OPTIONS) + 1] = {0}, *next = known;
+    for (const Option *option = OPTIONS; option < OPTIONS + COUNT(OPTIONS); option++)
+        if (is_allowed(option, allowed))
+            *next++ =
+                (struct option){arena_printf(&arguments->arena, "%.*s",
+                                             (int)strcspn(option->name, "="), option->name),
+                                option->kind != FLAG, NULL, FIRST_CODE + (int)(option - OPTIONS)};
     int argc = 0, code;
     while (argv[argc])
         argc++;
-    *arguments = (Arguments){0};
     for (int word = 1; (code = getopt_long(argc, argv, "-:o:p:f:n:qh", known, NULL)) != -1;
          word = optind) {
         const Option *option = find_option(code, allowed);

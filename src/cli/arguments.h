@@ -11,18 +11,20 @@ typedef struct {
     char **command; /* what follows `--`, ending with NULL */
     const char *output, *profile, *format, *top, *mode, *duration, *frequency;
     const char *html, *annotate, *optimized, *tool, *tool_output, *trace;
-    const char *model, *passes, *width, *units, *dot, *svg;
+    const char *model, *passes, *width, *units, *dot, *svg, *dump_after, *limit;
     Patterns modules, functions, lists, events, tool_options, at, inside, blocks, plugins;
     Patterns pids, tables, weights, metrics; /* each a list with commas */
     Search search;
     bool list, json, quiet, help, all, paths, marks, sweep, calibrate;
+    bool list_passes, stats, verify;
     Arena arena;
 } Arguments;
 
 /* Without a command, `--` merely ends the options. */
 typedef enum { ONE_FILE, MANY_FILES, FILE_AND_COMMAND } Operands;
 
-/* `argv[0]` is the command's name, and `allowed` has the long names of its options, with spaces. */
+/* `argv[0]` is the command's name, and `allowed` has the long names of its options, with spaces.
+ * Where two options share a name, "name=" is the one that takes a value. */
 bool arguments_parse(Arguments *arguments, char **argv, const char *allowed, Operands operands,
                      Error *err);
 

@@ -61,7 +61,7 @@ const Command MERGE_COMMAND = {
         "      --weights W,...  a factor for each name, such as 1,3,0.5\n"
         "      --list FILE      more names, one a line: PROFILE or WEIGHT,PROFILE\n"
         "  -q, --quiet          no summary\n",
-    .options = "output weights list quiet",
+    .options = "output weights list= quiet",
     .operands = MANY_FILES,
     .run = run,
 };

@@ -7,14 +7,17 @@
 #include "cli/files.h"
 #include "cli/marks.h"
 #include "cli/messages.h"
+#include "cli/pipeline.h"
 #include "cli/training.h"
 #include "install/file.h"
 #include "live/launch.h"
 #include "profile/heat.h"
+#include "report/pass_tables.h"
 #include "rewrite/carry_over.h"
 
 typedef struct {
     const char *path;
+    const Pipeline *pipeline;
     MarksSummary *marks; /* NULL unless they are to be converted */
 } Product;
 
@@ -38,9 +41,12 @@ static bool write_optimized(const Module *module, const Profile *profile,
     Overlay overlay;
     RewriteSummary summary;
     show_progress("optimizing %s", module->path);
-    return optimize_module(profile, module, counts, (Destination){0}, &overlay, &summary,
-                           output.marks, err) &&
-           write_overlay(module, &overlay, &summary, output, err);
+    PassLog log = {0};
+    OptimizeOptions options = {.pipeline = output.pipeline, .log = &log, .marks = output.marks};
+    bool ok = optimize_module(profile, module, counts, options, &overlay, &summary, err) &&
+              write_overlay(module, &overlay, &summary, output, err);
+    show_pass_log(output.pipeline, &log);
+    return ok;
 }
 
 /* Leaves `fits` false if the profile is of another program altogether. */
@@ -51,22 +57,24 @@ static bool write_from_earlier_build(const Module *module, const Profile *profil
     Overlay overlay;
     CarrySummary summary;
     show_progress("matching the profile to %s", module->path);
-    if (!optimize_later_build(profile, module, earlier, (Destination){0}, &overlay, &summary,
-                              output.marks, err))
-        return false;
+    PassLog log = {0};
+    OptimizeOptions options = {.pipeline = output.pipeline, .log = &log, .marks = output.marks};
+    bool ok = optimize_later_build(profile, module, earlier, options, &overlay, &summary, err);
     *fits = summary.fits;
-    if (!summary.fits)
-        return true;
-    say_line(describe_carry(module, &summary, &overlay.arena));
-    return write_overlay(module, &overlay, &summary.rewrite, output, err);
+    if (ok && summary.fits) {
+        say_line(describe_carry(module, &summary, &overlay.arena));
+        ok = write_overlay(module, &overlay, &summary.rewrite, output, err);
+    }
+    show_pass_log(output.pipeline, &log);
+    return ok;
 }
 
 static bool optimize_from(const Module *module, const Profile *profile, const Arguments *arguments,
-                          Error *err)
+                          const Pipeline *pipeline, Error *err)
 {
     static const ProfileModule nothing;
     MarksSummary marks;
-    Product output = {arguments->output, arguments->marks ? &marks : NULL};
+    Product output = {arguments->output, pipeline, arguments->marks ? &marks : NULL};
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(module, identity);
     const ProfileModule *counts = profile_find_module(profile, identity);
@@ -86,7 +94,8 @@ static bool optimize_from(const Module *module, const Profile *profile, const Ar
                       arguments->profile, profile->modules.items[0].path, module->path));
 }
 
-static bool optimize_file(const Arguments *arguments, const char *path, Error *err)
+static bool optimize_file(const Arguments *arguments, const Pipeline *pipeline, const char *path,
+                          Error *err)
 {
     Module module;
     Profile profile;
@@ -95,7 +104,7 @@ static bool optimize_file(const Arguments *arguments, const char *path, Error *e
     bool ok = arguments->command ? train(&module, arguments->command, &profile, err)
                                  : profile_read(&profile, arguments->profile, err);
     if (ok) {
-        ok = optimize_from(&module, &profile, arguments, err);
+        ok = optimize_from(&module, &profile, arguments, pipeline, err);
         profile_free(&profile);
     }
     module_close(&module);
@@ -104,6 +113,7 @@ static bool optimize_file(const Arguments *arguments, const char *path, Error *e
 
 typedef struct {
     const char *folder;
+    const Pipeline *pipeline;
     Patterns written; /* paths */
     Arena arena;
 } Batch;
@@ -133,17 +143,17 @@ static bool optimize_recorded(Batch *batch, const Profile *profile, const Profil
     }
     module_identity(&module, identity);
     const char *output = output_for(batch, &module);
+    Product product = {output, batch->pipeline, NULL};
     bool ok, fits = true;
     if (is_same_file(output, module.path))
         ok = error_set(err, "%s: the output would replace the original; name another folder",
                        output);
     else if (memcmp(identity, counts->identity, sizeof identity) == 0)
-        ok = write_optimized(&module, profile, counts, (Product){output, NULL}, err);
+        ok = write_optimized(&module, profile, counts, product, err);
     else if (profile_find_module(profile, identity)) /* which has a turn of its own */
         ok = true, output = NULL;
     else
-        ok =
-            write_from_earlier_build(&module, profile, counts, (Product){output, NULL}, &fits, err);
+        ok = write_from_earlier_build(&module, profile, counts, product, &fits, err);
     if (!fits)
         say("%s: has changed since it was recorded; going on without it", module.path);
     else if (ok && output)
@@ -152,10 +162,10 @@ static bool optimize_recorded(Batch *batch, const Profile *profile, const Profil
     return ok;
 }
 
-static bool optimize_all(const Arguments *arguments, Error *err)
+static bool optimize_all(const Arguments *arguments, const Pipeline *pipeline, Error *err)
 {
     Profile profile;
-    Batch batch = {.folder = arguments->output};
+    Batch batch = {.folder = arguments->output, .pipeline = pipeline};
     if (arguments->file)
         return error_set(err, "--all takes no file; it finds them in the profile");
     if (arguments->marks)
@@ -185,10 +195,17 @@ static bool optimize_all(const Arguments *arguments, Error *err)
 
 static bool run(const Arguments *arguments, Error *err)
 {
+    Pipeline pipeline;
+    if (!pipeline_from_arguments(arguments, &pipeline, err))
+        return false;
+    if (arguments->list_passes) {
+        print_pipeline(&pipeline, stdout);
+        return true;
+    }
     if (!arguments->command == !arguments->profile)
         return error_set(err, "give either -p PROFILE or -- COMMAND; see 'hone optimize --help'");
     if (arguments->all)
-        return optimize_all(arguments, err);
+        return optimize_all(arguments, &pipeline, err);
     if (!arguments->file && !arguments->command)
         return error_set(err, "no file is named; see 'hone optimize --help'");
     if (!check_output(arguments->output, arguments->profile, err))
@@ -196,7 +213,7 @@ static bool run(const Arguments *arguments, Error *err)
     Arena arena = {0};
     const char *path =
         arguments->file ? arguments->file : find_program(&arena, arguments->command[0], err);
-    bool ok = path && optimize_file(arguments, path, err);
+    bool ok = path && optimize_file(arguments, &pipeline, path, err);
     arena_free(&arena);
     return ok;
 }
@@ -215,8 +232,18 @@ const Command OPTIMIZE_COMMAND = {
         "  -p, --profile PROFILE  from 'hone record', or from an instrumented file\n"
         "      --all              write every hot module into a folder\n"
         "      --marks            also make sites of the portable form of marks\n"
-        "  -q, --quiet            show no progress and no summary\n",
-    .options = "output profile quiet all marks",
+        "  -q, --quiet            show no progress and no summary\n\n"
+        "      --passes LIST      run these, as in 'inline-calls,layout'; '+NAME' and '-NAME' "
+        "change\n"
+        "                         the default\n"
+        "      --list-passes      show the pipeline, and the passes that are off\n"
+        "      --stats            show what each pass changed, and its time\n"
+        "      --dump-after PASS  print functions after PASS, or 'input' or 'all'\n"
+        "      --function GLOB    print only these\n"
+        "      --limit N          stop after N steps, each one pass on one function, to bisect\n"
+        "      --verify           check each function after each pass\n",
+    .options =
+        "output profile quiet all marks passes list-passes stats dump-after function limit verify",
     .operands = FILE_AND_COMMAND,
     .run = run,
 };

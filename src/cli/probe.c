@@ -215,7 +215,7 @@ const Command PROBE_COMMAND = {
         "  function:NAME          only functions: a symbol, a demangled name or fn_ADDRESS\n"
         "  loops:NAME             each loop of those functions\n"
         "  FILE:LINE[-LINE]       source lines, by the debug information\n",
-    .options = "at metric model inside json trace output pid for list-flag quiet",
+    .options = "at metric model inside json trace output pid for list quiet",
     .operands = FILE_AND_COMMAND,
     .run = run,
 };

@@ -1,5 +1,6 @@
-/* function.h - one function as basic blocks. Block and edge numbers never change: a pass moves
- * code by permuting `order`, and adds code by appending. The function's arena owns everything.
+/* function.h - one function as basic blocks. Only function_tidy changes block and edge numbers: a
+ * pass moves code by permuting `order`, and adds code by appending. The function's arena owns
+ * everything.
  *
  * A block ends at every call, so a count holds for all its instructions. A direct jump or branch
  * stays as a block's last instruction but is written anew from the block's edges. Edges never
@@ -30,7 +31,15 @@ typedef enum {
     REFERENCE_BLOCK,        /* the address of the block of that number, or a branch to it */
     REFERENCE_SETTLED,      /* a jump within inserted code, which has its distance already */
     REFERENCE_EXIT,         /* a no-op, which can become a jump to that address in the module */
+    REFERENCE_SIDE_ENTRY,   /* a call into the middle of a copy, by its side_entry_code */
 } Reference;
+
+enum { MAX_SIDE_ENTRIES = 32 };
+
+static inline uint32_t side_entry_code(uint32_t region, uint32_t number)
+{
+    return region * MAX_SIDE_ENTRIES + number;
+}
 
 typedef enum {
     RUNTIME_CHECK_THREAD,
@@ -123,6 +132,7 @@ typedef struct {
     bool is_landing_pad;
     bool is_detour;         /* holds only a probe that will be bypassed, so it lies out of line */
     bool is_transfer_point; /* the original code at `address` is to jump here */
+    bool is_inlined;        /* its instructions are a callee's, and `address` is the call's */
     bool may_leave;         /* its last instruction may not come back, or come back twice */
 } Block;
 
@@ -165,8 +175,9 @@ typedef struct {
     VEC(Edge) edges; /* each block's lie together */
     VEC(Dispatch) dispatches;
     VEC(Table) tables;
-    IndexVec order;      /* the blocks to write; the first is where the entry's patch leads */
-    uint32_t cold_start; /* order[cold_start..] goes out of line */
+    IndexVec order;        /* the blocks to write; the first is where the entry's patch leads */
+    uint32_t cold_start;   /* order[cold_start..] goes out of line */
+    IndexVec side_entries; /* blocks that callers go on in, having inlined what comes before */
 
     FrameRowVec rows;
     CallSiteVec sites;

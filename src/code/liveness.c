@@ -8,6 +8,8 @@ static Effect effect_of_call(const Liveness *liveness, const Instruction *call)
 {
     if (call->reference == REFERENCE_RUNTIME)
         return (Effect){0, ARITHMETIC_FLAGS};
+    if (call->reference == REFERENCE_SIDE_ENTRY)
+        return (Effect){GENERAL_REGISTERS | ARITHMETIC_FLAGS, 0};
     if (liveness->kind == LIVENESS_OWN_READS)
         return (Effect){call->shape->reads, RESULT_REGISTERS | ARITHMETIC_FLAGS};
     const Region *callee = call->shape->flow == FLOW_CALL

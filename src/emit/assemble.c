@@ -151,6 +151,9 @@ static void note_reference(Writer *writer, const Instruction *instruction)
     case REFERENCE_ROUTINE:
         add_fixup(writer, end - FIELD_BYTES, FIXUP_ROUTINE, 0, target);
         break;
+    case REFERENCE_SIDE_ENTRY:
+        add_fixup(writer, end - FIELD_BYTES, FIXUP_SIDE_ENTRY, 0, target);
+        break;
     case REFERENCE_BLOCK:
         add_fixup(writer, end - FIELD_BYTES, FIXUP_PART_DISTANCE,
                   writer->plan.blocks[target].place.part,
@@ -277,11 +280,13 @@ static void note_origins(Writer *writer, const Block *block, Place place)
     for (uint32_t i = 0, start = place.offset; i < block->instruction_count; i++) {
         const Instruction *instruction = &block->instructions[i];
         bool is_copied = instruction_is_copied(function, instruction);
-        origin = instruction->origin ? instruction->origin : origin;
-        if (is_copied && place.offset > start && (starts_run || !instruction->origin))
+        uint64_t own = block->is_inlined ? 0 : instruction->origin;
+        starts_run |= own != origin;
+        origin = own ? own : origin;
+        if (is_copied && place.offset > start && starts_run)
             vec_push(function->arena, &writer->copy->blocks, (Twin){origin, place});
-        starts_run = !is_copied || !instruction->origin;
-        origin += instruction->origin ? instruction->shape->length : 0;
+        starts_run = !is_copied || !own;
+        origin += own ? instruction->shape->length : 0;
         place.offset += is_copied ? instruction->shape->length : 0;
     }
 }
@@ -405,6 +410,8 @@ Reason assemble_function(Assembler *assembler, const Function *function, Arena *
     write_code(&writer, PART_HOT);
     write_code(&writer, PART_COLD);
     note_labels(&writer);
+    VEC_EACH (id, &function->side_entries)
+        vec_push(arena, &copy->side_entries, writer.plan.blocks[*id].place);
     vec_keep(arena, &copy->blocks);
     vec_keep(arena, &copy->gates);
     vec_keep(arena, &copy->loops);

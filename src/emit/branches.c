@@ -34,6 +34,8 @@ static void measure_blocks(Planner *planner)
     VEC_EACH (dispatch, &function->dispatches)
         EACH_SUCCESSOR (edge, function, function_block(function, dispatch->block))
             planner->is_folded[edge->to] = false;
+    VEC_EACH (id, &function->side_entries)
+        planner->is_folded[*id] = false;
 }
 
 static void choose_written_blocks(Planner *planner)

@@ -28,6 +28,7 @@ typedef enum {
     FIXUP_COUNTER,        /* adds the offset of the copy's counters */
     FIXUP_COUNTER_NUMBER, /* adds the number of its first counter */
     FIXUP_FUNCTION,     /* turns an offset into the image into a branch to that code or its copy */
+    FIXUP_SIDE_ENTRY,   /* turns a side_entry_code into a call */
     FIXUP_RUNTIME,      /* turns a RuntimeRoutine into a branch to it */
     FIXUP_ROUTINE,      /* the same for the number of a tool's routine */
     FIXUP_THREAD_FIELD, /* nothing, but a baked file may have to move it */
@@ -76,6 +77,7 @@ typedef struct {
     const Region *entry;
     Fragment parts[PART_COUNT]; /* the entry's patch leads to the start of the hot one */
     Place direct_entry;         /* where other copies call it */
+    VEC(Place) side_entries;
     TwinVec probes;
     TwinVec labels;       /* that its own indirect jumps reach by way of the original code */
     TwinVec blocks;       /* where each run starts, hot ones first; none if the copy counts */

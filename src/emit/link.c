@@ -110,6 +110,12 @@ static uint64_t destination_of(const Linker *linker, uint64_t address)
     return copy ? address_of(copy, copy->direct_entry) : address;
 }
 
+static uint64_t side_entry_of(const Linker *linker, uint32_t code)
+{
+    const Copy *copy = linker->copy_of[code / MAX_SIDE_ENTRIES];
+    return address_of(copy, copy->side_entries.items[code % MAX_SIDE_ENTRIES]);
+}
+
 static void note_counter_site(Linker *linker, uint64_t field, Fixup fixup)
 {
     Overlay *overlay = linker->overlay;
@@ -147,6 +153,8 @@ static uint64_t resolve(Linker *linker, const Copy *copy, const Fragment *fragme
     case FIXUP_FUNCTION:
         return destination_of(linker, linker->program->module->image.start + value) - field -
                FIELD_BYTES;
+    case FIXUP_SIDE_ENTRY:
+        return side_entry_of(linker, (uint32_t)value) - field - FIELD_BYTES;
     case FIXUP_RUNTIME:
         assert(linker->runtime.routines[value]);
         return linker->overlay->text.address + linker->runtime.routines[value] - field -

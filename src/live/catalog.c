@@ -269,8 +269,9 @@ static bool optimize_from_earlier_build(Catalog *catalog, Built *built, Destinat
     CarrySummary summary;
     if (!earlier || !module_is_hot(&catalog->profile, earlier))
         return true;
-    if (!optimize_later_build(&catalog->profile, &built->module, earlier, destination,
-                              &built->overlay, &summary, NULL, err))
+    if (!optimize_later_build(&catalog->profile, &built->module, earlier,
+                              (OptimizeOptions){.destination = destination}, &built->overlay,
+                              &summary, err))
         return false;
     job_notify(catalog->job, "%s", describe_carry(&built->module, &summary, &catalog->arena));
     return true;
@@ -297,8 +298,9 @@ static bool build_overlay(Catalog *catalog, Built *built, Destination destinatio
     if (!counts)
         return optimize_from_earlier_build(catalog, built, destination, err);
     return !module_is_hot(&catalog->profile, counts) ||
-           optimize_module(&catalog->profile, &built->module, counts, destination, &built->overlay,
-                           &summary, NULL, err);
+           optimize_module(&catalog->profile, &built->module, counts,
+                           (OptimizeOptions){.destination = destination}, &built->overlay, &summary,
+                           err);
 }
 
 static int store(Catalog *catalog, const Package *package, CacheFiller *fill, void *context,

@@ -1,10 +1,11 @@
-/* passes.h - the passes, one to a file. pipelines.c runs them in order. */
+/* passes.h - the passes that pipelines.c runs in order, one to a file. registry.h has those that a
+ * user can choose. */
 #pragma once
 
 #include "code/function.h"
 #include "flow/inference.h"
 #include "passes/evidence.h"
-#include "profile/profile.h"
+#include "passes/pass.h"
 
 /* Its address, size, hash and name. */
 ProfileFunction describe_entry(const Program *program, const Region *entry, Decoder *decoder);
@@ -63,10 +64,11 @@ void mark_transfers(Function *function, bool gates);
  * copy when a site's routine returns. */
 void follow_sites(Function *function, bool has_exits);
 
-void skip_jumps(Function *function);
+/* Layout, which is also for code that is not otherwise changed. */
+void skip_jumps(PassRun *run);
+void order_blocks_by_mode(PassRun *run);
+void align_loops(PassRun *run);
+
 void order_hot_blocks(Function *function);
 void order_sampled_blocks(Function *function);
 void split_unused_blocks(Function *function);
-
-/* Aligns only blocks that were jumped to more than `min_count` times. */
-void align_loops(Function *function, uint64_t min_count);

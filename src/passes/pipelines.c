@@ -3,9 +3,6 @@
 #include "code/edit.h"
 #include "passes/passes.h"
 
-/* Padding costs cache space, so only a loop that turns once in this many instructions gets it. */
-enum { INSTRUCTIONS_PER_HOT_TURN = 20000 };
-
 Reason instrument_function(Function *function, CountingOptions options, const uint8_t *reasons,
                            ProfileFunction *description)
 {
@@ -31,62 +28,47 @@ Reason instrument_function(Function *function, CountingOptions options, const ui
     return REASON_NONE;
 }
 
-static Reason prepare_for_ordering(Function *function)
+static Reason run_pipeline(PassManager *manager, Function *function, const ProfileFunction *profile)
 {
     Reason reason = redirect_tables(function);
     if (reason)
         return reason;
     patch_labels(function);
     function_place_new_blocks(function);
-    skip_jumps(function);
+    manager_run(manager, function, profile);
     return REASON_NONE;
 }
 
-static void apply_counts(Function *function, const ProfileModule *module,
-                         const ProfileFunction *profile)
+static void apply_counts(Function *function, ProfileMode mode, const ProfileFunction *profile)
 {
-    if (module->mode == PROFILE_BURST)
+    if (mode == PROFILE_BURST)
         apply_bursts(function, profile);
     else
         apply_profile(function, profile);
 }
 
-static void order_by_counts(Function *function, const ProfileModule *module)
+Reason optimize_function(PassManager *manager, Function *function, const ProfileFunction *profile)
 {
-    if (module->mode == PROFILE_COVER) {
-        split_unused_blocks(function);
-    } else {
-        order_hot_blocks(function);
-        align_loops(function, module->instructions_run / INSTRUCTIONS_PER_HOT_TURN);
-    }
+    apply_counts(function, manager->view.mode, profile);
+    return run_pipeline(manager, function, profile);
 }
 
-Reason optimize_function(Function *function, const ProfileModule *module,
-                         const ProfileFunction *profile)
-{
-    apply_counts(function, module, profile);
-    Reason reason = prepare_for_ordering(function);
-    if (!reason)
-        order_by_counts(function, module);
-    return reason;
-}
-
-Reason optimize_sampled_function(Function *function, const Evidence *evidence,
+Reason optimize_sampled_function(PassManager *manager, Function *function, const Evidence *evidence,
                                  ProfileFunction *description)
 {
     apply_samples(function, evidence);
     *description = describe_entry(function->program, function->entry, function->decoder);
     describe_function(function, description);
     describe_samples(function, evidence, description);
-    Reason reason = prepare_for_ordering(function);
-    if (reason)
-        return reason;
-    order_sampled_blocks(function);
-    /* In a short profile, that share of the instructions is less than a few samples show. */
-    uint64_t instructions = evidence->sample_count * INSTRUCTIONS_PER_SAMPLE;
-    align_loops(function,
-                MAX(instructions / INSTRUCTIONS_PER_HOT_TURN, INSTRUCTIONS_PER_SAMPLE / 2));
-    return REASON_NONE;
+    return run_pipeline(manager, function, description);
+}
+
+ModuleView module_view(const ProfileModule *module)
+{
+    return (ModuleView){.mode = module->mode,
+                        .instructions = module->mode == PROFILE_SAMPLE
+                                            ? module->sample_count * INSTRUCTIONS_PER_SAMPLE
+                                            : module->instructions_run};
 }
 
 Reason convert_function_marks(Function *function, const MarkVariables *variables,
@@ -96,7 +78,7 @@ Reason convert_function_marks(Function *function, const MarkVariables *variables
     /* The blocks that look up a label have no counts. */
     bool is_ordered = profile && function->dispatches.count == function->tables.count;
     if (is_ordered)
-        apply_counts(function, module, profile);
+        apply_counts(function, module->mode, profile);
     Reason reason = redirect_tables(function);
     if (reason)
         return reason;
@@ -104,8 +86,11 @@ Reason convert_function_marks(Function *function, const MarkVariables *variables
     convert_marks(function, variables, accesses);
     function_place_new_blocks(function);
     if (is_ordered) {
-        skip_jumps(function);
-        order_by_counts(function, module);
+        ModuleView view = module_view(module);
+        PassRun run = {.function = function, .module = &view};
+        skip_jumps(&run);
+        order_blocks_by_mode(&run);
+        align_loops(&run);
     }
     return REASON_NONE;
 }

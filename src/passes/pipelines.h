@@ -3,6 +3,7 @@
 
 #include "code/function.h"
 #include "passes/evidence.h"
+#include "passes/manager.h"
 #include "passes/marks.h"
 #include "profile/profile.h"
 
@@ -17,12 +18,13 @@ typedef struct {
 Reason instrument_function(Function *function, CountingOptions options, const uint8_t *reasons,
                            ProfileFunction *description);
 
+ModuleView module_view(const ProfileModule *module);
+
 /* For every mode but PROFILE_SAMPLE. */
-Reason optimize_function(Function *function, const ProfileModule *module,
-                         const ProfileFunction *profile);
+Reason optimize_function(PassManager *manager, Function *function, const ProfileFunction *profile);
 
 /* Fills in the graph and the inferred counts of `description`, in the function's arena. */
-Reason optimize_sampled_function(Function *function, const Evidence *evidence,
+Reason optimize_sampled_function(PassManager *manager, Function *function, const Evidence *evidence,
                                  ProfileFunction *description);
 
 /* Every run of the function stays in the copy, Its blocks keep their order unless there is a

@@ -11,38 +11,29 @@ static bool is_empty(const Function *function, BlockId id)
            block_copied_size(function, block) == 0;
 }
 
-static void skip_from(Function *function, Edge *edge, const bool *empty)
+static void skip_from(PassRun *run, Edge *edge, const bool *empty)
 {
     for (int skipped = 0; skipped < MAX_SKIPPED && empty[edge->to]; skipped++) {
-        Block *block = function_block(function, edge->to);
-        Edge *onward = block_edge(function, block, 0);
-        block->count -= MIN(block->count, edge->count);
-        onward->count -= MIN(onward->count, edge->count);
+        Block *block = function_block(run->function, edge->to);
+        Edge *onward = block_edge(run->function, block, 0);
+        if (onward == edge)
+            return;
+        uint64_t count = MIN(edge->count, MIN(block->count, onward->count));
+        block->count -= count;
+        onward->count -= count;
         edge->to = onward->to;
+        pass_changed(run, edge->count);
     }
 }
 
-void skip_jumps(Function *function)
+void skip_jumps(PassRun *run)
 {
-    uint32_t count = function->blocks.count;
-    bool *empty = arena_array(function->arena, bool, count);
-    bool *is_target = arena_array(function->arena, bool, count);
-    for (BlockId id = 0; id < count; id++)
+    Function *function = run->function;
+    bool *empty = arena_array(function->arena, bool, function->blocks.count);
+    for (BlockId id = 0; id < function->blocks.count; id++)
         empty[id] = is_empty(function, id);
-    VEC_EACH (edge, &function->edges) {
-        skip_from(function, edge, empty);
-        is_target[edge->to] = true;
-    }
-
-    uint32_t kept = 0, cold_start = function->cold_start;
-    for (uint32_t i = 0; i < function->order.count; i++) {
-        BlockId id = function->order.items[i];
-        const Block *block = function_block(function, id);
-        if (!empty[id] || is_target[id] || id == BLOCK_ENTRY || block->is_landing_pad ||
-            block->is_transfer_point)
-            function->order.items[kept++] = id;
-        else if (i < cold_start)
-            function->cold_start--;
-    }
-    function->order.count = kept;
+    VEC_EACH (edge, &function->edges)
+        skip_from(run, edge, empty);
 }
+
+const Pass SKIP_JUMPS = {"skip-jumps", "sends edges past blocks that only jump", 0, 0, skip_jumps};

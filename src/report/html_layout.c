@@ -50,8 +50,8 @@ static bool predict_copies(const LayoutInput *input, CopiedBlocks *blocks, Arena
         return error_set(err, "the binary was not found; name it with --binary");
     if (!module_is_hot(input->profile, input->recorded))
         return error_set(err, "the module is too cold to be worth optimizing");
-    if (!optimize_module(input->profile, input->binary, input->recorded, (Destination){0}, &overlay,
-                         &summary, NULL, err))
+    if (!optimize_module(input->profile, input->binary, input->recorded, (OptimizeOptions){0},
+                         &overlay, &summary, err))
         return false;
     VEC_EACH (origin, &overlay.origins) {
         uint64_t end = origin + 1 < origin_end ? origin[1].address

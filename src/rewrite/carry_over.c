@@ -294,14 +294,13 @@ bool carry_profile(const Profile *whole, const Module *binary, const ProfileModu
 }
 
 bool optimize_later_build(const Profile *whole, const Module *binary, const ProfileModule *earlier,
-                          Destination destination, Overlay *overlay, CarrySummary *summary,
-                          MarksSummary *marks, Error *err)
+                          OptimizeOptions options, Overlay *overlay, CarrySummary *summary,
+                          Error *err)
 {
     Profile carried;
-    bool ok =
-        carry_profile(whole, binary, earlier, &carried, summary, err) &&
-        (!summary->fits || optimize_module(&carried, binary, carried.modules.items, destination,
-                                           overlay, &summary->rewrite, marks, err));
+    bool ok = carry_profile(whole, binary, earlier, &carried, summary, err) &&
+              (!summary->fits || optimize_module(&carried, binary, carried.modules.items, options,
+                                                 overlay, &summary->rewrite, err));
     profile_free(&carried);
     return ok;
 }

@@ -21,8 +21,8 @@ bool carry_profile(const Profile *whole, const Module *binary, const ProfileModu
 
 /* carry_profile, then optimize_module. Unless the profile fits, `overlay` is left as it is. */
 bool optimize_later_build(const Profile *whole, const Module *binary, const ProfileModule *earlier,
-                          Destination destination, Overlay *overlay, CarrySummary *summary,
-                          MarksSummary *marks, Error *err);
+                          OptimizeOptions options, Overlay *overlay, CarrySummary *summary,
+                          Error *err);
 
 /* "app is another build: kept 97.1% of the profile of ...". */
 const char *describe_carry(const Module *binary, const CarrySummary *summary, Arena *arena);

@@ -1,15 +1,20 @@
 /* optimize.c - copies the functions that ran, and orders them by their calls. */
 #include "code/lift.h"
 #include "flow/function_order.h"
+#include "passes/heads.h"
 #include "passes/pipelines.h"
 #include "rewrite/marks.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/sampled.h"
+#include "rewrite/waves.h"
 
 typedef struct {
     Copier copier;
+    PassManager manager;
     const ProfileModule *module;
     const ProfileFunction **profiles; /* by region number; NULL unless the function ran */
+    bool *is_head_wanted;
+    const Head **new_heads, **heads; /* a wave's are shown only to later waves */
     IndexVec moved;
     uint32_t *node_of; /* by region number: the position in `moved` */
     VEC(GraphEdge) calls;
@@ -19,16 +24,18 @@ typedef struct {
 
 static Reason optimize(void *context, Function *function, Arena *kept)
 {
-    (void)kept;
-    const Optimizer *optimizer = context;
-    const ProfileFunction *profile =
-        optimizer->profiles[region_number(function->program, function->entry)];
+    Optimizer *optimizer = context;
+    uint32_t number = region_number(function->program, function->entry);
+    const ProfileFunction *profile = optimizer->profiles[number];
     /* Symbols cut up code that has no unwind entries, so a stripped twin may end it elsewhere. */
     const Region *entry = function->entry;
     if (entry->end - entry->start == profile->size &&
         region_hash(function->program, entry, function->decoder) != profile->hash)
         return REASON_PROFILE_MISMATCH;
-    return optimize_function(function, optimizer->module, profile);
+    Reason reason = optimize_function(&optimizer->manager, function, profile);
+    if (!reason && optimizer->heads && optimizer->is_head_wanted[number])
+        optimizer->new_heads[number] = take_head(function, kept);
+    return reason;
 }
 
 static IndexVec find_functions(Optimizer *optimizer, RewriteSummary *summary)
@@ -53,10 +60,34 @@ static IndexVec find_functions(Optimizer *optimizer, RewriteSummary *summary)
     return ran;
 }
 
-static IndexVec copy_counted_functions(Optimizer *optimizer, RewriteSummary *summary)
+static void copy_callees_first(Optimizer *optimizer, const IndexVec *functions)
+{
+    Copier *copier = &optimizer->copier;
+    uint32_t count = copier->program.regions.count;
+    optimizer->is_head_wanted = arena_array(&copier->arena, bool, count);
+    optimizer->new_heads = arena_array(&copier->arena, const Head *, count);
+    optimizer->manager.view.heads = optimizer->heads =
+        arena_array(&copier->arena, const Head *, count);
+    Waves waves = plan_waves(&copier->program, functions, optimizer->profiles,
+                             &optimizer->manager.view, optimizer->is_head_wanted, &copier->arena);
+    VEC_EACH (wave, &waves) {
+        copier_copy(copier, wave, optimize, optimizer);
+        VEC_EACH (number, wave)
+            optimizer->heads[*number] =
+                copier->copies[*number] ? optimizer->new_heads[*number] : NULL;
+    }
+}
+
+/* A function with marks is copied anew afterwards, so with those nothing can be inlined. */
+static IndexVec copy_counted_functions(Optimizer *optimizer, bool has_marks,
+                                       RewriteSummary *summary)
 {
     IndexVec ran = find_functions(optimizer, summary);
-    copier_copy(&optimizer->copier, &ran, optimize, optimizer);
+    if (!has_marks && (manager_allows(&optimizer->manager, &INLINE_CALLS, NULL) ||
+                       manager_allows(&optimizer->manager, &INLINE_EXITS, NULL)))
+        copy_callees_first(optimizer, &ran);
+    else
+        copier_copy(&optimizer->copier, &ran, optimize, optimizer);
     return ran;
 }
 
@@ -125,6 +156,20 @@ static IndexVec order_by_calls(Optimizer *optimizer)
     return (IndexVec){order, count, count};
 }
 
+static IndexVec order_copies(Optimizer *optimizer)
+{
+    PassManager *manager = &optimizer->manager;
+    if (optimizer->module->mode == PROFILE_COVER ||
+        !manager_allows(manager, &ORDER_FUNCTIONS, NULL))
+        return optimizer->moved;
+    uint64_t start = manager_clock(manager);
+    IndexVec order = order_by_calls(optimizer);
+    VEC_EACH (number, &order)
+        manager_changed(manager, &ORDER_FUNCTIONS, 1, optimizer->profiles[*number]->calls);
+    manager_spent(manager, &ORDER_FUNCTIONS, start);
+    return order;
+}
+
 static uint64_t taken_branches(const ProfileFunction *profile)
 {
     uint64_t taken = 0;
@@ -178,13 +223,12 @@ static bool link_copies(Optimizer *optimizer, IndexVec order, Overlay *overlay, 
 }
 
 bool optimize_module(const Profile *whole, const Module *module, const ProfileModule *profile,
-                     Destination destination, Overlay *overlay, RewriteSummary *summary,
-                     MarksSummary *marks, Error *err)
+                     OptimizeOptions options, Overlay *overlay, RewriteSummary *summary, Error *err)
 {
     Optimizer optimizer = {.module = profile};
     Copier *copier = &optimizer.copier;
-    if (!copier_open(copier, module, destination, marks ? program_survey_by_frames : program_survey,
-                     err))
+    if (!copier_open(copier, module, options.destination,
+                     options.marks ? program_survey_by_frames : program_survey, err))
         return false;
     copier->program.trusts_frames = false; /* Only a function with marks is surely a compiler's. */
     optimizer.profiles =
@@ -196,16 +240,22 @@ bool optimize_module(const Profile *whole, const Module *module, const ProfileMo
                                                              ? profile->sample_count
                                                              : profile->instructions_run};
 
+    Pipeline pipeline = options.pipeline ? *options.pipeline : default_pipeline();
+    PassLog unread = {0};
+    manager_open(&optimizer.manager, &pipeline, module_view(profile), &copier->program,
+                 options.log ? options.log : &unread);
+
     IndexVec ran = profile->mode == PROFILE_SAMPLE
-                       ? copy_sampled_functions(copier, whole, profile, optimizer.profiles,
-                                                &summary->thin_count)
-                       : copy_counted_functions(&optimizer, summary);
+                       ? copy_sampled_functions(copier, &optimizer.manager, whole, profile,
+                                                optimizer.profiles, &summary->thin_count)
+                       : copy_counted_functions(&optimizer, options.marks, summary);
     if (ran.count)
         find_other_tables(&optimizer);
     VEC_EACH (number, &ran)
         note_outcome(&optimizer, *number, summary);
-    IndexVec order = profile->mode == PROFILE_COVER ? optimizer.moved : order_by_calls(&optimizer);
-    bool ok = link_copies(&optimizer, order, overlay, marks, err);
+    bool ok = manager_close(&optimizer.manager, err) &&
+              link_copies(&optimizer, order_copies(&optimizer), overlay, options.marks, err);
+    arena_free(&unread.arena);
     copier_close(copier);
     return ok;
 }

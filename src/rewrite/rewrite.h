@@ -33,9 +33,18 @@ bool instrument_module(const Module *module, const InstrumentOptions *options, O
                        RewriteSummary *summary, Error *err);
 
 typedef struct MarksSummary MarksSummary;
+typedef struct PassLog PassLog;
+typedef struct Pipeline Pipeline;
 
-/* `profile` is one of the modules of `whole`, whose call stacks are used too. With `marks`, which
- * is only for a file, portable marks become sites. */
+/* Zeroed, they give a file and the default passes. */
+typedef struct {
+    Destination destination;
+    const Pipeline *pipeline;
+    PassLog *log;        /* zeroed, or NULL */
+    MarksSummary *marks; /* only for a file: portable marks become sites */
+} OptimizeOptions;
+
+/* `profile` is one of the modules of `whole`, whose call stacks are used too. */
 bool optimize_module(const Profile *whole, const Module *module, const ProfileModule *profile,
-                     Destination destination, Overlay *overlay, RewriteSummary *summary,
-                     MarksSummary *marks, Error *err);
+                     OptimizeOptions options, Overlay *overlay, RewriteSummary *summary,
+                     Error *err);

@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct {
     Copier *copier;
+    PassManager *manager;
     Evidence evidence;
     const ProfileFunction **profiles;
     uint64_t *samples; /* by region number, as are those below */
@@ -49,7 +50,8 @@ static Reason optimize(void *context, Function *function, Arena *kept)
 {
     Chooser *chooser = context;
     ProfileFunction description;
-    Reason reason = optimize_sampled_function(function, &chooser->evidence, &description);
+    Reason reason =
+        optimize_sampled_function(chooser->manager, function, &chooser->evidence, &description);
     ProfileFunction *calls = arena_array(kept, ProfileFunction, 1);
     *calls = (ProfileFunction){.address = description.address,
                                .size = description.size,
@@ -141,12 +143,14 @@ static IndexVec choose_seen(Chooser *chooser, const ProfileModule *module)
     return seen;
 }
 
-IndexVec copy_sampled_functions(Copier *copier, const Profile *whole, const ProfileModule *module,
-                                const ProfileFunction **profiles, uint32_t *thin_count)
+IndexVec copy_sampled_functions(Copier *copier, PassManager *manager, const Profile *whole,
+                                const ProfileModule *module, const ProfileFunction **profiles,
+                                uint32_t *thin_count)
 {
     Arena *arena = &copier->arena;
     uint32_t count = copier->program.regions.count;
     Chooser chooser = {copier,
+                       manager,
                        collect_evidence(whole, module, arena),
                        profiles,
                        arena_array(arena, uint64_t, count),

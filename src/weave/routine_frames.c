@@ -6,13 +6,11 @@
  *     three words: the program's MXCSR, the routine's, and a register that xsave needs
  *     vector registers, or the area of fxsave or xsave
  *     arguments */
+#include "code/stack.h"
 #include "weave/routine_parts.h"
 
 enum { STACK_ALIGNMENT = 16 };
 enum { OLD_MXCSR = 0, NEW_MXCSR = 8, SPARE_WORD = 16, CONTROL_BYTES = 24 };
-
-static const uint8_t DWARF_NUMBERS[REGISTER_COUNT] = {0, 2, 1,  3,  7,  6,  4,  5,
-                                                      8, 9, 10, 11, 12, 13, 14, 15};
 
 static bool saves_area(const Keeping *keeping)
 {

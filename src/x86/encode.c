@@ -217,6 +217,11 @@ Encoding encode_call(void)
     return with_immediate((Encoding){1, {0xe8}}, 0);
 }
 
+Encoding encode_call_register(Register reg)
+{
+    return with_registers((Encoding){0}, 0xff, false, 2, reg);
+}
+
 Encoding encode_constant(Register to, uint64_t value)
 {
     if (value <= UINT32_MAX)

@@ -75,6 +75,7 @@ Encoding encode_push(Register reg);
 Encoding encode_push_immediate(int32_t value);
 Encoding encode_pop(Register reg);
 Encoding encode_call(void);
+Encoding encode_call_register(Register reg);
 
 /* Sizes are in bytes. */
 Encoding encode_constant(Register to, uint64_t value); /* the shortest that keeps the flags */

@@ -101,13 +101,13 @@ class Hone:
         self("instrument", file, "-o", output)
         return Path(output).absolute()
 
-    def optimize(self, file, profile, output):
-        self("optimize", file, "-p", profile, "-o", output)
+    def optimize(self, file, profile, output, *flags):
+        self("optimize", "--verify", *flags, file, "-p", profile, "-o", output)
         return Path(output).absolute()
 
     def train(self, output, *command, **options):
         """Optimizes the command's own executable."""
-        self("optimize", "-o", output, "--", *command, **options)
+        self("optimize", "--verify", "-o", output, "--", *command, **options)
         return Path(output).absolute()
 
     def rewrite(self, how, output, program, *arguments):

@@ -271,8 +271,8 @@ static void check_program(void)
     expect_own_counts(&module, profile.modules.items);
     check_other_modes(&module, profile.modules.items);
 
-    expect(optimize_module(&profile, &module, profile.modules.items, (Destination){0}, &overlay,
-                           &summary, NULL, &err),
+    expect(optimize_module(&profile, &module, profile.modules.items, (OptimizeOptions){0}, &overlay,
+                           &summary, &err),
            "%s", err.message);
     assert_true(summary.moved_count >= FUNCTIONS && summary.cold_bytes > 0);
     install(&module, &overlay, "fast");

@@ -54,6 +54,14 @@ static void a_burst_that_missed_entries_is_completed(void **state)
     lifted_close(&lifted);
 }
 
+static PassManager manager_for(const Function *function, ProfileMode mode, PassLog *log)
+{
+    PassManager manager;
+    Pipeline pipeline = default_pipeline();
+    manager_open(&manager, &pipeline, (ModuleView){.mode = mode}, function->program, log);
+    return manager;
+}
+
 static void coverage_splits_and_keeps_the_order(void **state)
 {
     (void)state;
@@ -64,8 +72,9 @@ static void coverage_splits_and_keeps_the_order(void **state)
     describe_function(function, &profile);
     VEC_EACH (block, &profile.blocks)
         block->count = block->address != function->entry->start + RARE;
-    assert_int_equal(optimize_function(function, &(ProfileModule){.mode = PROFILE_COVER}, &profile),
-                     REASON_NONE);
+    PassLog log = {0};
+    PassManager manager = manager_for(function, PROFILE_COVER, &log);
+    assert_int_equal(optimize_function(&manager, function, &profile), REASON_NONE);
     static const uint64_t expected[] = {ENTRY, LOOP, LATCH, EXIT, RARE};
     assert_int_equal(function->cold_start, COUNT(expected) - 1);
     for (size_t i = 0; i < COUNT(expected); i++)
@@ -82,7 +91,10 @@ static void one_sample_makes_no_block_cold(void **state)
     Function *function = &lifted.function;
     ProfileSample sample = {function->entry->start + LATCH, 1};
     Evidence evidence = {.samples = {&sample, 1, 1}, .sample_count = 1};
-    assert_int_equal(optimize_sampled_function(function, &evidence, &description), REASON_NONE);
+    PassLog log = {0};
+    PassManager manager = manager_for(function, PROFILE_SAMPLE, &log);
+    assert_int_equal(optimize_sampled_function(&manager, function, &evidence, &description),
+                     REASON_NONE);
     assert_int_equal(function->cold_start, function->blocks.count);
     assert_int_equal(description.sample_count, 1);
     lifted_close(&lifted);

@@ -228,7 +228,7 @@ static RewriteSummary optimize_from_samples(const Lifted *lifted, int rounds, Ov
     Error err;
     const Profile *profile = &collector.tally.profile;
     expect(optimize_module(profile, &lifted->specimen.module, profile->modules.items,
-                           (Destination){0}, overlay, &summary, NULL, &err),
+                           (OptimizeOptions){0}, overlay, &summary, &err),
            "%s", err.message);
     collector_free(&collector);
     return summary;

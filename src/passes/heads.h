@@ -1,0 +1,30 @@
+/* heads.h - the part of an optimized function that its callers may take in: the hot blocks from its
+ * entry on that make no call and leave the stack alone. They need no frame of their own, so the
+ * caller's unwind state holds for them. Where they would have jumped to another function, or to the
+ * rest of their own, a head calls that code instead. */
+#pragma once
+
+#include "passes/pass.h"
+
+enum { HEAD_CALLS = 1 << 24 };
+
+/* Block 0 is the entry, and after one with no edges the function has returned. The counts are for
+ * HEAD_CALLS calls. */
+struct Head {
+    VEC(Block) blocks;
+    VEC(Edge) edges;
+    uint32_t size; /* in bytes, without what never ran */
+    double saved;  /* taken jumps, calls and returns, for each call */
+    double left;   /* the share of calls that go on in the function's own copy */
+    double misfit; /* see code/verify.h */
+};
+
+/* Whether a call that ran so often could be worth a head, given the size of the whole callee. */
+bool may_want_head(const ModuleView *module, uint64_t count, uint64_t callee_size);
+
+/* After the last pass; it notes the side entries in the function. NULL if there is no gain in one.
+ * The head lives in `kept`, and as long as the program's decoders. */
+const Head *take_head(Function *function, Arena *kept);
+
+/* Replaces the call that ends the block, which must have an edge. */
+void inline_head(PassRun *run, BlockId call, const Head *head);

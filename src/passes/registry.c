@@ -1,0 +1,127 @@
+#include "passes/registry.h"
+
+#include <string.h>
+
+extern const Pass SKIP_STUBS;
+
+extern const Pass SKIP_JUMPS, ORDER_BLOCKS, ALIGN_LOOPS;
+
+const Pass ORDER_FUNCTIONS = {"order-functions", "puts callers near their callees", 0, 0, NULL};
+
+enum { OFF, ON };
+
+const Registration REGISTRY[] = {
+    {&SKIP_STUBS, "calls", CODE_STAGE, ON},         {&INLINE_CALLS, "calls", CODE_STAGE, ON},
+    {&INLINE_EXITS, "calls", CODE_STAGE, ON},
+
+    {&SKIP_JUMPS, "layout", LAYOUT_STAGE, ON},      {&ORDER_BLOCKS, "layout", LAYOUT_STAGE, ON},
+    {&ALIGN_LOOPS, "layout", LAYOUT_STAGE, ON},
+
+    {&ORDER_FUNCTIONS, "module", MODULE_STAGE, ON},
+};
+
+const uint32_t REGISTRY_COUNT = COUNT(REGISTRY);
+
+const Registration *registration_of(const Pass *pass)
+{
+    const Registration *entry = REGISTRY;
+    while (entry->pass != pass)
+        entry++;
+    return entry;
+}
+
+uint32_t pipeline_position(const Pipeline *pipeline, const Pass *pass)
+{
+    for (uint32_t i = 0; i < pipeline->count; i++)
+        if (pipeline->passes[i] == pass)
+            return i;
+    return NO_INDEX;
+}
+
+Pipeline default_pipeline(void)
+{
+    Pipeline pipeline = {.limit = UINT64_MAX};
+    for (const Registration *entry = REGISTRY; entry < REGISTRY + REGISTRY_COUNT; entry++)
+        if (entry->is_default)
+            pipeline.passes[pipeline.count++] = entry->pass;
+    return pipeline;
+}
+
+static void take_out(Pipeline *pipeline, const Pass *pass)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < pipeline->count; i++)
+        if (pipeline->passes[i] != pass)
+            pipeline->passes[kept++] = pipeline->passes[i];
+    pipeline->count = kept;
+}
+
+static bool put_in(Pipeline *pipeline, const Registration *entry, bool as_registered, Error *err)
+{
+    if (pipeline->count == MAX_PIPELINE)
+        return error_set(err, "--passes names more than %d passes", MAX_PIPELINE);
+    uint32_t place = pipeline->count++;
+    for (; place > 0; place--) {
+        const Registration *before = registration_of(pipeline->passes[place - 1]);
+        if (as_registered ? before < entry : before->stage <= entry->stage)
+            break;
+        pipeline->passes[place] = before->pass;
+    }
+    pipeline->passes[place] = entry->pass;
+    return true;
+}
+
+static bool is_named(const Registration *entry, const char *name)
+{
+    return strcmp(name, entry->pass->name) == 0 || strcmp(name, entry->group) == 0 ||
+           strcmp(name, "all") == 0 || (entry->is_default && strcmp(name, "default") == 0);
+}
+
+static bool take_word(Pipeline *pipeline, const char *word, Error *err)
+{
+    const char *name = word + (*word == '+' || *word == '-');
+    bool is_known = strcmp(name, "none") == 0;
+    for (const Registration *entry = REGISTRY; entry < REGISTRY + REGISTRY_COUNT; entry++) {
+        if (!is_named(entry, name))
+            continue;
+        is_known = true;
+        /* A module's copies are gone over once. */
+        bool is_once = *word == '+' || entry->stage == MODULE_STAGE;
+        if (*word == '-')
+            take_out(pipeline, entry->pass);
+        else if (!(is_once && pipeline_position(pipeline, entry->pass) != NO_INDEX) &&
+                 !put_in(pipeline, entry, is_once, err))
+            return false;
+    }
+    return is_known ||
+           error_set(err, "there is no pass '%s'; see 'hone optimize --list-passes'", name);
+}
+
+bool parse_pipeline(const char *text, Pipeline *pipeline, Error *err)
+{
+    static const char separators[] = ", \t\r\n";
+    Arena arena = {0};
+    char *rest, *word = strtok_r(arena_printf(&arena, "%s", text), separators, &rest);
+    bool ok = word || error_set(err, "--passes names no pass; for none, say 'none'");
+    *pipeline = default_pipeline();
+    if (word && *word != '+' && *word != '-')
+        pipeline->count = 0;
+    for (; ok && word; word = strtok_r(NULL, separators, &rest))
+        ok = take_word(pipeline, word, err);
+    arena_free(&arena);
+    return ok;
+}
+
+bool pipeline_dump_after(Pipeline *pipeline, const char *name, Error *err)
+{
+    bool is_all = strcmp(name, "all") == 0;
+    pipeline->dumps_input = is_all || strcmp(name, "input") == 0;
+    for (uint32_t i = 0; i < pipeline->count; i++)
+        if (pipeline->passes[i]->run && (is_all || strcmp(name, pipeline->passes[i]->name) == 0))
+            pipeline->dumps_after |= UINT64_C(1) << i;
+    return pipeline->dumps_input || pipeline->dumps_after ||
+           error_set(err,
+                     "--dump-after needs 'input', 'all', or a pass over functions that is to run, "
+                     "not '%s'",
+                     name);
+}

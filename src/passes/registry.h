@@ -1,0 +1,50 @@
+/* registry.h - the optimizing passes by name, and which of them are to run. */
+#pragma once
+
+#include "base/error.h"
+#include "base/patterns.h"
+#include "passes/pass.h"
+
+/* Whatever order the user names passes in, the stages keep theirs. */
+typedef enum { CODE_STAGE, LAYOUT_STAGE, MODULE_STAGE } PassStage;
+
+typedef struct {
+    const Pass *pass;
+    const char *group;
+    PassStage stage;
+    bool is_default;
+} Registration;
+
+extern const Registration REGISTRY[];
+extern const uint32_t REGISTRY_COUNT;
+
+enum { MAX_PIPELINE = 64 };
+
+typedef struct Pipeline {
+    const Pass *passes[MAX_PIPELINE];
+    uint32_t count;
+    uint64_t limit; /* only the steps up to this one are taken: see manager.h */
+    bool verifies;
+    bool is_timed;
+    bool dumps_input;
+    uint64_t dumps_after; /* a bit for each of `passes` */
+    Patterns dumped;      /* functions */
+} Pipeline;
+
+Pipeline default_pipeline(void);
+
+/* `text` has passes and groups, "default", "all" or "none", with commas. A name after "-" is taken
+ * out, and one after "+" goes where the registry has it; if the list starts so, it changes the
+ * default. */
+bool parse_pipeline(const char *text, Pipeline *pipeline, Error *err);
+
+/* `name` is that of a pass in the pipeline, "input" or "all". */
+bool pipeline_dump_after(Pipeline *pipeline, const char *name, Error *err);
+
+const Registration *registration_of(const Pass *pass);
+
+/* NO_INDEX if it is not there. */
+uint32_t pipeline_position(const Pipeline *pipeline, const Pass *pass);
+
+/* Those that src/rewrite asks about. */
+extern const Pass INLINE_CALLS, INLINE_EXITS, ORDER_FUNCTIONS;
