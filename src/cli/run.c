@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/messages.h"
+#include "cli/pipeline.h"
 #include "cli/target.h"
 #include "cli/tool.h"
 
@@ -18,13 +19,16 @@ static Job job_from(const Arguments *arguments)
 static bool run_optimized(const Arguments *arguments, Error *err)
 {
     Job job = job_from(arguments);
+    Pipeline pipeline;
     Outcome outcome;
+    job.pipeline = &pipeline;
     if (!arguments->profile || !arguments->command || arguments->file)
         return error_set(err, "give -p PROFILE or --tool T, and -- COMMAND; see 'hone run --help'");
     if (arguments->pids.count || arguments->duration || arguments->functions.count ||
         arguments->output)
         return error_set(err, "--pid, --for, --function and -o go only with --tool");
-    if (!watch_target(&(Target){.command = arguments->command}, &job, NULL, &outcome, err))
+    if (!pipeline_from_arguments(arguments, &pipeline, err) ||
+        !watch_target(&(Target){.command = arguments->command}, &job, NULL, &outcome, err))
         return false;
     pass_on_status(outcome.status);
     return true;
@@ -52,6 +56,8 @@ static bool run_tool(const Arguments *arguments, Error *err)
     Target target;
     if (arguments->profile)
         return error_set(err, "give either -p PROFILE or --tool T");
+    if (arguments->passes || arguments->limit || arguments->verify)
+        return error_set(err, "--passes, --limit and --verify go only with -p PROFILE");
     if (arguments->tool_output && arguments->output)
         return error_set(err, "-o is short for --tool-output; give one of them");
     bool ok = target_from(arguments, &arena, &target, err) &&
@@ -80,13 +86,16 @@ const Command RUN_COMMAND = {
         "matched\n"
         "to the module with the same file name, and hone says how much of it was kept.\n\n"
         "  -p, --profile PROFILE      from 'hone record', or from an instrumented file\n"
+        "      --passes LIST          run these passes; see 'hone optimize --list-passes'\n"
+        "      --limit N              stop after N steps in each module, to bisect\n"
+        "      --verify               check each function after each pass\n"
         "      --module PATTERN       only these files, by path or name; may be "
         "repeated\n" TOOL_HELP "  -o FILE                    the same as --tool-output\n"
         "      --function PATTERN     show the tool only these functions; may be repeated\n"
         "      --pid PID[,PID...]     attach the tool to running processes\n"
         "      --for SECONDS          end the tool after this long\n"
         "  -q, --quiet                show no progress\n",
-    .options = "profile module function pid for output quiet " TOOL_OPTIONS,
+    .options = "profile passes limit verify module function pid for output quiet " TOOL_OPTIONS,
     .operands = FILE_AND_COMMAND,
     .run = run,
     .help = print_tool_help,

@@ -10,6 +10,7 @@
 
 #include "api/instrument.h"
 #include "live/tool_handles.h"
+#include "passes/registry.h"
 #include "profile/format.h"
 #include "profile/heat.h"
 #include "rewrite/carry_over.h"
@@ -33,6 +34,16 @@ static void write_patterns(Buffer *out, const Patterns *patterns)
     write_uleb(out, patterns->count);
     VEC_EACH (pattern, patterns)
         write_string(out, *pattern);
+}
+
+/* A package that was not verified must not stand in for one that is to be. */
+static void write_pipeline(Buffer *out, const Pipeline *pipeline)
+{
+    write_uleb(out, pipeline->count);
+    for (uint32_t i = 0; i < pipeline->count; i++)
+        write_string(out, pipeline->passes[i]->name);
+    write_uleb(out, pipeline->limit);
+    write_byte(out, pipeline->verifies);
 }
 
 static Digest finish_digest(Buffer *text)
@@ -85,6 +96,8 @@ bool catalog_open(Catalog *catalog, const Job *job, Error *err)
         return false;
     Buffer text = {0};
     write_bytes(&text, &profile, sizeof profile);
+    if (job->profile)
+        write_pipeline(&text, job->pipeline);
     if (job->has_tool)
         write_bytes(&text, host.digest, sizeof host.digest);
     write_uleb(&text, job->mode);
@@ -269,9 +282,10 @@ static bool optimize_from_earlier_build(Catalog *catalog, Built *built, Destinat
     CarrySummary summary;
     if (!earlier || !module_is_hot(&catalog->profile, earlier))
         return true;
-    if (!optimize_later_build(&catalog->profile, &built->module, earlier,
-                              (OptimizeOptions){.destination = destination}, &built->overlay,
-                              &summary, err))
+    if (!optimize_later_build(
+            &catalog->profile, &built->module, earlier,
+            (OptimizeOptions){.destination = destination, .pipeline = catalog->job->pipeline},
+            &built->overlay, &summary, err))
         return false;
     job_notify(catalog->job, "%s", describe_carry(&built->module, &summary, &catalog->arena));
     return true;
@@ -298,9 +312,10 @@ static bool build_overlay(Catalog *catalog, Built *built, Destination destinatio
     if (!counts)
         return optimize_from_earlier_build(catalog, built, destination, err);
     return !module_is_hot(&catalog->profile, counts) ||
-           optimize_module(&catalog->profile, &built->module, counts,
-                           (OptimizeOptions){.destination = destination}, &built->overlay, &summary,
-                           err);
+           optimize_module(
+               &catalog->profile, &built->module, counts,
+               (OptimizeOptions){.destination = destination, .pipeline = catalog->job->pipeline},
+               &built->overlay, &summary, err);
 }
 
 static int store(Catalog *catalog, const Package *package, CacheFiller *fill, void *context,

@@ -4,6 +4,8 @@
 #include "base/patterns.h"
 #include "profile/profile.h"
 
+typedef struct Pipeline Pipeline;
+
 /* What a built-in tool does besides its callbacks. */
 typedef struct {
     /* Once the first modules are known, and before the program goes on. */
@@ -15,8 +17,9 @@ typedef struct {
 } JobClient;
 
 typedef struct {
-    const char *profile; /* to optimize by; NULL to record, or to run a tool */
-    bool has_tool;       /* which the host has started; the mode is then PROFILE_EXACT */
+    const char *profile;      /* to optimize by; NULL to record, or to run a tool */
+    const Pipeline *pipeline; /* with a profile */
+    bool has_tool;            /* which the host has started; the mode is then PROFILE_EXACT */
     ProfileMode mode;
     bool paths;
     uint32_t frequency; /* of samples; 0 for the default */
