@@ -1,5 +1,11 @@
 #include "code/liveness.h"
 
+#include "code/stack.h"
+#include "elf/expressions.h"
+#include "x86/meaning.h"
+
+enum { EVERYTHING = GENERAL_REGISTERS | ARITHMETIC_FLAGS };
+
 typedef struct {
     RegisterSet reads, kills;
 } Effect;
@@ -9,7 +15,7 @@ static Effect effect_of_call(const Liveness *liveness, const Instruction *call)
     if (call->reference == REFERENCE_RUNTIME)
         return (Effect){0, ARITHMETIC_FLAGS};
     if (call->reference == REFERENCE_SIDE_ENTRY)
-        return (Effect){GENERAL_REGISTERS | ARITHMETIC_FLAGS, 0};
+        return (Effect){EVERYTHING, 0};
     if (liveness->kind == LIVENESS_OWN_READS)
         return (Effect){call->shape->reads, RESULT_REGISTERS | ARITHMETIC_FLAGS};
     const Region *callee = call->shape->flow == FLOW_CALL
@@ -30,17 +36,40 @@ static inline RegisterSet kills_of(const Instruction *instruction)
     return shape->kills | (shifts ? shape->writes & ARITHMETIC_FLAGS : 0);
 }
 
+/* With -fnon-call-exceptions, a signal's handler throws. */
+static bool may_reach_pad(const Function *function, const Instruction *instruction)
+{
+    const Shape *shape = instruction->shape;
+    uint32_t site = instruction->frame.site;
+    return site != NO_INDEX && function->site_pads.items[site] != NO_INDEX &&
+           shape->flow == FLOW_NEXT &&
+           (shape->access_count || meaning_of(shape, instruction->bytes).deed < DOES_COMPUTE);
+}
+
+/* Whether other code may look at the registers there. */
+static inline bool is_watched(const Liveness *liveness, const Instruction *instruction)
+{
+    const Function *function = liveness->function;
+    if (instruction->shape->operation == OP_NOP) /* A USDT probe's note names its arguments. */
+        return liveness->kind != LIVENESS_OWN_READS && instruction->origin &&
+               instruction_is_copied(function, instruction);
+    return liveness->kind == LIVENESS_COMPLETE &&
+           (shape_does_anything(instruction->shape) || may_reach_pad(function, instruction));
+}
+
 static inline Effect effect_of(const Liveness *liveness, const Instruction *instruction)
 {
     const Shape *shape = instruction->shape;
-    return shape_is_call(shape) ? effect_of_call(liveness, instruction)
-                                : (Effect){shape->reads, kills_of(instruction)};
+    if (shape_is_call(shape))
+        return effect_of_call(liveness, instruction);
+    return (Effect){shape->reads | (is_watched(liveness, instruction) ? GENERAL_REGISTERS : 0),
+                    kills_of(instruction)};
 }
 
 RegisterSet live_before(const Liveness *liveness, const Instruction *instruction, RegisterSet after)
 {
     Effect effect = effect_of(liveness, instruction);
-    return (after & ~effect.kills) | effect.reads | liveness->function->observed;
+    return (after & ~effect.kills) | effect.reads | liveness->always;
 }
 
 static RegisterSet live_outside(const Liveness *liveness, const Block *block)
@@ -48,6 +77,9 @@ static RegisterSet live_outside(const Liveness *liveness, const Block *block)
     const Function *function = liveness->function;
     if (liveness->kind == LIVENESS_OWN_READS)
         return function->observed;
+    if (liveness->kind == LIVENESS_COMPLETE &&
+        (block->end == END_INDIRECT_TAIL || block->end == END_TRAP))
+        return EVERYTHING;
     const Region *callee =
         block->end == END_TAIL_CALL ? program_region_at(function->program, block->callee) : NULL;
     bool flags_live = function->entry->returns_flags || (callee && callee->takes_flags);
@@ -65,7 +97,7 @@ RegisterSet live_at_end(const Liveness *liveness, const Block *block)
 
 static Effect effect_of_block(const Liveness *liveness, const Block *block)
 {
-    Effect total = {liveness->function->observed, 0};
+    Effect total = {liveness->always, 0};
     for (uint32_t i = 0; i < block->instruction_count; i++) {
         Effect effect = effect_of(liveness, &block->instructions[i]);
         total.reads |= effect.reads & ~total.kills;
@@ -74,10 +106,33 @@ static Effect effect_of_block(const Liveness *liveness, const Block *block)
     return total;
 }
 
+static RegisterSet read_by_unwinder(const Function *function)
+{
+    uint64_t inputs = 0;
+    VEC_EACH (row, &function->rows)
+        inputs |= row_inputs(function->program->module, row).registers;
+    RegisterSet read = REGISTER_BIT(RSP);
+    for (Register reg = 0; reg < REGISTER_COUNT; reg++)
+        read |= inputs >> DWARF_NUMBERS[reg] & 1 ? REGISTER_BIT(reg) : 0;
+    return read;
+}
+
+/* An entry with no edge leads to the original. */
+static void add_table_exits(const Function *function, Effect *effects)
+{
+    VEC_EACH (dispatch, &function->dispatches)
+        if (dispatch->table != NO_INDEX)
+            VEC_EACH (entry, &function->tables.items[dispatch->table].entries)
+                effects[dispatch->block].reads |= entry->edge == NO_INDEX ? EVERYTHING : 0;
+}
+
 Liveness liveness_compute(const Function *function, LivenessKind kind)
 {
     uint32_t count = function->blocks.count, pending_count = count;
-    Liveness liveness = {function, kind, arena_array(function->arena, RegisterSet, count)};
+    Liveness liveness = {function, kind, arena_array(function->arena, RegisterSet, count),
+                         function->observed};
+    if (kind == LIVENESS_COMPLETE)
+        liveness.always |= read_by_unwinder(function);
     Predecessors predecessors = function_predecessors(function);
     Effect *effects = arena_reserve(function->arena, count, sizeof *effects);
     BlockId *pending = arena_reserve(function->arena, count, sizeof *pending);
@@ -86,6 +141,8 @@ Liveness liveness_compute(const Function *function, LivenessKind kind)
         effects[id] = effect_of_block(&liveness, function_block(function, id));
         pending[id] = id;
     }
+    if (kind == LIVENESS_COMPLETE)
+        add_table_exits(function, effects);
 
     while (pending_count > 0) {
         BlockId id = pending[--pending_count];

@@ -9,12 +9,16 @@ typedef enum {
     LIVENESS_SAFE,
     /* Only this function's own instructions read anything. */
     LIVENESS_OWN_READS,
+    /* As LIVENESS_SAFE, with what only matters once code is removed or moved: what the unwinder
+     * reads, what a fault hands to a landing pad, and what the original may go on with. */
+    LIVENESS_COMPLETE,
 } LivenessKind;
 
 typedef struct {
     const Function *function;
     LivenessKind kind;
     RegisterSet *at_start; /* of each block that existed when it was computed */
+    RegisterSet always;    /* live throughout */
 } Liveness;
 
 Liveness liveness_compute(const Function *function, LivenessKind kind);

@@ -85,14 +85,14 @@ void manager_spent(PassManager *manager, const Pass *pass, uint64_t start)
         manager_clock(manager) - start;
 }
 
-static void provide(PassRun *run, uint8_t analyses)
+void pass_provide(PassRun *run, uint8_t analyses)
 {
     Function *function = run->function;
     uint8_t missing = analyses & ~run->valid;
     if (missing & PREDECESSORS)
         run->predecessors = function_predecessors(function);
     if (missing & LIVENESS)
-        run->liveness = liveness_compute(function, LIVENESS_SAFE);
+        run->liveness = liveness_compute(function, LIVENESS_COMPLETE);
     if (missing & LOOPS)
         run->loops = find_loops(function_graph(function), function->arena);
     run->valid |= analyses;
@@ -102,7 +102,7 @@ void pass_refresh(PassRun *run, uint8_t analyses)
 {
     function_tidy(run->function);
     run->valid = 0;
-    provide(run, analyses);
+    pass_provide(run, analyses);
 }
 
 /* One function's way through the pipeline. */
@@ -165,7 +165,7 @@ static void take_step(Journey *journey, uint32_t position)
     PassRun *run = &journey->run;
     uint64_t start = manager_clock(manager);
     run->changes = run->weight = 0;
-    provide(run, pass->needs);
+    pass_provide(run, pass->needs);
     pass->run(run);
     if (run->changes) {
         if ((pass->keeps & SAME_GRAPH) != SAME_GRAPH)

@@ -35,7 +35,7 @@ typedef struct {
     const ProfileFunction *profile; /* for its targets and its paths, which go by address */
 
     Predecessors predecessors;
-    Liveness liveness; /* LIVENESS_SAFE */
+    Liveness liveness; /* LIVENESS_COMPLETE */
     Loops loops;
     uint8_t valid; /* which of those three hold */
 
@@ -56,6 +56,10 @@ static inline void pass_changed(PassRun *run, uint64_t count)
     run->changes++;
     run->weight += count;
 }
+
+/* For a pass that needs an analysis in few functions. Those that it has spoilt it takes out of
+ * `valid` first. */
+void pass_provide(PassRun *run, uint8_t analyses);
 
 /* For a pass that works in rounds: tidies the function, and works those analyses out again. */
 void pass_refresh(PassRun *run, uint8_t analyses);
