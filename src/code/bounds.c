@@ -78,6 +78,14 @@ static bool copies_into(const Instruction *instruction, Value value)
             shape->operands[1].kind == OPERAND_MEMORY);
 }
 
+/* A value that turns out to have a useful bound is not negative. */
+static bool extends_small_index(const Instruction *instruction, Value value)
+{
+    const Shape *shape = instruction->shape;
+    return shape->operation == OP_SIGN_EXTEND && same_place(value_of(instruction, 0), value) &&
+           operand_is_register(shape->operands[1], HALF_WORD);
+}
+
 static Value source_of_copy(const Instruction *instruction, Value value)
 {
     Value source = value_of(instruction, 1);
@@ -130,7 +138,7 @@ static bool step(Path *path, const Instruction *instruction, Bound *answer)
         else
             path->limit = 0;
     }
-    if (copies_into(instruction, path->index)) {
+    if (copies_into(instruction, path->index) || extends_small_index(instruction, path->index)) {
         path->index = source_of_copy(instruction, path->index);
         if (path->index.size == 1)
             path->by_width = narrower(path->by_width, UINT8_MAX + 1);

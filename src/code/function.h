@@ -123,7 +123,8 @@ typedef struct {
     uint64_t resume;  /* with no edge after a call or trap: where to go if control does come back */
     uint64_t count;
     Instruction *instructions;
-    uint32_t instruction_count;
+    const struct ProfileTarget *targets; /* where an indirect call or tail call went */
+    uint32_t instruction_count, target_count;
     uint32_t first_edge, edge_count;
     uint32_t table_load; /* END_INDIRECT_JUMP: how many instructions before the jump it is read */
     FrameState frame;    /* at the start */

@@ -20,11 +20,22 @@ void block_set_end(Function *function, BlockId id, BlockEnd end, uint32_t edge_c
     Block *block = function_block(function, id);
     block->end = (uint8_t)end;
     block->callee = block->resume = 0;
+    block->target_count = 0;
     block->may_leave = false;
     block->first_edge = function->edges.count;
     block->edge_count = edge_count;
     for (uint32_t i = 0; i < edge_count; i++)
         vec_push(function->arena, &function->edges, (Edge){NO_INDEX, 0});
+}
+
+void block_end_with_branch(Function *function, BlockId id, const Snippet *test, Edge taken,
+                           Edge not_taken)
+{
+    block_set_end(function, id, END_BRANCH, 2);
+    Block *block = function_block(function, id);
+    block_splice(block, block->instruction_count, 0, test);
+    *block_edge(function, block, EDGE_TAKEN) = taken;
+    *block_edge(function, block, EDGE_NOT_TAKEN) = not_taken;
 }
 
 static BlockId add_inner_block(Function *function, Block block)

@@ -20,6 +20,10 @@ uint32_t likeliest_edge(const Function *function, const Block *block);
 /* Gives the block that end, and new edges for the caller to aim. Its instructions stay. */
 void block_set_end(Function *function, BlockId id, BlockEnd end, uint32_t edge_count);
 
+/* Appends `test`, whose last instruction is a branch, to a block that falls through. */
+void block_end_with_branch(Function *function, BlockId id, const Snippet *test, Edge taken,
+                           Edge not_taken);
+
 /* A new block that has the instructions from `position` on, and the end. The old one falls into it.
  */
 BlockId function_split_block(Function *function, BlockId id, uint32_t position);

@@ -139,7 +139,7 @@ static Block copy_member(Taker *taker, BlockId id)
 {
     const Function *function = taker->function;
     const Block *source = function_block(function, id);
-    Block block = {.callee = source->callee, .frame = source->frame, .end = source->end};
+    Block block = {.callee = source->callee, .targets = source->targets, .target_count = source->target_count, .frame = source->frame, .end = source->end};
     block.instructions =
         arena_reserve(function->arena, source->instruction_count, sizeof(Instruction));
     for (uint32_t i = 0; i < source->instruction_count; i++) {

@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
     Function *function;
     const ModuleView *module;
-    const ProfileFunction *profile; /* for its targets and its paths, which go by address */
+    const ProfileFunction *profile; /* for its paths, which go by address */
 
     Predecessors predecessors;
     Liveness liveness; /* LIVENESS_COMPLETE */

@@ -21,6 +21,9 @@ void describe_counts(const Function *function, ProfileFunction *description);
 void estimate_counts(Function *function);
 void apply_profile(Function *function, const ProfileFunction *profile);
 
+/* Tells indirect calls and tail calls where they went. The profile has to outlive the function. */
+void attach_targets(Function *function, const ProfileFunction *profile);
+
 /* Each sets counts that add up: from what was seen of each block and edge, or from a sparse
  * profile. */
 void infer_counts(Function *function, const Observation *blocks, const Observation *edges);

@@ -30,6 +30,7 @@ Reason instrument_function(Function *function, CountingOptions options, const ui
 
 static Reason run_pipeline(PassManager *manager, Function *function, const ProfileFunction *profile)
 {
+    attach_targets(function, profile);
     Reason reason = redirect_tables(function);
     if (reason)
         return reason;

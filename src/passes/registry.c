@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-extern const Pass SKIP_STUBS;
+extern const Pass PROMOTE_CALLS, SKIP_STUBS, SHRINK_WRAP;
+extern const Pass PROMOTE_CASES, COPY_DISPATCH, ROTATE_LOOPS, UNROLL_LOOPS, FORM_TRACES;
 
 extern const Pass SKIP_JUMPS, ORDER_BLOCKS, ALIGN_LOOPS;
 
@@ -10,15 +11,30 @@ const Pass ORDER_FUNCTIONS = {"order-functions", "puts callers near their callee
 
 enum { OFF, ON };
 
+/* clang-format off */
 const Registration REGISTRY[] = {
-    {&SKIP_STUBS, "calls", CODE_STAGE, ON},         {&INLINE_CALLS, "calls", CODE_STAGE, ON},
+    /* A promoted call may lead to a stub, or be inlined. */
+    {&PROMOTE_CALLS, "calls", CODE_STAGE, ON},
+    {&SKIP_STUBS, "calls", CODE_STAGE, ON},
+    {&INLINE_CALLS, "calls", CODE_STAGE, ON},
     {&INLINE_EXITS, "calls", CODE_STAGE, ON},
 
-    {&SKIP_JUMPS, "layout", LAYOUT_STAGE, ON},      {&ORDER_BLOCKS, "layout", LAYOUT_STAGE, ON},
+    {&PROMOTE_CASES, "paths", CODE_STAGE, ON},
+    {&COPY_DISPATCH, "paths", CODE_STAGE, ON},
+    {&ROTATE_LOOPS, "paths", CODE_STAGE, ON},
+    {&FORM_TRACES, "paths", CODE_STAGE, ON},
+    {&UNROLL_LOOPS, "paths", CODE_STAGE, ON},
+
+    /* Once inlining has taken calls off the hot path. */
+    {&SHRINK_WRAP, "frames", CODE_STAGE, ON},
+
+    {&SKIP_JUMPS, "layout", LAYOUT_STAGE, ON},
+    {&ORDER_BLOCKS, "layout", LAYOUT_STAGE, ON},
     {&ALIGN_LOOPS, "layout", LAYOUT_STAGE, ON},
 
     {&ORDER_FUNCTIONS, "module", MODULE_STAGE, ON},
 };
+/* clang-format on */
 
 const uint32_t REGISTRY_COUNT = COUNT(REGISTRY);
 

@@ -61,7 +61,7 @@ typedef struct {
     uint32_t next; /* where the edge that ended it leads; NO_INDEX if its last block ended it */
 } ProfilePath;
 
-typedef struct {
+typedef struct ProfileTarget {
     uint32_t block;
     uint64_t target; /* 0: outside the module */
     uint64_t count;

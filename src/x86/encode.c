@@ -180,6 +180,35 @@ Encoding encode_compare(Register reg, int32_t value)
     return with_immediate(with_registers((Encoding){0}, 0x81, true, 7, reg), value);
 }
 
+static Encoding with_shortest_immediate(uint32_t extension, Register reg, int32_t value)
+{
+    if (value != (int8_t)value)
+        return with_immediate(with_registers((Encoding){0}, 0x81, true, extension, reg), value);
+    Encoding encoding = with_registers((Encoding){0}, 0x83, true, extension, reg);
+    put(&encoding, (uint8_t)value);
+    return encoding;
+}
+
+Encoding encode_compare_short(Register reg, int32_t value)
+{
+    return with_shortest_immediate(7, reg, value);
+}
+
+Encoding encode_compare_registers(Register first, Register second)
+{
+    return with_registers((Encoding){0}, 0x3b, true, first, second);
+}
+
+Encoding encode_compare_word(MemoryOperand memory, int32_t value)
+{
+    return with_immediate(with_memory(memory.segment, 0x81, true, 7, memory), value);
+}
+
+Encoding encode_add(Register reg, int32_t value)
+{
+    return with_shortest_immediate(0, reg, value);
+}
+
 Encoding encode_and_32(Register reg, int32_t mask)
 {
     return with_immediate(with_registers((Encoding){0}, 0x81, false, 4, reg), mask);

@@ -68,6 +68,10 @@ Encoding encode_move(Register to, Register from);
 Encoding encode_move_immediate(Register to, int32_t value);
 Encoding encode_subtract(Register from, Register amount);
 Encoding encode_compare(Register reg, int32_t value);
+Encoding encode_compare_short(Register reg, int32_t value); /* 8 bits if they will do */
+Encoding encode_compare_registers(Register first, Register second);
+Encoding encode_compare_word(MemoryOperand memory, int32_t value);
+Encoding encode_add(Register reg, int32_t value);
 Encoding encode_and_32(Register reg, int32_t mask);
 Encoding encode_multiply_32(Register to, Register from, uint32_t factor);
 Encoding encode_shift_right_32(Register reg, uint8_t bits);
