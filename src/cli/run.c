@@ -22,16 +22,21 @@ static bool run_optimized(const Arguments *arguments, Error *err)
     Pipeline pipeline;
     Outcome outcome;
     job.pipeline = &pipeline;
-    if (!arguments->profile || !arguments->command || arguments->file)
+    if (!arguments->profile || (!arguments->command && !arguments->pids.count) || arguments->file)
         return error_set(err, "give -p PROFILE or --tool T, and -- COMMAND; see 'hone run --help'");
-    if (arguments->pids.count || arguments->duration || arguments->functions.count ||
-        arguments->output)
-        return error_set(err, "--pid, --for, --function and -o go only with --tool");
-    if (!pipeline_from_arguments(arguments, &pipeline, err) ||
-        !watch_target(&(Target){.command = arguments->command}, &job, NULL, &outcome, err))
-        return false;
-    pass_on_status(outcome.status);
-    return true;
+    if (arguments->functions.count || arguments->output)
+        return error_set(err, "--function and -o go only with --tool");
+    if (arguments->duration && arguments->command)
+        return error_set(err, "--for goes only with --tool or --pid");
+    Arena arena = {0};
+    Target target;
+    bool ok = pipeline_from_arguments(arguments, &pipeline, err) &&
+              target_from(arguments, &arena, &target, err) &&
+              watch_target(&target, &job, NULL, &outcome, err);
+    arena_free(&arena);
+    if (ok)
+        pass_on_status(outcome.status);
+    return ok;
 }
 
 /* The user has heard of the tool's failure already. */
@@ -77,6 +82,7 @@ static bool run(const Arguments *arguments, Error *err)
 const Command RUN_COMMAND = {
     .name = "run",
     .usage = "  hone run -p PROFILE -- COMMAND...\n"
+             "  hone run -p PROFILE --pid PID [--for SECONDS]\n"
              "  hone run --tool T [-o FILE] -- COMMAND...\n"
              "  hone run --tool T [-o FILE] --pid PID [--for SECONDS]\n",
     .description =
@@ -92,8 +98,8 @@ const Command RUN_COMMAND = {
         "      --module PATTERN       only these files, by path or name; may be "
         "repeated\n" TOOL_HELP "  -o FILE                    the same as --tool-output\n"
         "      --function PATTERN     show the tool only these functions; may be repeated\n"
-        "      --pid PID[,PID...]     attach the tool to running processes\n"
-        "      --for SECONDS          end the tool after this long\n"
+        "      --pid PID[,PID...]     attach to running processes\n"
+        "      --for SECONDS          leave after this long\n"
         "  -q, --quiet                show no progress\n",
     .options = "profile passes limit verify module function pid for output quiet " TOOL_OPTIONS,
     .operands = FILE_AND_COMMAND,

@@ -32,6 +32,7 @@ typedef enum {
     REFERENCE_SETTLED,      /* a jump within inserted code, which has its distance already */
     REFERENCE_EXIT,         /* a no-op, which can become a jump to that address in the module */
     REFERENCE_SIDE_ENTRY,   /* a call into the middle of a copy, by its side_entry_code */
+    REFERENCE_CELL,         /* see bindings.h */
 } Reference;
 
 enum { MAX_SIDE_ENTRIES = 32 };

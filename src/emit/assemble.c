@@ -1,4 +1,5 @@
 /* assemble.c - writes a function's blocks and tables, and notes what the linker must fill in. */
+#include "code/bindings.h"
 #include "elf/expressions.h"
 #include "emit/branches.h"
 #include "emit/frames.h"
@@ -153,6 +154,10 @@ static void note_reference(Writer *writer, const Instruction *instruction)
         break;
     case REFERENCE_SIDE_ENTRY:
         add_fixup(writer, end - FIELD_BYTES, FIXUP_SIDE_ENTRY, 0, target);
+        break;
+    case REFERENCE_CELL:
+        add_fixup(writer, end - FIELD_BYTES, FIXUP_CELL, 0,
+                  target - cell_origin(writer->function->program->module));
         break;
     case REFERENCE_BLOCK:
         add_fixup(writer, end - FIELD_BYTES, FIXUP_PART_DISTANCE,

@@ -32,6 +32,7 @@ typedef enum {
     FIXUP_RUNTIME,      /* turns a RuntimeRoutine into a branch to it */
     FIXUP_ROUTINE,      /* the same for the number of a tool's routine */
     FIXUP_THREAD_FIELD, /* nothing, but a baked file may have to move it */
+    FIXUP_CELL,         /* turns a cell, from its cell_origin, into the distance to it */
 } FixupKind;
 
 typedef struct {

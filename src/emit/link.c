@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "emit/cells.h"
 #include "emit/idle_text.h"
 #include "emit/retirements.h"
 #include "emit/runtime_image.h"
@@ -16,6 +17,7 @@ typedef struct {
     RoutineCopies routines;
     uint64_t block_bytes, first_counter; /* the latter counts from FIRST_COUNTER_OFFSET */
     const Copy **copy_of;                /* by region number */
+    IndexMap cells;
     uint8_t *text;
     Buffer data;
     Buffer counter_sites;
@@ -98,7 +100,8 @@ static void assign_addresses(Linker *linker)
     uint64_t end = place_code(input->copies, input->copy_count, overlay->live.routines.end);
     overlay->text.bytes.size = end - overlay->text.address;
     overlay->data.address = align_up(end, PAGE_BYTES);
-    end = place_parts(routines.copies, routines.count, PART_TABLES, overlay->data.address);
+    end = place_parts(routines.copies, routines.count, PART_TABLES,
+                      overlay->data.address + bytes_of_cells(overlay));
     end = place_parts(input->copies, input->copy_count, PART_TABLES, end);
     overlay->data.bytes.size = end - overlay->data.address;
 }
@@ -155,6 +158,9 @@ static uint64_t resolve(Linker *linker, const Copy *copy, const Fragment *fragme
                FIELD_BYTES;
     case FIXUP_SIDE_ENTRY:
         return side_entry_of(linker, (uint32_t)value) - field - FIELD_BYTES;
+    case FIXUP_CELL:
+        return use_cell(linker->overlay, &linker->cells, (uint32_t)value, field) - field -
+               FIELD_BYTES;
     case FIXUP_RUNTIME:
         assert(linker->runtime.routines[value]);
         return linker->overlay->text.address + linker->runtime.routines[value] - field -
@@ -463,6 +469,17 @@ static bool add_frames(Linker *linker, Error *err)
                         &overlay->frames, err);
 }
 
+static void list_entries(Linker *linker)
+{
+    Overlay *overlay = linker->overlay;
+    VEC_EACH (number, &linker->program->functions) {
+        uint64_t entry = linker->program->regions.items[*number].start;
+        if (linker->copy_of[*number])
+            vec_push(&overlay->arena, &overlay->live.entries,
+                     (ProbeCopy){entry, destination_of(linker, entry)});
+    }
+}
+
 static bool link_copies(Linker *linker, Error *err)
 {
     const LinkInput *input = linker->input;
@@ -480,6 +497,7 @@ static bool link_copies(Linker *linker, Error *err)
     } else if (input->counting) {
         linker->block_bytes = input->counting->config.block_bytes;
     }
+    linker->cells = gather_cells(input, overlay, &linker->scratch);
     assign_addresses(linker);
     if (!check_span(program->module, overlay, err))
         return false;
@@ -492,6 +510,8 @@ static bool link_copies(Linker *linker, Error *err)
     memset(linker->text, BREAKPOINT_BYTE, overlay->text.bytes.size);
     if (has_runtime(input))
         add_runtime(linker);
+    for (uint64_t done = 0; done < bytes_of_cells(overlay); done += WORD_BYTES)
+        write_unsigned(&linker->data, EMPTY_CELL, WORD_BYTES);
     add_routines(linker);
     add_copies(linker);
     add_patches(overlay, &input->redirects);
@@ -502,6 +522,8 @@ static bool link_copies(Linker *linker, Error *err)
     overlay->data.bytes = buffer_finish(&linker->data, &overlay->arena);
     if (!is_for_file(linker))
         overlay->live.lone_return = find_lone_return(linker);
+    if (!is_for_file(linker) && !has_runtime(input))
+        list_entries(linker);
     return overlay->text.bytes.size == 0 || add_frames(linker, err);
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/naming.h"
+#include "code/bindings.h"
 #include "elf/notes.h"
 #include "emit/frames.h"
 #include "runtime/abi.h"
@@ -46,6 +47,11 @@ typedef struct {
     uint64_t address, routine;
 } InlinedPlace;
 
+/* An instruction's last four bytes, by their offset in the text, and the cell that they name. */
+typedef struct {
+    uint32_t field, cell;
+} CellUse;
+
 /* What only the installer for processes needs. */
 typedef struct {
     Bytes idle_text;             /* of an overlay that counts: see idle_text.h */
@@ -58,6 +64,12 @@ typedef struct {
     Bytes plan;              /* or a tool's notes */
     RuntimeConfig config;
     uint64_t lone_return; /* a return instruction in the module that no patch covers, or 0 */
+
+    /* Only for optimized code. */
+    VEC(Binding) bindings; /* their cells are the first words of the data */
+    VEC(CellUse) cell_uses;
+    VEC(ProbeCopy) entries; /* sorted: where other copies call each function */
+    uint8_t identity[MODULE_IDENTITY_BYTES];
 } LiveParts;
 
 typedef struct {

@@ -101,6 +101,9 @@ static void gather(Packer *packer, const Module *module, const Overlay *overlay)
     set_piece(packer, PIECE_COUNTER_FIELDS, 0, VEC_BYTES(&live->counter_fields));
     set_piece(packer, PIECE_RETIREMENTS, 0, VEC_BYTES(&live->retirements));
     set_piece(packer, PIECE_LOOPS, 0, VEC_BYTES(&live->loops));
+    set_piece(packer, PIECE_BINDINGS, 0, VEC_BYTES(&live->bindings));
+    set_piece(packer, PIECE_CELL_USES, 0, VEC_BYTES(&live->cell_uses));
+    set_piece(packer, PIECE_ENTRIES, 0, VEC_BYTES(&live->entries));
 }
 
 static void write_pages(FILE *out, Bytes bytes)
@@ -120,6 +123,7 @@ void package_write(FILE *out, const Module *module, const Overlay *overlay, bool
         packer.header.config.program_uses_gs = overlay->live.config.program_uses_gs;
         set_piece(&packer, PIECE_PLAN, 0, overlay->live.plan);
     }
+    memcpy(packer.header.identity, overlay->live.identity, sizeof packer.header.identity);
     uint64_t offset = PAGE_BYTES;
     for (Piece *piece = packer.header.pieces; piece < packer.header.pieces + PIECE_COUNT; piece++) {
         piece->offset = offset;

@@ -19,6 +19,9 @@ typedef enum {
     PIECE_ROUTINES, /* PackedRoutine; sorted */
     PIECE_ROUTINE_NAMES,
     PIECE_INLINED, /* InlinedPlace */
+    PIECE_BINDINGS,
+    PIECE_CELL_USES,
+    PIECE_ENTRIES, /* ProbeCopy; sorted */
     PIECE_COUNT,
 } PieceKind;
 
@@ -42,7 +45,8 @@ typedef struct {
     AddressRange routines;
     uint64_t frame_index, frame_index_size, fragments, fragment_count, lone_return;
     RuntimeConfig config;
-    uint64_t counter_offset; /* of the module's block in each thread's window */
+    uint64_t counter_offset;                 /* of the module's block in each thread's window */
+    uint8_t identity[MODULE_IDENTITY_BYTES]; /* only with a profile, but even with no patches */
 } PackageHeader;
 
 void package_write(FILE *out, const Module *module, const Overlay *overlay, bool is_tools);

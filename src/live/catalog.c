@@ -25,6 +25,7 @@ enum {
     MAX_TOOL_ROOM = 768 << 20,
     LEAST_ROOM = 1 << 20,
     FIXED_ADDRESS_SPREAD = 1 << 27,
+    CALLING_SPREAD = 3 << 28,     /* so that optimized libraries can call one another directly */
     DENSE_WINDOW_BYTES = 1 << 28, /* a package keeps its counters' place if that is below this */
     MAX_WINDOW_BYTES = 1 << 30,
 };
@@ -96,8 +97,10 @@ bool catalog_open(Catalog *catalog, const Job *job, Error *err)
         return false;
     Buffer text = {0};
     write_bytes(&text, &profile, sizeof profile);
-    if (job->profile)
+    if (job->profile) {
         write_pipeline(&text, job->pipeline);
+        write_patterns(&text, &job->modules); /* The profile's digest covers what those provide. */
+    }
     if (job->has_tool)
         write_bytes(&text, host.digest, sizeof host.digest);
     write_uleb(&text, job->mode);
@@ -123,6 +126,7 @@ void catalog_close(Catalog *catalog)
         close((*file)->file);
     VEC_EACH (package, &catalog->packages)
         close_package(*package);
+    providers_close(&catalog->providers);
     profile_free(&catalog->profile);
     cache_close(catalog->cache);
     arena_free(&catalog->arena);
@@ -244,7 +248,7 @@ static uint64_t estimated_size(const Job *job, const ModuleFacts *facts)
 /* The heap grows up from a program. So the overlay goes below one that can lie anywhere, and as far
  * as it can from one that cannot. A static program's must lie above it, for its one unwind index.
  */
-static uint64_t start_for(const KnownFile *file, uint64_t size, uint32_t attempt)
+static uint64_t start_for(const Job *job, const KnownFile *file, uint64_t size, uint32_t attempt)
 {
     const ModuleFacts *facts = &file->facts;
     uint64_t chance;
@@ -258,6 +262,8 @@ static uint64_t start_for(const KnownFile *file, uint64_t size, uint32_t attempt
         return high + spread -
                chance * PAGE_BYTES %
                    (attempt < NEAR_ATTEMPTS ? MIN(spread, FIXED_ADDRESS_SPREAD) : spread);
+    if (job->profile && attempt < NEAR_ATTEMPTS)
+        spread = MIN(spread, CALLING_SPREAD);
     bool above = facts->is_static || (facts->is_library && attempt % 2 == 0);
     uint64_t gap = chance % (spread / PAGE_BYTES) * PAGE_BYTES;
     return above ? high + gap : low - size - gap;
@@ -275,17 +281,36 @@ static void write_built(void *context, FILE *out)
     package_write(out, &built->module, &built->overlay, built->handle);
 }
 
-static bool optimize_from_earlier_build(Catalog *catalog, Built *built, Destination destination,
-                                        Error *err)
+static const Providers *providers_for(Catalog *catalog, const ProfileModule *own)
 {
-    const ProfileModule *earlier = find_namesake(&catalog->profile, built->module.path);
-    CarrySummary summary;
-    if (!earlier || !module_is_hot(&catalog->profile, earlier))
+    const Pipeline *pipeline = catalog->job->pipeline;
+    if (pipeline_position(pipeline, &BIND_IMPORTS) == NO_INDEX &&
+        pipeline_position(pipeline, &INLINE_IMPORTS) == NO_INDEX)
+        return NULL;
+    if (!catalog->has_providers)
+        providers_open(&catalog->providers, &catalog->profile, &catalog->job->modules);
+    catalog->has_providers = true;
+    catalog->providers.own = own;
+    return &catalog->providers;
+}
+
+static bool optimize_by_profile(Catalog *catalog, Built *built, const uint8_t *identity,
+                                Destination destination, Error *err)
+{
+    const Profile *profile = &catalog->profile;
+    const ProfileModule *own = profile_find_module(profile, identity),
+                        *counts = own ? own : find_namesake(profile, built->module.path);
+    if (!counts || !module_is_hot(profile, counts))
         return true;
-    if (!optimize_later_build(
-            &catalog->profile, &built->module, earlier,
-            (OptimizeOptions){.destination = destination, .pipeline = catalog->job->pipeline},
-            &built->overlay, &summary, err))
+    OptimizeOptions options = {.destination = destination,
+                               .pipeline = catalog->job->pipeline,
+                               .providers = providers_for(catalog, own)};
+    CarrySummary summary;
+    if (own)
+        return optimize_module(profile, &built->module, own, options, &built->overlay,
+                               &summary.rewrite, err);
+    if (!optimize_later_build(profile, &built->module, counts, options, &built->overlay, &summary,
+                              err))
         return false;
     job_notify(catalog->job, "%s", describe_carry(&built->module, &summary, &catalog->arena));
     return true;
@@ -304,18 +329,12 @@ static bool build_overlay(Catalog *catalog, Built *built, Destination destinatio
                                      destination};
         return instrument_module(&built->module, &options, &built->overlay, &summary, err);
     }
-    if (!read_profile(catalog, err))
-        return false;
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(&built->module, identity);
-    const ProfileModule *counts = profile_find_module(&catalog->profile, identity);
-    if (!counts)
-        return optimize_from_earlier_build(catalog, built, destination, err);
-    return !module_is_hot(&catalog->profile, counts) ||
-           optimize_module(
-               &catalog->profile, &built->module, counts,
-               (OptimizeOptions){.destination = destination, .pipeline = catalog->job->pipeline},
-               &built->overlay, &summary, err);
+    bool ok = read_profile(catalog, err) &&
+              optimize_by_profile(catalog, built, identity, destination, err);
+    memcpy(built->overlay.live.identity, identity, sizeof identity);
+    return ok;
 }
 
 static int store(Catalog *catalog, const Package *package, CacheFiller *fill, void *context,
@@ -474,6 +493,7 @@ static bool put_to_use(Catalog *catalog, KnownFile *file, Package *package, Erro
     if (package->handle && package->has_counters && !package->path)
         host_module_place_counters(package->handle,
                                    package->header->counter_offset + RECORD_HEADER_BYTES);
+    memcpy(file->identity, package->header->identity, sizeof file->identity);
     package->path = package->path ? package->path : file->path;
     return true;
 }
@@ -484,8 +504,8 @@ Package *catalog_package(Catalog *catalog, KnownFile *file, Installation way, Ha
     const ModuleFacts *facts = &file->facts;
     uint64_t size = estimated_size(catalog->job, facts);
     for (uint32_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        Destination destination = {way, start_for(file, size, attempt), facts->loader_hook,
-                                   facts->is_static, facts->text};
+        Destination destination = {way, start_for(catalog->job, file, size, attempt),
+                                   facts->loader_hook, facts->is_static, facts->text};
         Package wanted = {.way = way, .place = place_for(catalog, file, destination)};
         wanted.key = key_for(catalog, file, wanted.place);
         Package *package = find_package(catalog, wanted);

@@ -12,6 +12,7 @@
 #include "live/facts.h"
 #include "live/job.h"
 #include "live/procfs.h"
+#include "passes/providers.h"
 
 typedef struct {
     Digest key;
@@ -39,6 +40,7 @@ typedef struct {
     int file; /* -1 if it cannot be read */
     const char *path;
     Digest digest;
+    uint8_t identity[MODULE_IDENTITY_BYTES]; /* as its package has it; else zero */
     ModuleFacts facts;
     AddressVec sites; /* of its marks; sorted */
     bool is_selected;
@@ -53,8 +55,9 @@ typedef struct {
     VEC(Package *) packages;
     uint64_t window_bytes; /* that all packages' counters need */
     Digest job_digest;
-    Profile profile; /* read only when a package has to be built */
-    bool has_profile;
+    Profile profile;     /* read only when a package has to be built */
+    Providers providers; /* likewise */
+    bool has_profile, has_providers;
     Arena arena;
 } Catalog;
 

@@ -5,6 +5,7 @@
 
 #include "live/agent_link.h"
 #include "live/auxiliary.h"
+#include "live/binder.h"
 #include "live/inject.h"
 #include "live/modules.h"
 #include "live/phases.h"
@@ -82,7 +83,11 @@ void exec_begin(Thread *thread)
     else if (!take_in(thread, &scratch, &err))
         process_let_go(thread->process, err.message);
     tool_heed_failure(session);
-    if (!has_hooked_loader(thread->process))
+    if (has_hooked_loader(thread->process)) {
+        thread->process->startup = STARTUP_BEFORE_LIBRARIES;
+    } else {
+        bind_new_modules(thread->process, true);
         tool_let_begin(session);
+    }
     arena_free(&scratch);
 }

@@ -134,6 +134,8 @@ void module_facts(const Module *module, ModuleFacts *facts)
     VEC_EACH (site, &module->sites)
         if (!facts->site_guard || site->state < facts->site_guard)
             facts->site_guard = site->state;
+    if (module_soname(module))
+        strncpy(facts->soname, module_soname(module), sizeof facts->soname - 1);
     find_obstacle(module, facts);
     if (is_c_library(module))
         read_symbols(module, facts);

@@ -24,6 +24,7 @@ typedef struct {
     uint64_t loader_hook;  /* the function that a loader calls for debuggers, if there is room */
     uint64_t loader_state; /* glibc's _r_debug, or 0 */
     uint64_t site_guard;   /* see SiteState */
+    char soname[64];       /* its start; "" if it has none */
     uint32_t site_count;
     bool is_module; /* if not, the rest is zero */
     bool position_independent, is_library, is_static;

@@ -4,17 +4,18 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Sampling is no alternative to a tool. */
+/* Sampling is no alternative to a tool, or to optimizing. */
 bool job_explain_refusal(const Job *job, int pid, Error *err)
 {
     static const char *const advice[] = {", or use --mode sample", "use --mode sample, or ",
                                          "; use --mode sample"};
-    for (size_t i = 0; job->has_tool && i < COUNT(advice); i++) {
+    bool records = !job->has_tool && !job->profile;
+    for (size_t i = 0; !records && i < COUNT(advice); i++) {
         char *found = strstr(err->message, advice[i]);
         if (found)
             memmove(found, found + strlen(advice[i]), strlen(found + strlen(advice[i])) + 1);
     }
-    return error_wrap(err, "cannot %s process %d", job->has_tool ? "attach to" : "record", pid);
+    return error_wrap(err, "cannot %s process %d", records ? "record" : "attach to", pid);
 }
 
 void job_notify(const Job *job, const char *format, ...)

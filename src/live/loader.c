@@ -1,9 +1,11 @@
 #include "live/loader.h"
 
+#include <link.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+#include "live/binder.h"
 #include "live/modules.h"
 #include "live/phases.h"
 #include "live/sites.h"
@@ -17,6 +19,25 @@ static void take_in(Thread *thread, NewModules wanted)
         process_let_go(thread->process, cause);
     tool_heed_failure(thread->process->session);
     thread->process->session->child->has_begun |= cause != NULL;
+}
+
+static bool fills_first_namespace(const Process *process)
+{
+    struct r_debug state;
+    return !process->loader_state ||
+           (process_read(process, process->loader_state, &state, sizeof state) &&
+            state.r_state == RT_ADD);
+}
+
+static void bind_when_all_are_there(const Thread *thread)
+{
+    Process *process = thread->process;
+    if (process->startup == STARTUP_BEFORE_LIBRARIES && fills_first_namespace(process))
+        process->startup = STARTUP_AT_LIBRARIES;
+    if (thread->is_in_loader || process->startup == STARTUP_BEFORE_LIBRARIES)
+        return;
+    bind_new_modules(process, process->startup == STARTUP_AT_LIBRARIES);
+    process->startup = STARTUP_OVER;
 }
 
 void loader_at_hook(Thread *thread)
@@ -34,6 +55,7 @@ void loader_at_hook(Thread *thread)
     thread->is_in_loader = loader_is_busy(process);
     if (thread->is_in_loader || !process->loader_state)
         take_in(thread, (NewModules){.only_listed = process->loader_state != 0});
+    bind_when_all_are_there(thread);
     if (!thread->is_in_loader)
         tool_let_begin(process->session);
 }

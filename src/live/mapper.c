@@ -157,16 +157,16 @@ bool overlay_write_patches(const Process *process, const Loaded *module, uint64_
 static void add_pieces(Batch *batch, const Process *process, const Loaded *module, const Loan *loan)
 {
     const AgentOverlay *overlay = &module->overlay;
-    bool is_new = module->is_new;
+    bool is_new = module->is_new, starts_idle = !is_new && counts(module);
     add_piece(batch, module, PIECE_DATA, piece_range(module, PIECE_DATA).start, loan);
-    add_piece(batch, module, is_new ? PIECE_TEXT : PIECE_IDLE_TEXT, overlay->text, loan);
+    add_piece(batch, module, starts_idle ? PIECE_IDLE_TEXT : PIECE_TEXT, overlay->text, loan);
     if (counts(module)) {
         batch_then(batch, mprotect, overlay->span.start, PAGE_BYTES, PROT_READ | PROT_WRITE);
         if (has_idle_text(module))
             add_piece(batch, module, PIECE_IDLE_TEXT, overlay->copies.idle, loan);
         add_idle_module(batch, module, loan);
     }
-    if (!is_new)
+    if (starts_idle)
         add_piece(batch, module, PIECE_TEXT, overlay->copies.busy, loan);
     if ((is_new || has_spells(module)) && !is_patched_in_place(process, module))
         add_piece(batch, module, PIECE_PATCHED,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "live/agent_link.h"
+#include "live/binder.h"
 #include "live/counters.h"
 #include "live/mapper.h"
 #include "live/retire.h"
@@ -213,6 +214,15 @@ static bool check_text(const Thread *thread, const Maps *maps, const Loaded *mod
            error_set(err, "its code has been changed in memory");
 }
 
+/* Optimized copies are never switched off, so threads may be running in those of an earlier visit.
+ */
+static bool check_first_visit(const Process *process, const Loaded *module, Error *err)
+{
+    return module->is_new || package_measures(module->package) ||
+           overlay_find_old(process, module->package->key, module->bias) == NO_INDEX ||
+           error_set(err, "it has been optimized already");
+}
+
 static void drop_package(Process *process, Loaded *module, const Error *err)
 {
     leave_out(process, module->file, err->message);
@@ -245,8 +255,9 @@ static void take_in(Thread *thread, const Maps *maps, uint32_t first)
     uint64_t spare = process_spare_addresses(process);
     Error err;
     for (Loaded *module = start; module < end; module++)
-        if (module->package && !(check_text(thread, maps, module, &err) &&
-                                 overlay_reserve(thread, module, &spare, &err)))
+        if (module->package &&
+            !(check_first_visit(process, module, &err) && check_text(thread, maps, module, &err) &&
+              overlay_reserve(thread, module, &spare, &err)))
             drop_package(process, module, &err);
     for (Loaded *module = start; module < end; module++) {
         tool_at_load(thread, module);
@@ -362,9 +373,11 @@ const char *modules_update(Thread *thread, NewModules wanted)
     if (cause)
         process->modules.count = first;
     take_in(thread, &maps, first);
-    if (wanted.are_running)
+    if (wanted.are_running) {
         VEC_EACH (module, &process->modules)
             agent_hook_slots(process, module);
+        bind_new_modules(process, false);
+    }
     arena_free(&scratch);
     return cause;
 }

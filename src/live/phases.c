@@ -350,7 +350,8 @@ static void patch_while_held(Thread *held)
         error_set(&err, "a thread stays just where a jump has to go");
     }
     if (progress == PATCH_FAILED) {
-        process_report_gap(process, "is not counted in full: %s", err.message);
+        process_report_gap(process, "is not %s in full: %s",
+                           process->session->job->profile ? "optimized" : "counted", err.message);
         process->session->counters.caveats |= CAVEAT_COUNTS_LOST;
     }
     process->phase = progress == PATCH_LATER ? PHASE_PATCHING : PHASE_FOLLOWING;

@@ -53,6 +53,8 @@ typedef struct {
     Package *package;    /* NULL if it has no overlay */
     hone_module *handle; /* with a tool */
     bool is_new;         /* none of its code had run, so its overlay is switched on at once */
+    bool is_permanent;   /* the loader never unloads it */
+    bool is_bound;       /* see binder.h */
     uint32_t entry;      /* in the agent's table */
     AgentOverlay overlay;
     uint64_t patched; /* of a running module: the bytes of patched text that hone has written */
@@ -73,6 +75,9 @@ typedef enum {
     PHASE_DETACHING,
 } Phase;
 
+/* The libraries that the loader maps for a new program stay for good. Auditors come before them. */
+typedef enum { STARTUP_OVER, STARTUP_BEFORE_LIBRARIES, STARTUP_AT_LIBRARIES } Startup;
+
 struct Process {
     LIST_ENTRY(Process) siblings;
     LIST_HEAD(, Thread) threads;
@@ -90,6 +95,7 @@ struct Process {
 
     uint64_t runner, agent; /* 0 until they are there */
     uint64_t loader_state;
+    Startup startup;
     bool is_sandboxed; /* hone can make no more system calls in it */
     bool is_silent;    /* its agent tells of no more libraries, so its text is not safe to switch */
     bool may_have_leftovers; /* of a hone that was killed, which this one has not put right */

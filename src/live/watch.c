@@ -332,12 +332,16 @@ static bool finish_tool(const Watch *watch, Error *err)
     return host_finish(err) || watch->child.has_begun;
 }
 
+static bool has_attached(const Watch *watch, Error *err)
+{
+    if (!watch->session || !watch->session->failure.message[0])
+        return true;
+    *err = watch->session->failure;
+    return false;
+}
+
 static bool write_result(Watch *watch, const ProfileSink *sink, Error *err)
 {
-    if (watch->session && watch->session->failure.message[0]) {
-        *err = watch->session->failure;
-        return false;
-    }
     if (watch->job->has_tool)
         return finish_tool(watch, err);
     return (watch->session ? counters_write_profile(watch->session, sink->file, err)
@@ -359,7 +363,7 @@ bool watch_target(const Target *target, const Job *job, const ProfileSink *sink,
     Watch watch = {.target = target, .job = job};
     bool ok = catch_signals(&watch, err) && start(&watch, err);
     bool has_result = sink || job->has_tool;
-    if (ok && has_result)
+    if (ok && (has_result || target->pids.count))
         record(&watch);
     else if (ok)
         await_command(&watch);
@@ -372,7 +376,7 @@ bool watch_target(const Target *target, const Job *job, const ProfileSink *sink,
         await_command(&watch);
         ok = launch_finish(&watch.launch, target->command[0], err) && ok;
     }
-    ok = ok && (!has_result || write_result(&watch, sink, err));
+    ok = ok && has_attached(&watch, err) && (!has_result || write_result(&watch, sink, err));
     if (watch.sampler)
         sampler_free(watch.sampler);
     watch.sampler = NULL;

@@ -277,6 +277,12 @@ const Head *take_head(Function *function, Arena *kept)
     return NULL;
 }
 
+const Head *head_from_blocks(Function *blocks)
+{
+    recount(blocks);
+    return keep(weigh(blocks), blocks, blocks->arena);
+}
+
 static void add_inlined(Function *function, const Head *head, const Block *source,
                         const Block *call, BlockId first)
 {

@@ -26,5 +26,8 @@ bool may_want_head(const ModuleView *module, uint64_t count, uint64_t callee_siz
  * The head lives in `kept`, and as long as the program's decoders. */
 const Head *take_head(Function *function, Arena *kept);
 
+/* The same from blocks that are as a head has them, with counts on any scale. */
+const Head *head_from_blocks(Function *blocks);
+
 /* Replaces the call that ends the block, which must have an edge. */
 void inline_head(PassRun *run, BlockId call, const Head *head);

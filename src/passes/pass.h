@@ -21,12 +21,14 @@ enum {
 };
 
 typedef struct Head Head;
+typedef struct Providers Providers;
 
 /* What the passes know of the module. */
 typedef struct {
     ProfileMode mode;
-    uint64_t instructions;    /* that ran, on the scale of the counts */
-    const Head *const *heads; /* by region number, of the functions that are done; or NULL */
+    uint64_t instructions;      /* that ran, on the scale of the counts */
+    const Head *const *heads;   /* by region number, of the functions that are done; or NULL */
+    const Providers *providers; /* only in a process; or NULL */
 } ModuleView;
 
 typedef struct {

@@ -47,4 +47,4 @@ const Registration *registration_of(const Pass *pass);
 uint32_t pipeline_position(const Pipeline *pipeline, const Pass *pass);
 
 /* Those that src/rewrite asks about. */
-extern const Pass INLINE_CALLS, INLINE_EXITS, ORDER_FUNCTIONS;
+extern const Pass BIND_IMPORTS, INLINE_IMPORTS, INLINE_CALLS, INLINE_EXITS, ORDER_FUNCTIONS;

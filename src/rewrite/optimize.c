@@ -3,6 +3,7 @@
 #include "flow/function_order.h"
 #include "passes/heads.h"
 #include "passes/pipelines.h"
+#include "passes/providers.h"
 #include "rewrite/marks.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/sampled.h"
@@ -244,6 +245,7 @@ bool optimize_module(const Profile *whole, const Module *module, const ProfileMo
     PassLog unread = {0};
     manager_open(&optimizer.manager, &pipeline, module_view(profile), &copier->program,
                  options.log ? options.log : &unread);
+    optimizer.manager.view.providers = options.providers;
 
     IndexVec ran = profile->mode == PROFILE_SAMPLE
                        ? copy_sampled_functions(copier, &optimizer.manager, whole, profile,
@@ -255,6 +257,10 @@ bool optimize_module(const Profile *whole, const Module *module, const ProfileMo
         note_outcome(&optimizer, *number, summary);
     bool ok = manager_close(&optimizer.manager, err) &&
               link_copies(&optimizer, order_copies(&optimizer), overlay, options.marks, err);
+    if (ok)
+        VEC_EACH (binding, &overlay->live.bindings)
+            *binding =
+                guess_binding(options.providers, module, copier->program.decoders, binding->slot);
     arena_free(&unread.arena);
     copier_close(copier);
     return ok;

@@ -35,13 +35,15 @@ bool instrument_module(const Module *module, const InstrumentOptions *options, O
 typedef struct MarksSummary MarksSummary;
 typedef struct PassLog PassLog;
 typedef struct Pipeline Pipeline;
+typedef struct Providers Providers;
 
 /* Zeroed, they give a file and the default passes. */
 typedef struct {
     Destination destination;
     const Pipeline *pipeline;
-    PassLog *log;        /* zeroed, or NULL */
-    MarksSummary *marks; /* only for a file: portable marks become sites */
+    PassLog *log;               /* zeroed, or NULL */
+    MarksSummary *marks;        /* only for a file: portable marks become sites */
+    const Providers *providers; /* only for a process: what its slots are likely to lead to */
 } OptimizeOptions;
 
 /* `profile` is one of the modules of `whole`, whose call stacks are used too. */

@@ -488,3 +488,26 @@ Encoding encode_absolute(const Shape *shape, const uint8_t *bytes, uint32_t addr
         put(&encoding, *byte);
     return encoding;
 }
+
+bool name_directly(uint8_t *field, int32_t distance)
+{
+    enum {
+        INDIRECT = 0xff,
+        THROUGH_CALL = 0x15,
+        THROUGH_JUMP = 0x25,
+        CALL = 0xe8,
+        LOAD = 0x8b,
+        LOAD_ADDRESS = 0x8d
+    };
+    uint8_t *opcode = field - 2, *modrm = field - 1;
+    if (*opcode == INDIRECT && (*modrm == THROUGH_CALL || *modrm == THROUGH_JUMP)) {
+        *opcode = ADDRESS_SIZE_PREFIX; /* which does nothing there */
+        *modrm = *modrm == THROUGH_CALL ? CALL : JUMP_BYTE;
+    } else if (*opcode == LOAD && opcode[-1] >> 3 == (REX | REX_WIDE) >> 3) {
+        *opcode = LOAD_ADDRESS;
+    } else {
+        return false;
+    }
+    memcpy(field, &distance, sizeof distance);
+    return true;
+}

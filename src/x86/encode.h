@@ -99,8 +99,16 @@ Encoding encode_branch_if_no_count(bool narrow_address); /* jrcxz */
 /* The no-op of a site (metrics/sites.h). */
 extern const Encoding SITE_NO_OP;
 
-/* The same instruction with (%rsp) as its memory operand. Empty if there is no such form. */
+/* The same instruction with (%rsp), or another memory operand. Empty if there is no such form. */
 Encoding encode_on_stack(const Shape *shape, const uint8_t *bytes);
+Encoding encode_rebased(const Shape *shape, const uint8_t *bytes, Register base,
+                        int32_t displacement);
+
+/* Makes a load, a call or a jump through a RIP-relative word name what the word holds, which lies
+ * at `distance`. It starts no more than DIRECT_FORM_LEAD bytes before its field, but for prefixes,
+ * and keeps its length. False for any other instruction. */
+enum { DIRECT_FORM_LEAD = 3 };
+bool name_directly(uint8_t *field, int32_t distance);
 
 /* A no-op with a RIP-relative operand. */
 Encoding encode_marked_nop(void);

@@ -179,19 +179,36 @@ Encoding encode_shortest(const Shape *shape, const uint8_t *bytes)
                : (Encoding){0};
 }
 
+static bool request_rebased(const Shape *shape, const uint8_t *bytes, Register base,
+                            int32_t displacement, ZydisEncoderRequest *request)
+{
+    Decoded decoded;
+    if (!request_for(bytes, shape->length, &decoded, request))
+        return false;
+    request->address_size_hint = ZYDIS_ADDRESS_SIZE_HINT_NONE;
+    EACH_OPERAND (operand, request)
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
+            operand->mem.base = (ZydisRegister)(ZYDIS_REGISTER_RAX + base);
+            operand->mem.index = ZYDIS_REGISTER_NONE;
+            operand->mem.scale = 0;
+            operand->mem.displacement = displacement;
+        }
+    return true;
+}
+
 Encoding encode_on_stack(const Shape *shape, const uint8_t *bytes)
+{
+    ZydisEncoderRequest request;
+    return request_rebased(shape, bytes, RSP, 0, &request) ? encode_request(&request)
+                                                           : (Encoding){0};
+}
+
+Encoding encode_rebased(const Shape *shape, const uint8_t *bytes, Register base,
+                        int32_t displacement)
 {
     Decoded decoded;
     ZydisEncoderRequest request;
-    if (!request_for(bytes, shape->length, &decoded, &request))
-        return (Encoding){0};
-    request.address_size_hint = ZYDIS_ADDRESS_SIZE_HINT_NONE;
-    EACH_OPERAND (operand, &request)
-        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
-            operand->mem.base = ZYDIS_REGISTER_RSP;
-            operand->mem.index = ZYDIS_REGISTER_NONE;
-            operand->mem.scale = 0;
-            operand->mem.displacement = 0;
-        }
-    return encode_request(&request);
+    return request_rebased(shape, bytes, base, displacement, &request)
+               ? encode_checked(&request, &decoded)
+               : (Encoding){0};
 }
