@@ -1,22 +1,28 @@
 """Options and fixtures that all the end-to-end tests share."""
 import functools
 import os
+from collections import Counter
 from pathlib import Path
 
 import corpus
 import pytest
 
-pytest.register_assert_rewrite("hard_cases", "harness", "live", "marking", "oracles", "tooling")
+pytest.register_assert_rewrite("hard_cases", "harness", "live", "marking", "oracles", "tooling",
+                               "trials")
 
 import harness  # noqa: E402 (its assertions are rewritten only if it is imported afterwards)
 import live  # noqa: E402
 import oracles  # noqa: E402
 import probing  # noqa: E402
+import trials  # noqa: E402
 
 
 def pytest_addoption(parser):
     parser.addoption("--build-directory", default="build", type=lambda text: Path(text).resolve(),
                      help="holds hone; the tests build and work there too")
+    parser.addoption("--seeds", default=3000, type=int,
+                     help="how many csmith programs the long tests try")
+    parser.addoption("--first-seed", default=1000, type=int, help="and the first one's seed")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -30,6 +36,25 @@ def pytest_configure(config):
     os.environ["HONE_CACHE"] = str(build / "e2e-cache")
     os.environ["HONE_CACHE_LIMIT"] = "2G"
     os.environ["LC_ALL"] = "C.UTF-8"
+
+
+def pytest_generate_tests(metafunc):
+    if "one_pass" in metafunc.fixturenames:
+        path = metafunc.config.getoption("--build-directory") / "hone"
+        metafunc.parametrize("one_pass", trials.pass_names(path))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A trial of a pass that changes nothing proves nothing."""
+    tallies = [value for report in terminalreporter.stats.get("passed", [])
+               for name, value in report.user_properties if name == "changed"]
+    for kind in sorted({kind for kind, _ in tallies}):
+        programs = [changes for each, changes in tallies if each == kind]
+        total = Counter()
+        for changes in programs:
+            total.update({name: int(count > 0) for name, count in changes.items()})
+        terminalreporter.write_line(f"of {len(programs)} {kind} programs, these passes changed: " +
+                                    ", ".join(f"{name} {count}" for name, count in total.items()))
 
 
 @pytest.fixture(autouse=True)

@@ -98,6 +98,11 @@ class Case:
         assert self.training_output
         return self.hone.modules(self.profile)
 
+    def optimized_by(self, passes, profile):
+        """In the same folder each time."""
+        return self.derive("trial", self.home, lambda file, to: self.hone.optimize(
+            file, profile, to, "--passes", passes))
+
     @cached_property
     def optimized(self):
         if self.is_go:  # None of its code counts, so it writes no profile.

@@ -27,15 +27,9 @@ def checksum(data):
     return hashed(data, len(data))
 
 
-class Spoiler:
-    """Each method reads one item and returns its bytes. `harms` holds what may be spoiled."""
-
-    def __init__(self, data, seed, harms):
-        self.input, self.random, self.harms = io.BytesIO(data), random.Random(seed), harms
-        self.chance = self.random.choice([0.05, 0.3, 0.9])
-
-    def strikes(self, harm):
-        return harm in self.harms and self.random.random() < self.chance
+class Reader:
+    def __init__(self, data):
+        self.input = io.BytesIO(data)
 
     def number(self, signed=False):
         value = shift = 0
@@ -45,8 +39,23 @@ class Spoiler:
             if byte < 128:
                 return value - (1 << shift if signed and byte & 64 else 0)
 
+    def numbers(self, count):
+        return [self.number() for _ in range(count)]
+
     def string(self):
         return b"".join(iter(lambda: self.input.read(1), b"\0")) + b"\0"
+
+
+class Spoiler(Reader):
+    """Each method reads one item and returns its bytes. `harms` holds what may be spoiled."""
+
+    def __init__(self, data, seed, harms):
+        super().__init__(data)
+        self.random, self.harms = random.Random(seed), harms
+        self.chance = self.random.choice([0.05, 0.3, 0.9])
+
+    def strikes(self, harm):
+        return harm in self.harms and self.random.random() < self.chance
 
     def items(self, item):
         count = self.number()
@@ -141,8 +150,13 @@ def spoil(path, output, mode, seed, harms):
     spoiler = Spoiler(data[RECORD_START + HEADER_BYTES:], seed, harms)
     kind = data[RECORD_START]
     body = spoiler.items(lambda: spoiler.module(kind, MODES[mode])) + spoiler.items(spoiler.frame)
+    return write_listing(output, data, body)
+
+
+def write_listing(output, like, body):
+    """`like` holds another profile, for its version."""
     size = HEADER_BYTES + len(body)
     Path(output).write_bytes(
-        (data[:16] + struct.pack("<Q", RECORD_START + size)).ljust(RECORD_START, b"\0") +
+        (like[:16] + struct.pack("<Q", RECORD_START + size)).ljust(RECORD_START, b"\0") +
         struct.pack("<IIQQ", LISTING, 0, size, checksum(body)).ljust(HEADER_BYTES, b"\0") + body)
     return output

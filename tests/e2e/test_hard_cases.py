@@ -29,9 +29,11 @@ def test_instrumented_behaves_the_same(case):
     assert case.output_of(case.derive("stripped", case.instrumented, stripped)) == case.expected
 
 
-def test_optimized_behaves_the_same(case):
-    assert case.output_of(case.optimized) == case.expected
-    assert case.output_of(case.derive("stripped", case.optimized, stripped)) == case.expected
+def test_optimized_by_all_passes_behaves_the_same(case):
+    assert case.training_output
+    optimized = case.optimized if case.is_go else case.optimized_by("all", case.profile)
+    assert case.output_of(optimized) == case.expected
+    assert case.output_of(case.derive("stripped", optimized, stripped)) == case.expected
 
 
 @pytest.mark.long

@@ -6,6 +6,7 @@ import pytest
 from hard_cases import Case, long_unless, representatives
 from harness import VARIANTS
 from live import remarks, weights
+from trials import FULL_RECORDING
 
 QUICK = representatives(VARIANTS)
 
@@ -43,10 +44,9 @@ def always_covered(case, file, blocks):
     return blocks
 
 
-def test_exact_cover_and_run(case):
+def test_exact_and_cover(case):
     assert_same_under(case, "record", "-o", "exact")
     assert_same_under(case, "record", "-o", "cover", "--mode", "cover")
-    assert_same_under(case, "run", "-p", "exact")
     if case.is_go:
         return
     exact, cover = case.hone.modules("exact"), case.hone.modules("cover")
@@ -58,8 +58,10 @@ def test_exact_cover_and_run(case):
                                       blocks_that_ran(exact[file.name]))
 
 
-def test_paths(case):
-    assert_same_under(case, "record", "--paths")
+@pytest.mark.parametrize("passes", ["all", pytest.param("default", marks=pytest.mark.long)])
+def test_full_recording_and_run(case, passes):
+    assert_same_under(case, "record", "-o", "full", *FULL_RECORDING)
+    assert_same_under(case, "run", "-p", "full", "--passes", passes, "--verify")
 
 
 def test_burst(case):
