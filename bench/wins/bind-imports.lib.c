@@ -14,3 +14,11 @@ uint64_t hash_finish(uint64_t hash)
 {
     return hash ^ hash >> 7;
 }
+
+uint64_t hash_records(uint64_t first, uint64_t count)
+{
+    uint64_t sum = 0;
+    for (uint64_t record = first; record < first + count; record++)
+        sum += hash_finish(hash_add_flag(hash_add_number(17, record), record % 8 == 0));
+    return sum;
+}

@@ -4,7 +4,7 @@
 #include "code/stubs.h"
 
 /* Below this, the guard's bytes cost more than the jumps that it saves. */
-#define LEAST_HEAT knob("BIND", 1)
+static const double LEAST_HEAT = 1;
 
 /* Only a linker's stubs are known to do nothing that the callee needs. */
 static uint64_t slot_of_stub(const Function *function, uint64_t address)

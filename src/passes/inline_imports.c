@@ -3,7 +3,7 @@
 #include "passes/import_heads.h"
 
 /* For each byte that the caller grows by, in a million instructions. */
-#define CALLS_PER_BYTE knob("INLINE_IMPORT", 0.5)
+static const double CALLS_PER_BYTE = 0.5;
 
 /* A call that leaves the head runs the original code, which is slower than the copy. */
 static const double MOST_LEFT = 0.15;
