@@ -6,18 +6,20 @@ import sys
 from pathlib import Path
 
 from . import (accuracy_table, analysis_table, changed_code, compiler_tables, file_tables,
-               live_tables, metrics_table, profile_tables, tool_tables)
+               live_tables, metrics_table, pass_tables, profile_tables, speed_table, tool_tables)
 from .measure import BenchError
 from .report import Report
-from .subjects import Bench, Subject, build_workloads, workload_names
+from .subjects import UNTUNED, Bench, Subject, build_workloads, workload_names
 
 TABLES = {table.__name__: table for table in (
-    file_tables.speed, file_tables.counting, file_tables.cost, file_tables.size, file_tables.moved,
+    speed_table.speed, pass_tables.ablation, pass_tables.wins,
+    file_tables.counting, file_tables.cost, file_tables.size, file_tables.moved,
     live_tables.recording, live_tables.startup, live_tables.pause, live_tables.sparse,
     live_tables.running, tool_tables.tools,
     compiler_tables.recompiled, compiler_tables.exporting, changed_code.changed,
     profile_tables.profiles, metrics_table.metrics, accuracy_table.accuracy,
     analysis_table.analyzing)}
+WITHOUT_WORKLOADS = {"metrics", "accuracy", "analyzing", "wins"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -35,6 +37,10 @@ def parse_arguments() -> argparse.Namespace:
                         metavar="NAME", help=f"some of: {' '.join(TABLES)}")
     parser.add_argument("--pairs", type=int, default=21, metavar="N",
                         help="timed runs of each program (21)")
+    parser.add_argument("--together", action="store_true",
+                        help="time `speed` with `hone compare --together`")
+    parser.add_argument("--passes", nargs="+", default=[], metavar="NAME",
+                        help="for `ablation` and `wins`, only these")
     parser.add_argument("--no-bolt-counting", dest="bolt_counting", action="store_false",
                         help="leave BOLT's slow instrumented copies out of `counting`")
     parser.add_argument("--tools", nargs="+", choices=tool_tables.TOOLS,
@@ -48,6 +54,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peer-pairs", type=int, default=3, metavar="N",
                         help="timed runs of each of those (3)")
     arguments = parser.parse_args()
+    if set(arguments.workloads) <= set(UNTUNED) and set(arguments.tables) - {"speed", "ablation"}:
+        parser.error(f"only `speed` and `ablation` take {', '.join(UNTUNED)}")
     if min(arguments.pairs, arguments.peer_pairs) < 1:
         parser.error("--pairs and --peer-pairs must be at least 1")
     return arguments
@@ -64,12 +72,14 @@ def main() -> None:
     output = arguments.output.resolve()
     output.mkdir(parents=True, exist_ok=True)
     workloads = (arguments.built or output / "workloads").resolve()
-    if not arguments.built and set(arguments.tables) - {"metrics", "accuracy", "analyzing"}:
+    if not arguments.built and set(arguments.tables) - WITHOUT_WORKLOADS:
         build_workloads(workloads)
     hone = arguments.hone.resolve()
     subjects = [Subject(name, workloads, output, hone) for name in arguments.workloads]
     report = Report(output / "results.md", heading(arguments.pairs))
-    bench = Bench(subjects, arguments.pairs, hone, output, arguments.bolt_counting,
+    bench = Bench([each for each in subjects if each.name not in UNTUNED],
+                  [each for each in subjects if each.name in UNTUNED], arguments.pairs,
+                  arguments.together, arguments.passes, hone, output, arguments.bolt_counting,
                   arguments.tools, arguments.baked, arguments.peers, arguments.peer_pairs, report)
 
     print(report.heading, flush=True)

@@ -36,18 +36,18 @@ def sample_blocks(program: Path) -> list[list[str]]:
     return blocks[:-1][:SAMPLED_BLOCKS]
 
 
-def add_mca_row(table: Table, program: Path, source: Path) -> Rate:
+def add_mca_row(table: Table, hone: Path, program: Path, source: Path) -> Rate:
     blocks = sample_blocks(program)
     source.write_text("".join("\n".join(["# LLVM-MCA-BEGIN", *block, "# LLVM-MCA-END\n"])
                               for block in blocks))
     command = Command(["llvm-mca-22", "-mcpu=native", "-all-views=false", "-summary-view", source])
     if run(command).output.count(b"Total Cycles:") != len(blocks):
         raise BenchError(f"llvm-mca left out blocks of {source}")
-    return add_rate(table, "llvm-mca, in one process", command, len(blocks))
+    return add_rate(table, hone, "llvm-mca, in one process", command, len(blocks))
 
 
-def add_rate(table: Table, job: str, command: Command, blocks: int) -> Rate:
-    measured = measure_job(command)
+def add_rate(table: Table, hone: Path, job: str, command: Command, blocks: int) -> Rate:
+    measured = measure_job(hone, command)
     rate = Rate(blocks / measured.wall, blocks / measured.cpu)
     table.add(job, *measured.cells(), f"{blocks:,}", f"{rate.wall:,.0f}", f"{rate.cpu:,.0f}")
     return rate
@@ -62,10 +62,10 @@ def analyzing(bench: Bench) -> Table:
     blocks = int(re.findall(r"([\d,]+) blocks", run(tables).output.decode())[0].replace(",", ""))
     written = bench.output / "cc1plus.json"
     as_json = Command([*tables.words, "--json", "-o", written], leaves_behind=written)
-    ours = add_rate(table, "hone analyze --json, to a file", as_json, blocks)
-    add_rate(table, "hone analyze", tables, blocks)
-    add_rate(table, "hone analyze --sweep", Command([*tables.words, "--sweep"]), blocks)
-    theirs = add_mca_row(table, program, bench.output / "blocks.s")
+    ours = add_rate(table, bench.hone, "hone analyze --json, to a file", as_json, blocks)
+    add_rate(table, bench.hone, "hone analyze", tables, blocks)
+    add_rate(table, bench.hone, "hone analyze --sweep", Command([*tables.words, "--sweep"]), blocks)
+    theirs = add_mca_row(table, bench.hone, program, bench.output / "blocks.s")
     table.goal(blocks / ours.wall < 10, "all of cc1plus takes under 10 s, JSON included")
     for clock, ratio in ("wall", ours.wall / theirs.wall), ("CPU", ours.cpu / theirs.cpu):
         table.goal(ratio >= 100, f"with JSON, at least 100 times llvm-mca's blocks for each second "

@@ -56,7 +56,7 @@ def changed(bench: Bench) -> Table:
     versions = [RELEASE, *EARLIER_RELEASES]
     copies = [optimize_from(bench, driver, library, version) for version in versions]
     note("timing the optimized copies of SQLite")
-    results = compare(shop(driver, TEST_SEED, library),
+    results = compare(bench.hone, shop(driver, TEST_SEED, library),
                       [shop(driver, TEST_SEED, copy, library) for copy, _ in copies], bench.pairs)
     for version, (_, kept), result in zip(versions, copies, results):
         table.add(version, kept, result, share_of_gain(result, results[0], "its gain"))

@@ -1,13 +1,12 @@
 """The tables for `hone export` to compilers: what the next build gains, and what it costs."""
 import itertools
 import os
-import statistics
-from collections.abc import Sequence
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import profgen
-from .measure import Comparison, note, run, run_printing, shuffled_rounds, summarize
+from .measure import compare, note
 from .recompiling import (CLANG, DISCRIMINATORS, GCC, LAYOUTS, LINES, PROBES, TEST_SEED, Program,
                           Workshop, duktape, lua)
 from .report import Table, share_of_gain
@@ -38,27 +37,24 @@ def build_all(workshop: Workshop) -> dict[str, Builds]:
             for compiler, named in jobs.items()}
 
 
-def time_builds(program: Program, builds: Builds, pairs: int) -> dict[str, list[float]]:
-    """Each round takes the next layout of every build."""
-    expected = run(program.command(builds["none"][0], TEST_SEED)).output
-    times = shuffled_rounds(
-        [itertools.cycle(binaries) for binaries in builds.values()],
-        lambda layouts: run_printing(program.command(next(layouts), TEST_SEED), expected).seconds,
-        pairs)
-    return dict(zip(builds, times))
+def by_layout(program: Program, binaries: list[Path]) -> str:
+    """A command that takes the next layout in each round."""
+    stem = shlex.quote(str(binaries[0].with_suffix("")))
+    arguments = shlex.join(map(str, program.arguments(TEST_SEED)))
+    return f"exec {stem}.$((HONE_ROUND % {LAYOUTS} + 1)) {arguments}"
 
 
-def paired(times: Sequence[float], baseline: Sequence[float]) -> Comparison:
-    return summarize([new / old for new, old in zip(times, baseline)], statistics.median(baseline))
-
-
-def add_rows(table: Table, name: str, compiler: str, times: dict[str, list[float]]) -> None:
-    results = {source: paired(each, times["none"]) for source, each in times.items()}
-    for source, result in list(results.items())[1:]:
+def add_rows(table: Table, bench: Bench, program: Program, compiler: str, builds: Builds) -> None:
+    name = program.name
+    commands = {source: by_layout(program, binaries) for source, binaries in builds.items()}
+    plain = commands.pop("none")
+    results = dict(zip(commands, compare(bench.hone, plain, list(commands.values()), bench.pairs)))
+    for source, result in results.items():
         table.add(name, compiler, f"{result.baseline_seconds:.2f} s", source, result,
                   share_of_gain(result, results[INSTRUMENTED], "its gain"))
     for method in (DISCRIMINATORS, PROBES) if compiler == CLANG else ():
-        against = paired(*(times[f"{tool}, {method.name}"] for tool in TOOLS))
+        ours, theirs = (commands[f"{tool}, {method.name}"] for tool in TOOLS)
+        [against] = compare(bench.hone, theirs, [ours], bench.pairs)
         table.goal(against.low <= 1, f"{name} with {method.name} is not slower than from "
                                      f"llvm-profgen beyond noise: {against}")
 
@@ -70,8 +66,7 @@ def recompiled(bench: Bench) -> Table:
     for workshop in workshops(bench):
         for compiler, builds in build_all(workshop).items():
             note(f"{workshop.program.name}: timing {compiler}'s builds")
-            add_rows(table, workshop.program.name, compiler,
-                     time_builds(workshop.program, builds, bench.pairs))
+            add_rows(table, bench, workshop.program, compiler, builds)
     return table
 
 
@@ -82,11 +77,11 @@ def exporting(bench: Bench) -> Table:
     speedups, similarities = [], []
     for workshop, method in itertools.product(workshops(bench), (DISCRIMINATORS, PROBES, LINES)):
         commands, outputs = zip(*(workshop.conversion(method, tool, "llvm") for tool in TOOLS))
-        ours, theirs = shuffled_rounds(commands, lambda command: run(command).seconds, bench.pairs)
-        speedups.append(paired(theirs, ours).median)
+        [theirs] = compare(bench.hone, commands[0], commands[1:], bench.pairs, "--ignore-output")
+        speedups.append(theirs.median)
         similarities.append(profgen.similarity(*outputs))
         table.add(workshop.program.name, f"{method.compiler}, {method.name}",
-                  *(f"{statistics.median(times):.3f} s" for times in (ours, theirs)),
+                  f"{theirs.baseline_seconds:.3f} s", f"{theirs.seconds:.3f} s",
                   f"{speedups[-1]:.1f}x", f"{similarities[-1]:.1%}")
     table.goal(min(speedups) >= 2, "hone is at least twice as fast")
     table.goal(min(similarities) >= 0.95, "the profiles are at least 95% alike")

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .measure import BenchError, Command, compare, run
+from .measure import BenchError, Command, run
 from .subjects import SOURCES
 
 PAIRS = 15
@@ -37,13 +37,13 @@ def main() -> None:
     if subprocess.run(optimize.words).returncode != 0:
         raise BenchError("hone failed")
 
-    print(f"\nCompiling another source with each, {PAIRS} times in shuffled order...", flush=True)
-    [result] = compare(compilation(original, test, "-"), [compilation(faster, test, "-")], PAIRS)
-    print(f"\n  before  {result.baseline_seconds:.3f} s of CPU time  {original}\n"
-          f"  after   {result.baseline_seconds * result.median:.3f} s of CPU time  {faster}\n\n"
-          f"That is {abs(1 - result.median):.1%} {'less' if result.median < 1 else 'more'} time "
-          f"(after/before is {result.low:.3f} to {result.high:.3f}, with 95% confidence).\n"
-          f"Both wrote the same assembly in every run.")
+    compare = Command([arguments.hone, "compare", "--pairs", str(PAIRS), "--name", "before",
+                       "--name", "after",
+                       *(str(compilation(each, test, "-")) for each in (original, faster))])
+    print(f"\nCompiling another source with each, {PAIRS} times:\n\n$ {compare}\n",
+          flush=True)
+    if subprocess.run(compare.words, stdin=subprocess.DEVNULL).returncode != 0:
+        raise BenchError("hone failed")
 
 
 if __name__ == "__main__":

@@ -3,12 +3,11 @@ import statistics
 import subprocess
 import time
 from collections.abc import Sequence
-from operator import attrgetter
 from pathlib import Path
 
 from .launcher import Launcher
-from .measure import (BenchError, Command, Comparison, compare, note, run, run_printing, run_rounds,
-                      shuffled_rounds, summarize)
+from .measure import (BenchError, Command, Comparison, compare, first_run, note, run, run_printing,
+                      timings)
 from .report import Table, share_of_gain
 from .subjects import Bench, Subject
 
@@ -31,10 +30,9 @@ def cold_and_warm(subject: Subject, launchers: Sequence[Launcher],
     """Each launcher's first run fills its empty cache, and is the cold figure."""
     original = subject.command(subject.originals)
     rivals = [launcher.inside(original) for launcher in launchers]
-    expected = run(original).output
-    cold = [run_printing(rival, expected).seconds for rival in rivals]
+    cold = [first_run(subject.hone, original, rival).cost.seconds for rival in rivals]
     return [(seconds / warm.baseline_seconds, warm)
-            for seconds, warm in zip(cold, compare(original, rivals, pairs))]
+            for seconds, warm in zip(cold, compare(subject.hone, original, rivals, pairs))]
 
 
 def recording(bench: Bench) -> Table:
@@ -65,15 +63,16 @@ def startup(bench: Bench) -> Table:
     note("timing the start of hone record")
     original = Command([PYTHON, "-c", "pass"])
     recorded = Launcher.recorder(bench.hone, bench.output / "startup", "exact").around(original)
-    cold = run(recorded)
-    before, after = run_rounds([original, recorded], bench.pairs)
-    for clock, read in (("wall", attrgetter("wall_seconds")), ("CPU", attrgetter("seconds"))):
-        added = summarize([read(new) - read(old) for new, old in zip(after, before)],
-                          statistics.median(map(read, before)))
-        table.add(clock, milliseconds(added.baseline_seconds),
-                  f"{milliseconds(added.median)} ({1000 * added.low:.1f}-{1000 * added.high:.1f})",
-                  milliseconds(read(cold) - added.baseline_seconds))
-        table.goal(added.median <= 0.025, f"at most 25 ms more {clock} time, when warm")
+    cold = first_run(bench.hone, original, recorded)
+    _, warm = timings(bench.hone, [original, recorded], bench.pairs)
+    for clock in "wall", "CPU":
+        ratio = warm.by(clock.lower())
+        before = ratio.baseline_seconds
+        added, low, high = (before * (each - 1) for each in (ratio.median, ratio.low, ratio.high))
+        table.add(clock, milliseconds(before),
+                  f"{milliseconds(added)} ({1000 * low:.1f}-{1000 * high:.1f})",
+                  milliseconds(cold.by(clock.lower()).seconds - before))
+        table.goal(added <= 0.025, f"at most 25 ms more {clock} time, when warm")
     return table
 
 
@@ -112,9 +111,9 @@ def pause(bench: Bench) -> Table:
     for launcher in launchers.values():
         stalls_while_attached(launcher)  # Fills the cache.
     names = ["no attach", *launchers]
-    results = shuffled_rounds(names, lambda name: stalls_while_attached(launchers.get(name)),
-                              bench.pairs)
-    for name, stalls in zip(names, results):
+    rounds = [[stalls_while_attached(launchers.get(name)) for name in names]
+              for _ in range(bench.pairs)]
+    for name, stalls in zip(names, zip(*rounds)):
         table.add(name, *(milliseconds(figure) for column in zip(*stalls)
                           for figure in (statistics.median(column), max(column))))
         if name in launchers:
@@ -155,7 +154,7 @@ def sparse(bench: Bench) -> Table:
             copies[long_burst] = optimized_from(subject, "burst", LONG_TRAINING_ROUNDS)
             copies["exact"] = subject.optimized.files
         note(f"{subject.name}: timing the optimized copies")
-        results = dict(zip(copies, compare(subject.command(subject.originals),
+        results = dict(zip(copies, compare(bench.hone, subject.command(subject.originals),
                                            list(map(subject.command, copies.values())),
                                            bench.pairs)))
         exact = results.get("exact")

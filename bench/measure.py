@@ -1,20 +1,14 @@
-"""Runs commands and compares their CPU time."""
-import math
+"""Runs commands, and has `hone compare` time them."""
+import json
 import os
-import random
 import shlex
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from typing import Any
 
 
 class BenchError(Exception):
@@ -25,7 +19,7 @@ class BenchError(Exception):
 class Command:
     words: Sequence[str | Path]
     environment: Mapping[str, str] = field(default_factory=dict)  # Added to the caller's.
-    leaves_behind: Path | None = None  # Removed after each run, so that all runs start alike.
+    leaves_behind: Path | None = None  # Removed before each timed run.
 
     def under(self, *wrapper: str | Path) -> "Command":
         return Command([*wrapper, *self.words], self.environment, self.leaves_behind)
@@ -34,15 +28,13 @@ class Command:
         return Command(self.words, {**self.environment, **settings}, self.leaves_behind)
 
     def __str__(self) -> str:
-        settings = [f"{name}={value}" for name, value in self.environment.items()]
-        return shlex.join([*settings, *map(str, self.words)])
+        settings = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
+        return " ".join([*settings, shlex.join(map(str, self.words))])
 
 
 @dataclass(frozen=True)
 class Run:
     output: bytes
-    seconds: float  # User and system time, of the command and all that it waited for.
-    wall_seconds: float
 
 
 @dataclass(frozen=True)
@@ -53,11 +45,12 @@ class Cost:
 
 @dataclass(frozen=True)
 class Comparison:
-    """CPU time against a baseline. With six pairs or more, low to high is a 95% interval."""
+    """Time against a baseline. With six pairs or more, low to high is a 95% interval."""
 
     median: float
     low: float
     high: float
+    seconds: float
     baseline_seconds: float
 
     def __str__(self) -> str:
@@ -69,65 +62,69 @@ def note(message: str) -> None:
 
 
 def run(command: Command) -> Run:
+    """Files, unlike pipes, do not wait for processes that the command leaves behind."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        start = time.monotonic()
-        process = subprocess.Popen(command.words, env={**os.environ, **command.environment},
-                                   stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall_seconds = time.monotonic() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if command.leaves_behind:
-            command.leaves_behind.unlink(missing_ok=True)
+        status = subprocess.call(command.words, env={**os.environ, **command.environment},
+                                 stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
         output.seek(0)
         errors.seek(0)
-        if process.returncode != 0:
+        if status != 0:
             message = errors.read()[-2000:].decode(errors="replace").strip()
-            raise BenchError(f"status {process.returncode} from {command}\n{message}")
-        return Run(output.read(), usage.ru_utime + usage.ru_stime, wall_seconds)
+            raise BenchError(f"status {status} from {command}\n{message}")
+        return Run(output.read())
 
 
-def run_printing(command: Command, expected: bytes) -> Run:
-    result = run(command)
-    if result.output != expected:
+def run_printing(command: Command, expected: bytes) -> None:
+    if run(command).output != expected:
         raise BenchError(f"this prints something other than the original: {command}")
-    return result
 
 
-def cost_of(command: Command) -> Cost:
-    # A direct child's peak memory would start at this interpreter's; GNU time's child starts small.
-    with tempfile.NamedTemporaryFile("r") as report:
-        seconds = run(command.under("/usr/bin/time", "-f", "%M", "-o", report.name)).seconds
-        return Cost(seconds, 1024 * int(report.read()))
+@dataclass(frozen=True)
+class Timing:
+    """One command's part of what `hone compare --json` says."""
+
+    own: Any
+    baseline: Any
+
+    def by(self, clock: str) -> Comparison:
+        own = self.own[clock]
+        return Comparison(own["ratio"], own["low"], own["high"], own["median"],
+                          self.baseline[clock]["median"])
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.own["cpu"]["median"], self.own["peak_bytes"])
 
 
-def summarize(ratios: list[float], baseline_seconds: float) -> Comparison:
-    """The interval is the sign test's, which assumes nothing about the shape of the noise."""
-    ordered, count = sorted(ratios), len(ratios)
-    dropped = 0
-    while sum(math.comb(count, below) for below in range(dropped + 2)) <= 0.025 * 2 ** count:
-        dropped += 1
-    return Comparison(statistics.median(ordered), ordered[dropped], ordered[-1 - dropped],
-                      baseline_seconds)
+def timings(hone: Path, commands: Sequence[Command | str], pairs: int,
+            *options: str) -> list[Timing]:
+    """All must succeed and, unless an option says otherwise, print what the first does."""
+    litter = [each.leaves_behind for each in commands
+              if isinstance(each, Command) and each.leaves_behind]
+    if litter:
+        options += ("--prepare", str(Command(["rm", "-f", *litter])))
+    result = json.loads(run(Command([hone, "compare", "--json", "--pairs", str(pairs), *options,
+                                     "--", *map(str, commands)])).output)
+    for file in litter:
+        file.unlink(missing_ok=True)
+    baseline = result["commands"][0]
+    if baseline["status"] != 0:
+        raise BenchError(f"status {baseline['status']} from {commands[0]}")
+    if result["output"] == "varies":
+        raise BenchError(f"this prints something else in each run: {commands[0]}")
+    return [Timing(each, baseline) for each in result["commands"]]
 
 
-def shuffled_rounds(tasks: Sequence[Task], perform: Callable[[Task], Result],
-                    rounds: int) -> list[list[Result]]:
-    """Each round performs every task once, in a new order, so that drift hits them all alike."""
-    results: list[list[Result]] = [[] for _ in tasks]
-    shuffler = random.Random(1)
-    for _ in range(rounds):
-        for index in shuffler.sample(range(len(tasks)), len(tasks)):
-            results[index].append(perform(tasks[index]))
-    return results
+def compare(hone: Path, baseline: Command | str, rivals: Sequence[Command | str], pairs: int,
+            *options: str) -> list[Comparison]:
+    """By CPU time."""
+    return [each.by("cpu") for each in timings(hone, [baseline, *rivals], pairs, *options)[1:]]
 
 
-def run_rounds(commands: Sequence[Command], rounds: int) -> list[list[Run]]:
-    """All must print what the first does."""
-    expected = run(commands[0]).output
-    return shuffled_rounds(commands, lambda command: run_printing(command, expected), rounds)
+def first_run(hone: Path, baseline: Command, command: Command) -> Timing:
+    """With no warm-up. The baseline only tells what it has to print."""
+    return timings(hone, [baseline, command], 1, "--warmup=0")[1]
 
 
-def compare(baseline: Command, rivals: Sequence[Command], pairs: int) -> list[Comparison]:
-    before, *others = run_rounds([baseline, *rivals], pairs)
-    return [summarize([new.seconds / old.seconds for new, old in zip(after, before)],
-                      statistics.median(old.seconds for old in before)) for after in others]
+def cost_of(hone: Path, command: Command) -> Cost:
+    return timings(hone, [command], 1, "--warmup=0")[0].cost

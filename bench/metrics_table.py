@@ -1,6 +1,7 @@
 """The table for in-source metrics and `hone probe`: what it costs to time one small function."""
 import json
 import re
+import shlex
 import shutil
 import statistics
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .launcher import empty_cache
-from .measure import BenchError, Command, Comparison, note, run, shuffled_rounds, summarize
+from .measure import BenchError, Command, note, run, timings
 from .report import Table
 from .subjects import Bench
 
@@ -50,12 +51,41 @@ class Way:
             return Command(words)
         return Command([*self.recorder.words, *words], self.recorder.environment)
 
-    def sample(self) -> Sample:
-        timed = run(self.command(self.calls))
-        if not self.recorder:
-            return Sample(float(timed.output), float(timed.output))
-        starting_seconds = run(self.command(1)).seconds
-        return Sample(float(timed.output), 1e9 * (timed.seconds - starting_seconds) / self.calls)
+
+@dataclass(frozen=True)
+class Spread:
+    low: float
+    median: float
+    high: float
+
+    @staticmethod
+    def of(values: Sequence[float]) -> "Spread":
+        """The quartiles. Each value is there twice, so that one is enough."""
+        return Spread(*statistics.quantiles([*values, *values], method="inclusive"))
+
+    def __str__(self) -> str:
+        return f"{self.median:.2f} ({self.low:.2f} to {self.high:.2f})"
+
+
+def take_samples(bench: Bench, ways: Sequence[Way], folder: Path) -> list[list[Sample]]:
+    """The programs time their own threads. A run with one call shows a recorder's start."""
+    logs = [folder / f"{index}.log" for index in range(len(ways))]
+    for log in logs:
+        log.write_text("")
+    commands = [f"{way.command(way.calls)} >>{shlex.quote(str(log))}"
+                for way, log in zip(ways, logs)]
+    commands += [str(way.command(1)) for way in ways if way.recorder]
+    seconds = [each.own["cpu"]["times"] for each in
+               timings(bench.hone, commands, bench.pairs, "--warmup=0", "--ignore-output")]
+    starts = iter(seconds[len(ways):])
+    samples = []
+    for way, log, totals in zip(ways, logs, seconds):
+        in_thread = in_all = list(map(float, log.read_text().split()))
+        if way.recorder:
+            in_all = [1e9 * (total - start) / way.calls
+                      for total, start in zip(totals, next(starts))]
+        samples.append(list(map(Sample, in_thread, in_all)))
+    return samples
 
 
 def build(output: Path, *flags: str | Path, source: str = "intervals.c") -> Path:
@@ -111,13 +141,8 @@ def make_ways(hone: Path, folder: Path) -> dict[str, Way]:
     }
 
 
-def ratio(first: Sequence[float], second: Sequence[float]) -> Comparison:
-    return summarize([above / below for above, below in zip(first, second)], 0)
-
-
-def nanoseconds(costs: Sequence[float]) -> str:
-    spread = summarize(list(costs), 0)
-    return f"{spread.median:.2f} ({spread.low:.2f} to {spread.high:.2f})"
+def ratio(first: Sequence[float], second: Sequence[float]) -> Spread:
+    return Spread.of([above / below for above, below in zip(first, second)])
 
 
 def judge(table: Table, costs: dict[str, list[float]]) -> None:
@@ -138,7 +163,7 @@ def metrics(bench: Bench) -> Table:
     folder = bench.output / "metrics"
     (folder / "uftrace").mkdir(parents=True, exist_ok=True)
     ways = make_ways(bench.hone, folder)
-    samples = dict(zip(ways, shuffled_rounds(list(ways.values()), Way.sample, bench.pairs)))
+    samples = dict(zip(ways, take_samples(bench, list(ways.values()), folder)))
     shutil.rmtree(folder / "uftrace")
 
     bare = [sample.in_thread for sample in samples.pop(NOTHING)]
@@ -146,7 +171,7 @@ def metrics(bench: Bench) -> Table:
              for name, rounds in samples.items()}
     for name, rounds in samples.items():
         in_all = [sample.in_all - call for sample, call in zip(rounds, bare)]
-        table.add(name, nanoseconds(costs[name]), f"{ratio(costs[name], costs[RDTSC]).median:.2f}",
-                  nanoseconds(in_all) if ways[name].recorder else "")
+        table.add(name, Spread.of(costs[name]), f"{ratio(costs[name], costs[RDTSC]).median:.2f}",
+                  Spread.of(in_all) if ways[name].recorder else "")
     judge(table, costs)
     return table

@@ -1,12 +1,10 @@
 """The table for the commands that read profiles."""
-import statistics
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from .file_tables import MEGABYTE
 from .launcher import Launcher
-from .measure import Command, note, run
+from .measure import Command, note, run, timings
 from .report import Table
 from .subjects import Bench
 
@@ -23,19 +21,15 @@ class Job:
         return [f"{self.wall:.2f} s", f"{self.cpu:.2f} s", f"{self.peak_bytes / MEGABYTE:.0f} MB"]
 
 
-def measure_job(command: Command) -> Job:
+def measure_job(hone: Path, command: Command) -> Job:
     """The times are medians."""
-    with tempfile.NamedTemporaryFile("r") as report:
-        timed = command.under("/usr/bin/time", "-f", "%M", "-a", "-o", report.name)
-        runs = [run(timed) for _ in range(ROUNDS)]
-        peak = 1024 * max(map(int, report))
-    return Job(statistics.median(each.wall_seconds for each in runs),
-               statistics.median(each.seconds for each in runs), peak)
+    [timing] = timings(hone, [command], ROUNDS, "--warmup=0", "--ignore-output")
+    return Job(timing.by("wall").seconds, timing.cost.seconds, timing.cost.peak_bytes)
 
 
 def add_row(table: Table, job: str, command: Command) -> tuple[float, int]:
-    """Returns the wall time, and the peak memory in bytes."""
-    measured = measure_job(command)
+    """Returns the wall time of a command of hone's, and its peak memory in bytes."""
+    measured = measure_job(Path(command.words[0]), command)
     table.add(job, *measured.cells())
     return measured.wall, measured.peak_bytes
 

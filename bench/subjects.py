@@ -11,8 +11,12 @@ from .measure import Command, Cost, cost_of, note, run, run_printing
 from .report import Report
 
 SOURCES = Path(__file__).resolve().parent / "workloads"
-AS_SHIPPED = ("cc1plus", "clang")  # No symbols and no relocations, so nothing for BOLT.
-CLANG_LIBRARIES = ("libLLVM.so.22.1", "libclang-cpp.so.22.1")
+UNTUNED = ("postgres", "gdb", "ld")  # No choice in hone may rest on them.
+AS_SHIPPED = ("cc1plus", "clang", *UNTUNED)  # No symbols and no relocations, so nothing for BOLT.
+# For programs whose work is in libraries.
+LIBRARIES = {"clang": ["/usr/lib/llvm-22/lib/libLLVM.so.22.1",
+                       "/usr/lib/llvm-22/lib/libclang-cpp.so.22.1"],
+             "ld": ["/usr/lib/x86_64-linux-gnu/libbfd-2.40-system.so"]}
 
 
 def workload_names() -> list[str]:
@@ -63,8 +67,8 @@ class Subject:
     def originals(self) -> list[Path]:
         """The files that hone rewrites."""
         program = self.workloads / self.name
-        if self.name == "clang":
-            return [program.resolve().parent.parent / "lib" / name for name in CLANG_LIBRARIES]
+        if self.name in LIBRARIES:
+            return list(map(Path, LIBRARIES[self.name]))
         return [program if self.name in AS_SHIPPED else program.with_suffix(".stripped")]
 
     def command(self, files: Sequence[Path], data: str = "test", profile: Path | None = None,
@@ -72,7 +76,7 @@ class Subject:
         """Runs the workload with `files` in place of the originals."""
         words: list[str | Path] = [SOURCES / "workloads", "run", self.workloads, self.name, data]
         environment = {"HONE_PROFILE": str(profile)} if profile else {}
-        if self.name == "clang":
+        if self.name in LIBRARIES:
             environment["LD_LIBRARY_PATH"] = str(files[0].parent)
         else:
             words.append(files[0])
@@ -83,7 +87,7 @@ class Subject:
         directory = self.folder / (folder or action)
         directory.mkdir(parents=True, exist_ok=True)
         files = [directory / original.name for original in self.originals]
-        costs = [cost_of(Command([self.hone, action, original, *options, "-o", file]))
+        costs = [cost_of(self.hone, Command([self.hone, action, original, *options, "-o", file]))
                  for original, file in zip(self.originals, files)]
         return Rewritten(files, Cost(sum(cost.seconds for cost in costs),
                                      max(cost.peak_bytes for cost in costs)))
@@ -93,12 +97,16 @@ class Subject:
         return self.rewrite("instrument")
 
     @cached_property
-    def optimized(self) -> Rewritten:
+    def profile(self) -> Path:
         profile = self.folder / "train.prof"
         profile.unlink(missing_ok=True)
         run_printing(self.command(self.instrumented.files, "train", profile),
                      run(self.command(self.originals, "train")).output)
-        return self.rewrite("optimize", "-p", profile)
+        return profile
+
+    @cached_property
+    def optimized(self) -> Rewritten:
+        return self.rewrite("optimize", "-p", self.profile)
 
     def counting_command(self) -> Command:
         profile = self.folder / "test.prof"
@@ -124,7 +132,10 @@ class Bench:
     """What a table is made from, and where it goes."""
 
     subjects: Sequence[Subject]
+    untuned: Sequence[Subject]
     pairs: int
+    together: bool
+    passes: Sequence[str]  # All, if it is empty.
     hone: Path
     output: Path
     bolt_counting: bool

@@ -1,15 +1,13 @@
 """The table for tools: each shipped one live and baked, beside valgrind and DynamoRIO."""
-import ctypes
 import os
 import statistics
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .launcher import Launcher, wrapped
-from .measure import (BenchError, Command, Comparison, note, run, run_printing, shuffled_rounds,
-                      summarize)
+from .measure import BenchError, compare, first_run, note
 from .report import Table
 from .subjects import Bench, Subject
 
@@ -18,7 +16,6 @@ COMPILERS = ("llvm", "cc1plus")
 PEERS = ("dynamorio", "valgrind")
 WAYS = ("hone run", "hone run, cold", "baked")
 GEOMETRY = ("I1=32768,8,64", "D1=32768,8,64", "LL=8388608,16,64")
-PR_SET_CHILD_SUBREAPER = 36
 
 Row = dict[str, float]  # Ratios, by workload.
 
@@ -59,27 +56,6 @@ TOOLS = {
 
 
 @contextmanager
-def adopting_orphans() -> Iterator[None]:
-    """A baked file's sidecar is no child of the program, and its time has to count too."""
-    prctl = ctypes.CDLL(None).prctl
-    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    try:
-        yield
-    finally:
-        prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
-
-
-def seconds_with_orphans(command: Command, expected: bytes | None) -> float:
-    with adopting_orphans():
-        seconds = (run(command) if expected is None else run_printing(command, expected)).seconds
-    with suppress(ChildProcessError):
-        while True:
-            usage = os.wait4(-1, 0)[2]
-            seconds += usage.ru_utime + usage.ru_stime
-    return seconds
-
-
-@contextmanager
 def drrun(home: Path, sample: str | None) -> Iterator[list[str | Path]]:
     """A sample writes its trace into its own folder, so it is loaded from one that takes none."""
     if not sample:
@@ -103,33 +79,26 @@ class Contest:
     def __post_init__(self) -> None:
         self.name = self.subject.name
         self.original = self.subject.command(self.subject.originals)
-        self.expected = run(self.original).output
-
-    def compare(self, rivals: Sequence[Command], rounds: int,
-                expected: bytes | None) -> list[Comparison]:
-        before, *others = shuffled_rounds(
-            [self.original, *rivals], lambda each: seconds_with_orphans(each, expected), rounds)
-        return [summarize([new / old for new, old in zip(after, before)],
-                          statistics.median(before)) for after in others]
 
     def time_tool(self, tool: Tool, pairs: int, bakes: bool) -> list[float]:
         """In the order of WAYS."""
         subject = self.subject
         launcher = Launcher.tool(subject.hone, subject.folder / "tool", tool.flags)
         live = launcher.inside(self.original)
-        cold = seconds_with_orphans(live, self.expected)
+        cold = first_run(subject.hone, self.original, live).cost.seconds
         rivals = [live]
         if bakes:
             files = subject.rewrite("instrument", *tool.flags, folder="tool").files
             rivals.append(subject.command(files))
-        warm, *baked = self.compare(rivals, pairs, self.expected)
+        warm, *baked = compare(subject.hone, self.original, rivals, pairs)
         return [warm.median, cold / warm.baseline_seconds, *(each.median for each in baked)]
 
     def time_peer(self, label: str, words: Sequence[str | Path], rounds: int) -> float:
         """DynamoRIO's samples print into the program's stdout, so that goes unchecked."""
         if label not in self.peers:
             note(f"{self.name}: timing {label}")
-            [result] = self.compare([wrapped(self.original, words)], rounds, None)
+            [result] = compare(self.subject.hone, self.original, [wrapped(self.original, words)],
+                               rounds, "--ignore-output", "--warmup=0")
             self.peers[label] = result.median
         return self.peers[label]
 

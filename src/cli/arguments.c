@@ -42,6 +42,15 @@ static const Option OPTIONS[] = {
     {"units", FIELD(units), "list of units", VALUE, 0},
     {"dot", FIELD(dot), "kind of graph", VALUE, 0},
     {"svg", FIELD(svg), "kind of picture", VALUE, 0},
+    {"pairs", FIELD(pairs), "number of pairs", VALUE, 0},
+    {"max-pairs", FIELD(max_pairs), "limit of pairs", VALUE, 0},
+    {"precision", FIELD(precision), "precision", VALUE, 0},
+    {"warmup", FIELD(warmup), "number of rounds", VALUE, 0},
+    {"input", FIELD(input), "input name", VALUE, 0},
+    {"expect", FIELD(expect), "verdict", VALUE, 0},
+    {"shell", FIELD(shell), "shell", VALUE, 0},
+    {"prepare", FIELD(preparations), NULL, LIST, 0},
+    {"name", FIELD(names), NULL, LIST, 0},
     {"block", FIELD(blocks), NULL, LIST, 0},
     {"plugin", FIELD(plugins), NULL, LIST, 0},
     {"at", FIELD(at), NULL, LIST, 0},
@@ -66,6 +75,11 @@ static const Option OPTIONS[] = {
     {"marks", FIELD(marks), NULL, FLAG, 0},
     {"sweep", FIELD(sweep), NULL, FLAG, 0},
     {"calibrate", FIELD(calibrate), NULL, FLAG, 0},
+    {"check", FIELD(check), NULL, FLAG, 0},
+    {"wall", FIELD(wall), NULL, FLAG, 0},
+    {"together", FIELD(together), NULL, FLAG, 0},
+    {"ignore-output", FIELD(ignore_output), NULL, FLAG, 0},
+    {"ignore-status", FIELD(ignore_status), NULL, FLAG, 0},
     {"all", FIELD(all), NULL, FLAG, 0},
     {"quiet", FIELD(quiet), NULL, FLAG, 'q'},
     {"help", FIELD(help), NULL, FLAG, 'h'},
@@ -94,6 +108,8 @@ static bool take_option(Arguments *arguments, const Option *option, Error *err)
 static bool take_file(Arguments *arguments, const char *name, Operands operands, Error *err)
 {
     vec_push(&arguments->arena, &arguments->files, name);
+    if (operands == MANY_COMMANDS)
+        return name[strspn(name, " \t\n")] || error_set(err, "a command is empty");
     return set_once(operands == MANY_FILES ? &(const char *){NULL} : &arguments->file, name,
                     "file name", err);
 }

@@ -12,16 +12,19 @@ typedef struct {
     const char *output, *profile, *format, *top, *mode, *duration, *frequency;
     const char *html, *annotate, *optimized, *tool, *tool_output, *trace;
     const char *model, *passes, *width, *units, *dot, *svg, *dump_after, *limit;
+    const char *pairs, *max_pairs, *precision, *warmup, *input, *expect, *shell;
+    Patterns preparations, names;
     Patterns modules, functions, lists, events, tool_options, at, inside, blocks, plugins;
     Patterns pids, tables, weights, metrics; /* each a list with commas */
     Search search;
     bool list, json, quiet, help, all, paths, marks, sweep, calibrate;
     bool list_passes, stats, verify;
+    bool check, wall, together, ignore_output, ignore_status;
     Arena arena;
 } Arguments;
 
 /* Without a command, `--` merely ends the options. */
-typedef enum { ONE_FILE, MANY_FILES, FILE_AND_COMMAND } Operands;
+typedef enum { ONE_FILE, MANY_FILES, MANY_COMMANDS, FILE_AND_COMMAND } Operands;
 
 /* `argv[0]` is the command's name, and `allowed` has the long names of its options, with spaces.
  * Where two options share a name, "name=" is the one that takes a value. */

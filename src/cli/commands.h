@@ -15,7 +15,7 @@ typedef struct {
 
 extern const Command OPTIMIZE_COMMAND, INSTRUMENT_COMMAND, RECORD_COMMAND, RUN_COMMAND,
     PROBE_COMMAND, REPORT_COMMAND, EXPORT_COMMAND, IMPORT_COMMAND, MERGE_COMMAND, DIFF_COMMAND,
-    ANALYZE_COMMAND;
+    ANALYZE_COMMAND, COMPARE_COMMAND;
 
 /* For the commands that look for a profile's files. */
 #define SEARCH_OPTIONS "binary debug-dir source-dir"

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/check.h"
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/marks.h"
@@ -19,18 +20,22 @@ typedef struct {
     const char *path;
     const Pipeline *pipeline;
     MarksSummary *marks; /* NULL unless they are to be converted */
+    ResultCheck *check;  /* NULL without --check */
 } Product;
 
 /* Frees the overlay. */
 static bool write_overlay(const Module *module, Overlay *overlay, const RewriteSummary *summary,
                           Product output, Error *err)
 {
-    bool ok = (!output.marks || check_marks(module, output.marks, &overlay->arena, err)) &&
-              install_file(module, overlay, output.path, show_debug_file, err);
+    const char *path = output.check
+                           ? check_hold_back(output.check, module, output.path, summary, err)
+                           : output.path;
+    bool ok = path && (!output.marks || check_marks(module, output.marks, &overlay->arena, err)) &&
+              install_file(module, overlay, path, output.check ? NULL : show_debug_file, err);
     if (ok && output.marks && output.marks->mark_count)
         show_result("%s", describe_marks(output.path, output.marks, &overlay->arena));
     arena_free(&overlay->arena);
-    if (ok)
+    if (ok && !output.check)
         show_optimized(output.path, summary);
     return ok;
 }
@@ -70,11 +75,11 @@ static bool write_from_earlier_build(const Module *module, const Profile *profil
 }
 
 static bool optimize_from(const Module *module, const Profile *profile, const Arguments *arguments,
-                          const Pipeline *pipeline, Error *err)
+                          const Pipeline *pipeline, ResultCheck *check, Error *err)
 {
     static const ProfileModule nothing;
     MarksSummary marks;
-    Product output = {arguments->output, pipeline, arguments->marks ? &marks : NULL};
+    Product output = {arguments->output, pipeline, arguments->marks ? &marks : NULL, check};
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(module, identity);
     const ProfileModule *counts = profile_find_module(profile, identity);
@@ -94,26 +99,27 @@ static bool optimize_from(const Module *module, const Profile *profile, const Ar
                       arguments->profile, profile->modules.items[0].path, module->path));
 }
 
-static bool optimize_file(const Arguments *arguments, const Pipeline *pipeline, const char *path,
-                          Error *err)
+static bool optimize_file(const Arguments *arguments, const Pipeline *pipeline, ResultCheck *check,
+                          const char *path, Error *err)
 {
     Module module;
     Profile profile;
     if (!open_input(&module, path, err))
         return false;
-    bool ok = arguments->command ? train(&module, arguments->command, &profile, err)
-                                 : profile_read(&profile, arguments->profile, err);
+    bool ok = arguments->profile ? profile_read(&profile, arguments->profile, err)
+                                 : train(&module, arguments->command, &profile, err);
     if (ok) {
-        ok = optimize_from(&module, &profile, arguments, pipeline, err);
+        ok = optimize_from(&module, &profile, arguments, pipeline, check, err);
         profile_free(&profile);
     }
     module_close(&module);
-    return ok;
+    return check ? check_finish(check, ok, err) : ok;
 }
 
 typedef struct {
     const char *folder;
     const Pipeline *pipeline;
+    ResultCheck *check;
     Patterns written; /* paths */
     Arena arena;
 } Batch;
@@ -143,7 +149,7 @@ static bool optimize_recorded(Batch *batch, const Profile *profile, const Profil
     }
     module_identity(&module, identity);
     const char *output = output_for(batch, &module);
-    Product product = {output, batch->pipeline, NULL};
+    Product product = {output, batch->pipeline, NULL, batch->check};
     bool ok, fits = true;
     if (is_same_file(output, module.path))
         ok = error_set(err, "%s: the output would replace the original; name another folder",
@@ -162,10 +168,11 @@ static bool optimize_recorded(Batch *batch, const Profile *profile, const Profil
     return ok;
 }
 
-static bool optimize_all(const Arguments *arguments, const Pipeline *pipeline, Error *err)
+static bool optimize_all(const Arguments *arguments, const Pipeline *pipeline, ResultCheck *check,
+                         Error *err)
 {
     Profile profile;
-    Batch batch = {.folder = arguments->output, .pipeline = pipeline};
+    Batch batch = {.folder = arguments->output, .pipeline = pipeline, .check = check};
     if (arguments->file)
         return error_set(err, "--all takes no file; it finds them in the profile");
     if (arguments->marks)
@@ -176,8 +183,8 @@ static bool optimize_all(const Arguments *arguments, const Pipeline *pipeline, E
     if (!is_new &&
         (errno != EEXIST || access(arena_printf(&batch.arena, "%s/", batch.folder), W_OK) != 0))
         return error_from_errno(err, "%s: cannot write into that folder", batch.folder);
-    bool ok = arguments->command ? train(NULL, arguments->command, &profile, err)
-                                 : profile_read(&profile, arguments->profile, err);
+    bool ok = arguments->profile ? profile_read(&profile, arguments->profile, err)
+                                 : train(NULL, arguments->command, &profile, err);
     if (ok) {
         VEC_EACH (counts, &profile.modules)
             if (ok && module_is_hot(&profile, counts) &&
@@ -187,8 +194,9 @@ static bool optimize_all(const Arguments *arguments, const Pipeline *pipeline, E
                     error_set(err, "the profile has no hot module that is still there"));
         profile_free(&profile);
     }
-    if (is_new && batch.written.count == 0)
-        rmdir(batch.folder);
+    ok = check ? check_finish(check, ok, err) : ok;
+    if (is_new && !ok)
+        rmdir(batch.folder); /* if it is empty */
     arena_free(&batch.arena);
     return ok;
 }
@@ -202,10 +210,15 @@ static bool run(const Arguments *arguments, Error *err)
         print_pipeline(&pipeline, stdout);
         return true;
     }
-    if (!arguments->command == !arguments->profile)
+    ResultCheck state, *check = arguments->check ? &state : NULL;
+    if (check && !check_begin(check, arguments, err))
+        return false;
+    if (!check && has_timing_options(arguments))
+        return error_set(err, "the options for timing go only with --check");
+    if (!check && !arguments->command == !arguments->profile)
         return error_set(err, "give either -p PROFILE or -- COMMAND; see 'hone optimize --help'");
     if (arguments->all)
-        return optimize_all(arguments, &pipeline, err);
+        return optimize_all(arguments, &pipeline, check, err);
     if (!arguments->file && !arguments->command)
         return error_set(err, "no file is named; see 'hone optimize --help'");
     if (!check_output(arguments->output, arguments->profile, err))
@@ -213,7 +226,7 @@ static bool run(const Arguments *arguments, Error *err)
     Arena arena = {0};
     const char *path =
         arguments->file ? arguments->file : find_program(&arena, arguments->command[0], err);
-    bool ok = path && optimize_file(arguments, &pipeline, path, err);
+    bool ok = path && optimize_file(arguments, &pipeline, check, path, err);
     arena_free(&arena);
     return ok;
 }
@@ -232,6 +245,11 @@ const Command OPTIMIZE_COMMAND = {
         "  -p, --profile PROFILE  from 'hone record', or from an instrumented file\n"
         "      --all              write every hot module into a folder\n"
         "      --marks            also make sites of the portable form of marks\n"
+        "      --check            time COMMAND with the result against the original, and write "
+        "the\n"
+        "                         result only if output and status agree; goes with -p too, and "
+        "takes\n"
+        "                         the options for timing of 'hone compare'\n"
         "  -q, --quiet            show no progress and no summary\n\n"
         "      --passes LIST      run these, as in 'inline-calls,layout'; '+NAME' and '-NAME' "
         "change\n"
@@ -242,8 +260,8 @@ const Command OPTIMIZE_COMMAND = {
         "      --function GLOB    print only these\n"
         "      --limit N          stop after N steps, each one pass on one function, to bisect\n"
         "      --verify           check each function after each pass\n",
-    .options =
-        "output profile quiet all marks passes list-passes stats dump-after function limit verify",
+    .options = "output profile quiet all marks passes list-passes stats dump-after function limit "
+               "verify check " TIMING_OPTIONS,
     .operands = FILE_AND_COMMAND,
     .run = run,
 };

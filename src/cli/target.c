@@ -20,7 +20,7 @@ static bool parse_pids(const char *list, Arena *arena, IndexVec *pids, Error *er
     return true;
 }
 
-static bool parse_seconds(const char *text, double *seconds, Error *err)
+bool parse_seconds(const char *text, double *seconds, Error *err)
 {
     char *end;
     *seconds = strtod(text, &end);

@@ -6,6 +6,9 @@
 #include "cli/arguments.h"
 #include "live/watch.h"
 
+/* The value of --for. */
+bool parse_seconds(const char *text, double *seconds, Error *err);
+
 bool target_from(const Arguments *arguments, Arena *arena, Target *target, Error *err);
 
 /* Ends hone as the command ended, unless that was with success. */
