@@ -31,7 +31,7 @@ typedef enum {
     REFERENCE_BLOCK,        /* the address of the block of that number, or a branch to it */
     REFERENCE_SETTLED,      /* a jump within inserted code, which has its distance already */
     REFERENCE_EXIT,         /* a no-op, which can become a jump to that address in the module */
-    REFERENCE_SIDE_ENTRY,   /* a call into the middle of a copy, by its side_entry_code */
+    REFERENCE_SIDE_ENTRY,   /* a call or jump into the middle of a copy, by its side_entry_code */
     REFERENCE_CELL,         /* see bindings.h */
 } Reference;
 
@@ -111,7 +111,7 @@ typedef enum {
     END_CALL, /* direct, or through an import's slot */
     END_INDIRECT_CALL,
     END_TAIL_CALL,
-    END_INDIRECT_TAIL, /* an indirect jump out of the function */
+    END_INDIRECT_TAIL, /* an indirect jump out of the function, or one to a side entry */
     END_INDIRECT_JUMP, /* one edge, to an END_DISPATCH block */
     END_DISPATCH,      /* no code: stands for all the jumps that share a set of targets */
     END_RETURN,

@@ -14,8 +14,6 @@ static Effect effect_of_call(const Liveness *liveness, const Instruction *call)
 {
     if (call->reference == REFERENCE_RUNTIME)
         return (Effect){0, ARITHMETIC_FLAGS};
-    if (call->reference == REFERENCE_SIDE_ENTRY)
-        return (Effect){EVERYTHING, 0};
     if (liveness->kind == LIVENESS_OWN_READS)
         return (Effect){call->shape->reads, RESULT_REGISTERS | ARITHMETIC_FLAGS};
     const Region *callee = call->shape->flow == FLOW_CALL
@@ -60,6 +58,8 @@ static inline bool is_watched(const Liveness *liveness, const Instruction *instr
 static inline Effect effect_of(const Liveness *liveness, const Instruction *instruction)
 {
     const Shape *shape = instruction->shape;
+    if (instruction->reference == REFERENCE_SIDE_ENTRY && liveness->kind != LIVENESS_OWN_READS)
+        return (Effect){EVERYTHING, 0};
     if (shape_is_call(shape))
         return effect_of_call(liveness, instruction);
     return (Effect){shape->reads | (is_watched(liveness, instruction) ? GENERAL_REGISTERS : 0),

@@ -17,10 +17,11 @@ static const char *instruction_text(const Function *function, const Instruction 
 {
     const Shape *shape = instruction->shape;
     char text[MAX_INSTRUCTION_TEXT];
+    if (instruction->reference == REFERENCE_SIDE_ENTRY)
+        return arena_printf(function->arena, "%s, past the inlined blocks",
+                            opcode_name(shape->opcode));
     if (shape_is_direct_transfer(shape) && shape->flow != FLOW_CALL)
         return opcode_name(shape->opcode);
-    if (instruction->reference == REFERENCE_SIDE_ENTRY)
-        return "call, past the inlined blocks";
     disassemble((Bytes){instruction->bytes, shape->length},
                 instruction->target - shape_target(shape, instruction->bytes, 0), text);
     return arena_printf(function->arena, "%s%s", text,

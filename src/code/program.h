@@ -23,6 +23,8 @@ enum {
     MARKS_THAT_PIN = MARK_TARGET | MARK_CALLED | MARK_TAKEN | MARK_LOOKS_TAKEN | MARK_READ,
 };
 
+enum { SPARE_REGISTERS = REGISTER_BIT(R10) | REGISTER_BIT(R11) };
+
 typedef enum {
     LINK_CALL,
     LINK_JUMP,
@@ -62,6 +64,8 @@ typedef struct {
     bool calls_outside; /* has a tail call to code that is not known or stays, or reaches one */
     bool takes_flags, returns_flags;
     bool uses_return_address;
+    bool calls_unknown_code;                    /* that returns, and follows the ABI */
+    uint16_t spares_written, spares_read_first; /* in the order of addresses: see spares.h */
 } Region;
 
 typedef struct {

@@ -68,6 +68,10 @@ static void note_indirect_transfer(Sweep *sweep, const Shape *shape, uint64_t sl
     bool is_import = slot && import_slot(sweep->program->module, slot, &name);
     Region *region = sweep->region;
     region->may_leave |= !import_always_returns(name);
+    /* A TLS descriptor is called through rax, and keeps all other registers. */
+    region->calls_unknown_code |= is_import ? !import_never_returns(name)
+                                            : shape->flow == FLOW_INDIRECT_CALL &&
+                                                  (shape->base != RAX || shape->displacement_size);
     if (shape->flow == FLOW_INDIRECT_JUMP) {
         region->has_indirect_jump |= !is_import;
         region->calls_outside |= !import_always_returns(name);
@@ -140,6 +144,11 @@ static void note_instruction(Sweep *sweep, const Shape *shape, const uint8_t *by
     note_gs_use(sweep, shape, address);
     if (shape->writes & REGISTER_BIT(RSP))
         sweep->region->may_leave |= may_switch_stacks(shape);
+    if (((shape->reads | shape->writes) & SPARE_REGISTERS) && shape->flow != FLOW_SYSTEM) {
+        sweep->region->spares_read_first |=
+            shape->reads & SPARE_REGISTERS & ~sweep->region->spares_written;
+        sweep->region->spares_written |= shape->writes & SPARE_REGISTERS;
+    }
     if (sweep->inherited_flags)
         note_flag_use(sweep, shape, target);
     /* In the large code model, an instruction takes its own address to find the offset table. */

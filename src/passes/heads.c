@@ -123,23 +123,37 @@ static void end_with_call(Function *head, Block *block, Reference reference, uin
     block->end = END_CALL;
 }
 
+void add_other_transfer(Snippet *snippet, const Instruction *transfer)
+{
+    const Shape *shape = transfer->shape;
+    bool calls = !shape_is_call(shape);
+    Register reg = shape->operands[0].reg;
+    if (shape_is_direct_transfer(shape))
+        snippet_add_reference(snippet, calls ? encode_call() : encode_jump(false, 0),
+                              transfer->reference, transfer->target);
+    else if (shape->has_memory_operand)
+        snippet_add_with_operand(snippet, calls ? MEMORY_CALL : MEMORY_JUMP, NO_REGISTER, transfer);
+    else
+        snippet_add(snippet, calls ? encode_call_register(reg) : encode_jump_to_register(reg));
+}
+
 static void call_for_jump(Function *head, Block *block)
 {
-    const Instruction *jump = block_last(block);
     Snippet call = snippet_at(head, block->frame);
-    if (jump->shape->has_memory_operand)
-        snippet_add_with_operand(&call, MEMORY_CALL, NO_REGISTER, jump);
-    else
-        snippet_add(&call, encode_call_register(jump->shape->operands[0].reg));
+    add_other_transfer(&call, block_last(block));
+    block->end = shape_is_direct_transfer(block_last(block)->shape) ? END_CALL : END_INDIRECT_CALL;
     block_splice(block, block->instruction_count - 1, 1, &call);
-    block->end = END_INDIRECT_CALL;
 }
 
 static Block copy_member(Taker *taker, BlockId id)
 {
     const Function *function = taker->function;
     const Block *source = function_block(function, id);
-    Block block = {.callee = source->callee, .targets = source->targets, .target_count = source->target_count, .frame = source->frame, .end = source->end};
+    Block block = {.callee = source->callee,
+                   .targets = source->targets,
+                   .target_count = source->target_count,
+                   .frame = source->frame,
+                   .end = source->end};
     block.instructions =
         arena_reserve(function->arena, source->instruction_count, sizeof(Instruction));
     for (uint32_t i = 0; i < source->instruction_count; i++) {
@@ -281,47 +295,4 @@ const Head *head_from_blocks(Function *blocks)
 {
     recount(blocks);
     return keep(weigh(blocks), blocks, blocks->arena);
-}
-
-static void add_inlined(Function *function, const Head *head, const Block *source,
-                        const Block *call, BlockId first)
-{
-    Block block = *source;
-    block.address =
-        block_last(call)->origin && !call->is_inlined ? block_last(call)->origin : call->address;
-    block.count = scaled_count(call->count, source->count, HEAD_CALLS);
-    block.frame = block_last(call)->frame;
-    block.is_inlined = true;
-    block.may_leave = call->may_leave && (block.end == END_CALL || block.end == END_INDIRECT_CALL);
-    block.instructions = arena_copy(function->arena, block.instructions, block.instruction_count,
-                                    sizeof(Instruction));
-    for (uint32_t i = 0; i < block.instruction_count; i++)
-        block.instructions[i].frame = block.frame;
-
-    block.first_edge = function->edges.count;
-    block.edge_count = MAX(source->edge_count, 1);
-    EACH_SUCCESSOR (edge, head, source)
-        vec_push(function->arena, &function->edges,
-                 (Edge){first + edge->to, scaled_count(call->count, edge->count, HEAD_CALLS)});
-    if (source->edge_count == 0) {
-        BlockId after = block_edge(function, call, 0)->to;
-        vec_push(function->arena, &function->edges, (Edge){after, block.count});
-    }
-    vec_push(function->arena, &function->blocks, block);
-}
-
-void inline_head(PassRun *run, BlockId id, const Head *head)
-{
-    Function *function = run->function;
-    Block call = *function_block(function, id);
-    BlockId first = function->blocks.count;
-    VEC_EACH (source, &head->blocks)
-        add_inlined(function, head, source, &call, first);
-    function_block(function, id)->instruction_count--;
-    block_set_end(function, id, END_FALL, 1);
-    *block_edge(function, function_block(function, id), 0) = (Edge){first, call.count};
-
-    double scale = (double)call.count / HEAD_CALLS, items = head->blocks.count + head->edges.count;
-    run->imported_misfit += 2 * head->misfit * scale + 3 * items;
-    pass_changed(run, call.count);
 }

@@ -29,5 +29,9 @@ const Head *take_head(Function *function, Arena *kept);
 /* The same from blocks that are as a head has them, with counts on any scale. */
 const Head *head_from_blocks(Function *blocks);
 
-/* Replaces the call that ends the block, which must have an edge. */
+/* Adds the jump that goes where a call does, or the reverse. */
+void add_other_transfer(Snippet *snippet, const Instruction *transfer);
+
+/* Of a block that ends with a call or a tail call, which inline_head replaces. */
+bool can_take_head(const Block *block);
 void inline_head(PassRun *run, BlockId call, const Head *head);

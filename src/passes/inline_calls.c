@@ -10,16 +10,16 @@ static const double MOST_LEFT = 0.1;
 static const Head *head_for(const PassRun *run, const Block *block)
 {
     const Program *program = run->function->program;
-    if (block->end != END_CALL || block->edge_count == 0 ||
-        block_last(block)->reference != REFERENCE_FUNCTION)
+    bool calls = block->end == END_CALL && block_last(block)->reference == REFERENCE_FUNCTION;
+    if (!block->count || !(calls || block->end == END_TAIL_CALL) || !can_take_head(block))
         return NULL;
     const Region *callee = program_entry_at(program, block->callee);
     const Head *head = callee ? run->module->heads[region_number(program, callee)] : NULL;
-    double heat = heat_of(run, block->count);
-    return head && heat > 0 &&
-                   heat * head->saved >= SAVING_PER_BYTE * ((int)head->size - JUMP_BYTES)
-               ? head
-               : NULL;
+    if (!head)
+        return NULL;
+    double saved = calls ? head->saved : 1 - head->left, heat = heat_of(run, block->count);
+    return heat > 0 && heat * saved >= SAVING_PER_BYTE * ((int)head->size - JUMP_BYTES) ? head
+                                                                                        : NULL;
 }
 
 static void inline_heads(PassRun *run, bool are_exits)

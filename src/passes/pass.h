@@ -8,6 +8,7 @@
 
 #include "code/liveness.h"
 #include "code/reshape.h"
+#include "code/spares.h"
 #include "flow/loops.h"
 #include "profile/profile.h"
 
@@ -29,6 +30,7 @@ typedef struct {
     uint64_t instructions;      /* that ran, on the scale of the counts */
     const Head *const *heads;   /* by region number, of the functions that are done; or NULL */
     const Providers *providers; /* only in a process; or NULL */
+    Spares spares;              /* only where heat_of can be above 0 */
 } ModuleView;
 
 typedef struct {

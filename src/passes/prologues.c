@@ -173,6 +173,8 @@ static bool check_block(Surveyor *surveyor, BlockId id)
                           instruction_is_copied(function, instruction));
         if (is_marker) /* whose arguments are described by where they were */
             return false;
+        if (instruction->shape->operation != OP_POP)
+            surveyor->frame->used |= instruction->shape->writes;
         if (is_within(code->prologue, i) || is_within(code->epilogue, i))
             continue;
         if (stack_growth(instruction, &growth) && growth < 0 &&
@@ -232,6 +234,7 @@ bool know_frame(const PassRun *run, KnownFrame *frame)
             return false;
     for (uint32_t i = 0; i < frame->form.count; i++)
         frame->saved |= REGISTER_BIT(frame->form.registers[i]);
+    frame->used &= frame->saved;
     return find_frame_fault(function) == NO_INDEX;
 }
 
@@ -242,8 +245,8 @@ bool is_frame_code(const BlockFrameCode *code, const Block *block, uint32_t posi
 }
 
 /* `old`, but that deep and with that many of the registers saved. */
-static FrameState frame_with(const KnownFrame *frame, FrameForm *form, FrameState old, int32_t depth,
-                             uint32_t saved)
+static FrameState frame_with(const KnownFrame *frame, FrameForm *form, FrameState old,
+                             int32_t depth, uint32_t saved)
 {
     Function *function = frame->function;
     uint64_t key = (uint64_t)old.row << 35 | (uint64_t)saved << 32 | (uint32_t)depth;
@@ -316,7 +319,8 @@ static void add_epilogue(Snippet *snippet, const KnownFrame *frame, FrameForm *f
         add_at(snippet, after_pushes(frame, form, old, i), encode_pop(form->registers[i - 1]));
 }
 
-void reframe_block(const KnownFrame *frame, FrameForm *form, const BlockFrameCode *code, Block *block)
+void reframe_block(const KnownFrame *frame, FrameForm *form, const BlockFrameCode *code,
+                   Block *block)
 {
     Snippet result = snippet_at(frame->function, block->frame);
     for (uint32_t i = 0; i < block->instruction_count; i++) {

@@ -30,9 +30,9 @@ typedef struct {
 
 typedef struct {
     Function *function;
-    FrameForm form;         /* as it is */
-    RegisterSet saved;
-    BlockFrameCode *blocks; /* by BlockId */
+    FrameForm form;          /* as it is */
+    RegisterSet saved, used; /* the latter of those that it changes, but by its pops */
+    BlockFrameCode *blocks;  /* by BlockId */
 } KnownFrame;
 
 /* False unless every use of the saved registers' slots is known. Needs LIVENESS. */
@@ -45,7 +45,8 @@ bool is_frame_code(const BlockFrameCode *code, const Block *block, uint32_t posi
 FrameState reframe(const KnownFrame *frame, FrameForm *form, FrameState old);
 
 /* Writes the block's prologue and epilogue in that form, and mends all its unwind states. */
-void reframe_block(const KnownFrame *frame, FrameForm *form, const BlockFrameCode *code, Block *block);
+void reframe_block(const KnownFrame *frame, FrameForm *form, const BlockFrameCode *code,
+                   Block *block);
 
 /* Adds what turns a frame of form `from` into the whole one, `to`, at a place that had `old`. */
 void add_late_saves(Snippet *snippet, const KnownFrame *frame, FrameForm *from, FrameForm *to,

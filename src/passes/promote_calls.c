@@ -1,7 +1,8 @@
 /* promote_calls.c - tests whether a pointer has its usual value, and then calls that directly. */
 #include "passes/pass.h"
+#include "profile/counts.h"
 
-enum { MAX_TARGETS = 2 };
+#define MAX_TARGETS knob("CALL_TARGETS", 2)
 
 #define LEAST_SHARE knob("CALL_SHARE", 0.7)
 #define LEAST_HEAT knob("CALL", 10)
@@ -10,14 +11,16 @@ typedef struct {
     uint64_t address, count, all;
 } Favourite;
 
-static Favourite find_favourite(const Block *block, uint64_t except)
+/* Of the targets after `before` in the order of their counts, or of all if that is zeroed. */
+static Favourite find_favourite(const Block *block, Favourite before)
 {
     Favourite best = {0};
-    for (const ProfileTarget *target = block->targets; target < block->targets + block->target_count;
-         target++) {
-        if (except && target->target == except)
+    for (const ProfileTarget *target = block->targets;
+         target < block->targets + block->target_count; target++) {
+        if (before.count && (target->count > before.count ||
+                             (target->count == before.count && target->target <= before.address)))
             continue;
-        best.all += target->count;
+        best.all = count_sum(best.all, target->count);
         if (target->count > best.count) {
             best.address = target->target;
             best.count = target->count;
@@ -32,30 +35,45 @@ static bool can_call_directly(const Program *program, uint64_t address)
     return callee && !callee->takes_flags && !callee->uses_return_address;
 }
 
-static void add_comparison(Snippet *test, const Instruction *transfer, uint64_t address)
+static bool fits_immediate(const Function *function, uint64_t address)
+{
+    return !function->program->module->position_independent && address <= INT32_MAX;
+}
+
+/* One that holds nothing for the function, for its callers or for whatever the pointer leads to. */
+static Register find_scratch(const PassRun *run, const Liveness *own_reads, BlockId id)
+{
+    const Function *function = run->function;
+    const Block *block = function_block(function, id);
+    const Spares *spares = &run->module->spares;
+    RegisterSet spare = spares->untaken[region_number(function->program, function->entry)] &
+                        spares->untaken_by_pointers & ~block_last(block)->shape->reads &
+                        ~live_at_end(own_reads, block);
+    for (uint32_t i = 0; i < block->instruction_count; i++)
+        spare &= ~block->instructions[i].shape->writes;
+    return spare & REGISTER_BIT(R11) ? R11 : spare ? R10 : NO_REGISTER;
+}
+
+static void add_comparison(Snippet *test, const Instruction *transfer, uint64_t address,
+                           Register scratch)
 {
     const Shape *shape = transfer->shape;
-    if (!test->function->program->module->position_independent && address <= INT32_MAX) {
+    Register pointer = shape->operands[0].reg;
+    if (fits_immediate(test->function, address)) {
         MemoryOperand memory = memory_operand_of(shape, transfer->bytes);
         snippet_add_reference(test,
                               shape->has_memory_operand
                                   ? encode_compare_word(memory, (int32_t)address)
-                                  : encode_compare(shape->operands[0].reg, (int32_t)address),
+                                  : encode_compare(pointer, (int32_t)address),
                               transfer->reference, transfer->target);
         return;
     }
-    bool saves = knob("PUSH", 0);
-    Register scratch = shape->reads & REGISTER_BIT(R11) ? (shape->reads & REGISTER_BIT(R10) ? R9 : R10) : R11;
-    if (saves)
-        snippet_add(test, encode_push(scratch));
     snippet_add_reference(test, encode_memory(MEMORY_LOAD_ADDRESS, scratch, memory_at(RIP, 0)),
                           REFERENCE_ORIGINAL, address);
     if (shape->has_memory_operand)
         snippet_add_with_operand(test, MEMORY_COMPARE, scratch, transfer);
     else
-        snippet_add(test, encode_compare_registers(scratch, shape->operands[0].reg));
-    if (saves)
-        snippet_add(test, encode_pop(scratch));
+        snippet_add(test, encode_compare_registers(scratch, pointer));
 }
 
 static void make_direct(Function *function, Block *block, uint64_t address)
@@ -70,13 +88,13 @@ static void make_direct(Function *function, Block *block, uint64_t address)
 }
 
 /* Returns the block that is left with the indirect transfer. */
-static BlockId promote(PassRun *run, BlockId id, Favourite favourite)
+static BlockId promote(PassRun *run, BlockId id, Favourite favourite, Register scratch)
 {
     Function *function = run->function;
     const Block *block = function_block(function, id);
     uint64_t count = scaled_count(block->count, favourite.count, favourite.all);
     Snippet test = snippet_at(function, block_last(block)->frame);
-    add_comparison(&test, block_last(block), favourite.address);
+    add_comparison(&test, block_last(block), favourite.address, scratch);
     snippet_add(&test, encode_branch(CONDITION_NOT_EQUAL, true, 0));
 
     BlockId miss = function_split_block(function, id, block->instruction_count - 1);
@@ -88,37 +106,56 @@ static BlockId promote(PassRun *run, BlockId id, Favourite favourite)
     return miss;
 }
 
-static void promote_site(PassRun *run, BlockId id)
+static void promote_site(PassRun *run, BlockId id, Register scratch)
 {
     Function *function = run->function;
     Favourite favourite = {0};
     bool is_promoted = false;
     for (int i = 0; i < MAX_TARGETS; i++) {
         const Block *block = function_block(function, id);
-        favourite = find_favourite(block, favourite.address);
+        favourite = find_favourite(block, favourite);
         if ((double)favourite.count < LEAST_SHARE * (double)favourite.all ||
             heat_of(run, block->count) < LEAST_HEAT ||
+            (scratch == NO_REGISTER && !fits_immediate(function, favourite.address)) ||
             !can_call_directly(function->program, favourite.address))
             break;
-        id = promote(run, id, favourite);
+        id = promote(run, id, favourite, scratch);
         is_promoted = true;
     }
     if (is_promoted)
         function_block(function, id)->target_count = 0;
 }
 
-static void promote_calls(PassRun *run)
+typedef struct {
+    BlockId id;
+    Register scratch;
+} Site;
+
+static bool is_candidate(const PassRun *run, const Block *block)
 {
     const Region *entry = run->function->entry;
-    for (BlockId id = 0, count = run->function->blocks.count; id < count; id++) {
-        const Block *block = function_block(run->function, id);
-        bool may_carry_flags =
-            block->end == END_INDIRECT_TAIL && (entry->takes_flags || entry->returns_flags);
-        if ((block->end == END_INDIRECT_CALL || block->end == END_INDIRECT_TAIL) &&
-            block->target_count && !may_carry_flags)
-            promote_site(run, id);
-    }
+    bool may_carry_flags = entry->takes_flags || entry->returns_flags;
+    return (block->end == END_INDIRECT_CALL ||
+            (block->end == END_INDIRECT_TAIL && !may_carry_flags)) &&
+           block->target_count && heat_of(run, block->count) >= LEAST_HEAT;
 }
 
-const Pass PROMOTE_CALLS = {"promote-calls", "tests for a pointer's usual target, to call it directly",
-                            0, 0, promote_calls};
+static void promote_calls(PassRun *run)
+{
+    Function *function = run->function;
+    VEC(Site) sites = {0};
+    Liveness own_reads = {0};
+    for (BlockId id = 0; id < function->blocks.count; id++) {
+        if (!is_candidate(run, function_block(function, id)))
+            continue;
+        if (!own_reads.function)
+            own_reads = liveness_compute(function, LIVENESS_OWN_READS);
+        vec_push(function->arena, &sites, (Site){id, find_scratch(run, &own_reads, id)});
+    }
+    VEC_EACH (site, &sites)
+        promote_site(run, site->id, site->scratch);
+}
+
+const Pass PROMOTE_CALLS = {"promote-calls",
+                            "tests for a pointer's usual target, to call it directly", 0, 0,
+                            promote_calls};

@@ -1,6 +1,7 @@
 /* shrink_wrap.c - the hot blocks from a prologue on get copies that save only the registers that
  * they use, and make no frame if they need none. The edges out of those copies save the rest. A
- * callee-saved register that merely holds a copy of another is not used: its readers read that. */
+ * callee-saved register that merely holds a copy of another is not used: its readers read that.
+ * Two more can give way to spare registers, as long as nothing is called. */
 #include "flow/probability.h"
 #include "passes/prologues.h"
 #include "x86/renaming.h"
@@ -11,7 +12,7 @@ enum { MAX_MEMBERS = 64, RARITY = 50, FRAME = REGISTER_BIT(RSP), EXIT_BYTES = 12
 #define LEAST_SAVING knob("WRAP_LEAST", 1)
 #define SAVING_PER_BYTE knob("WRAP", 1)
 
-/* Copies into callee-saved registers that have been put off. */
+/* Where the values of callee-saved registers are that have not yet been put there. */
 typedef struct {
     uint8_t sources[REGISTER_COUNT], sizes[REGISTER_COUNT]; /* the size is 0 where there is none */
 } Deferred;
@@ -28,9 +29,11 @@ typedef struct {
 typedef struct {
     PassRun *run;
     const KnownFrame *frame;
+    const Liveness *own_reads;
     RegisterSet kept;
+    uint8_t stand_ins[REGISTER_COUNT]; /* spare registers that do a callee-saved one's work, or 0 */
     VEC(Member) members;
-    VEC(GraphEdge) edges; /* from each member in turn, to a member or to `members.count` */
+    VEC(GraphEdge) edges;          /* from each member in turn, to a member or to `members.count` */
     double wanted[REGISTER_COUNT]; /* the runs that were shut out for want of each */
     double worth, saving;
 } Plan;
@@ -50,21 +53,37 @@ static void forget(Deferred *deferred, RegisterSet registers)
             deferred->sources[reg] = deferred->sizes[reg] = 0;
 }
 
-/* Returns the registers that it reads and that have no stand-in. */
-static RegisterSet read_sources(const Plan *plan, const Deferred *deferred, Instruction *instruction)
+static bool replace(const Plan *plan, Instruction *instruction, Encoding encoding)
 {
+    if (!encoding.length)
+        return false;
+    Snippet snippet = snippet_at(plan->run->function, instruction->frame);
+    snippet_add_reference(&snippet, encoding, instruction->reference, instruction->target);
+    *instruction = *snippet.instructions.items;
+    return true;
+}
+
+/* Returns a register that it cannot do without, if there is one. */
+static RegisterSet use_others(const Plan *plan, Deferred *deferred, Instruction *instruction)
+{
+    const Shape *shape = instruction->shape;
     RegisterSet unsaved = plan->frame->saved & ~plan->kept;
-    for (RegisterSet rest = instruction->shape->reads & unsaved; rest; rest &= rest - 1) {
-        Register reg = (Register)__builtin_ctz(rest);
-        Encoding renamed = {0};
-        if (deferred->sizes[reg] >= MAX(widest_read(instruction->shape, instruction->bytes, reg), 1))
-            renamed = encode_reading(instruction->shape, instruction->bytes, reg,
-                                     deferred->sources[reg]);
-        if (!renamed.length)
+    for (RegisterSet rest = (shape->reads | shape->writes) & unsaved; rest; rest &= rest - 1) {
+        Register reg = (Register)__builtin_ctz(rest), stand_in = plan->stand_ins[reg];
+        uint8_t width = widest_read(instruction->shape, instruction->bytes, reg);
+        if (!stand_in && !width)
+            continue;
+        if (deferred->sizes[reg] < width ||
+            !replace(plan, instruction,
+                     stand_in
+                         ? encode_renamed(instruction->shape, instruction->bytes, reg, stand_in)
+                         : encode_reading(instruction->shape, instruction->bytes, reg,
+                                          deferred->sources[reg])))
             return REGISTER_BIT(reg);
-        Snippet snippet = snippet_at(plan->run->function, instruction->frame);
-        snippet_add_reference(&snippet, renamed, instruction->reference, instruction->target);
-        *instruction = *snippet.instructions.items;
+        if (stand_in) {
+            deferred->sources[reg] = (uint8_t)stand_in;
+            deferred->sizes[reg] = WORD_BYTES;
+        }
     }
     return 0;
 }
@@ -75,7 +94,7 @@ static RegisterSet take_instruction(const Plan *plan, Member *member, Instructio
 {
     Deferred *deferred = &member->at_end;
     RegisterSet unsaved = plan->frame->saved & ~plan->kept;
-    RegisterSet lacking = read_sources(plan, deferred, instruction);
+    RegisterSet lacking = use_others(plan, deferred, instruction);
     const Shape *shape = instruction->shape;
     Operand to = shape->operands[0], from = shape->operands[1];
     if (lacking || shape->flow == FLOW_RETURN)
@@ -91,7 +110,8 @@ static RegisterSet take_instruction(const Plan *plan, Member *member, Instructio
     bool runs_others = shape_is_call(shape) || shape->flow == FLOW_INDIRECT_JUMP;
     for (Register reg = 0; reg < REGISTER_COUNT; reg++)
         if (deferred->sizes[reg] &&
-            (runs_others || (shape->writes & REGISTER_BIT(deferred->sources[reg])))) {
+            (runs_others ||
+             (!plan->stand_ins[reg] && (shape->writes & REGISTER_BIT(deferred->sources[reg]))))) {
             lacking |= (runs_others ? GENERAL_REGISTERS : live_after) & REGISTER_BIT(reg);
             forget(deferred, REGISTER_BIT(reg));
         }
@@ -103,6 +123,15 @@ static bool has_landing_pad(const Function *function, const Instruction *instruc
 {
     uint32_t site = instruction->frame.site;
     return site != NO_INDEX && function->site_pads.items[site] != NO_INDEX;
+}
+
+/* A register may be saved only for the sake of a callee with another convention. Inline assembly
+ * then leaves it otherwise unused. The conventions that compilers know keep all of five or none. */
+static bool callee_keeps_registers(const Plan *plan, const Block *call)
+{
+    const RegisterSet five = CALLEE_SAVED & ~REGISTER_BIT(RBP);
+    return plan->frame->used == plan->frame->saved &&
+           ((five & ~plan->frame->saved) || (five & live_at_end(plan->own_reads, call)));
 }
 
 /* False if no plan could have the block. */
@@ -127,7 +156,9 @@ static bool take_block(const Plan *plan, Member *member, RegisterSet *lacking)
         if (!is_frame_code(code, block, i))
             *lacking = take_instruction(plan, member, &member->instructions[i], live[i + 1]);
     }
-    return block->end != END_INDIRECT_JUMP && (block->edge_count || code->epilogue.last != NO_INDEX);
+    bool calls = block->end == END_CALL || block->end == END_INDIRECT_CALL;
+    return block->end != END_INDIRECT_JUMP && (!calls || callee_keeps_registers(plan, block)) &&
+           (block->edge_count || code->epilogue.last != NO_INDEX);
 }
 
 static bool ends_frame(const Plan *plan, const Member *member)
@@ -161,6 +192,12 @@ static uint32_t join(Plan *plan, BlockId id, Deferred deferred, uint64_t count)
     return plan->members.count - 1;
 }
 
+static bool may_be_member(const Function *function, const Block *block, BlockId start)
+{
+    return block->count > function_block(function, start)->count / RARITY ||
+           (block->count && block->edge_count == 0);
+}
+
 static void grow(Plan *plan, BlockId start)
 {
     const Function *function = plan->run->function;
@@ -170,12 +207,11 @@ static void grow(Plan *plan, BlockId start)
         if (ends_frame(plan, &plan->members.items[i]))
             continue;
         EACH_SUCCESSOR (edge, function, function_block(function, plan->members.items[i].id)) {
-            bool is_cheap = plan->frame->blocks[edge->to].epilogue.last != NO_INDEX && edge->count;
-            uint32_t to = edge->count > calls / RARITY || is_cheap
-                              ? join(plan, edge->to,
-                                     deferred_along(plan, &plan->members.items[i], edge->to),
-                                     MIN(edge->count, calls))
-                              : NO_INDEX;
+            uint32_t to =
+                edge->count && may_be_member(function, function_block(function, edge->to), start)
+                    ? join(plan, edge->to, deferred_along(plan, &plan->members.items[i], edge->to),
+                           MIN(edge->count, calls))
+                    : NO_INDEX;
             vec_push(function->arena, &plan->edges, (GraphEdge){i, to});
         }
     }
@@ -279,12 +315,42 @@ static void weigh(Plan *plan)
     plan->worth = plan->saving * heat_of(plan->run, 1) - SAVING_PER_BYTE * bytes;
 }
 
-/* Keeps one register more each time: the one whose want shuts out the most. */
+/* Those that hold nothing at the prologue, and that no code that ran has a use for. */
+static RegisterSet find_free_spares(const PassRun *run, const Liveness *own_reads, BlockId start)
+{
+    const Function *function = run->function;
+    RegisterSet spare =
+        run->module->spares.spoilt[region_number(function->program, function->entry)];
+    VEC_EACH (block, &function->blocks)
+        for (uint32_t i = 0; i < block->instruction_count && may_be_member(function, block, start);
+             i++)
+            spare &= ~(block->instructions[i].shape->reads | block->instructions[i].shape->writes);
+    return spare & ~own_reads->at_start[start];
+}
+
+/* Provides for the register whose want shuts out the most: by a spare one if it can. */
+static bool provide_more(Plan *next, const Plan *plan, RegisterSet *spare)
+{
+    Register most = RAX;
+    for (Register reg = 0; reg < REGISTER_COUNT; reg++)
+        most = plan->wanted[reg] > plan->wanted[most] ? reg : most;
+    if (most != RSP && !next->stand_ins[most] && *spare) {
+        next->stand_ins[most] = (uint8_t)__builtin_ctz(*spare);
+        *spare &= *spare - 1;
+    } else {
+        next->stand_ins[most] = 0;
+        next->kept |= REGISTER_BIT(most);
+    }
+    return most != RAX && (most != RSP || knob("WRAP_FRAMED", 1));
+}
+
 static Plan choose_plan(PassRun *run, const KnownFrame *frame, BlockId start)
 {
-    Plan best = {0};
-    for (RegisterSet kept = 0; kept != (frame->saved | FRAME);) {
-        Plan plan = {.run = run, .frame = frame, .kept = kept};
+    Liveness own_reads = liveness_compute(run->function, LIVENESS_OWN_READS);
+    Plan best = {0}, next = {.run = run, .frame = frame, .own_reads = &own_reads}, plan;
+    RegisterSet spare = knob("RENAME", 1) ? find_free_spares(run, &own_reads, start) : 0;
+    do {
+        plan = next;
         grow(&plan, start);
         prune(&plan);
         if (plan.members.count && find_flows(&plan))
@@ -292,13 +358,7 @@ static Plan choose_plan(PassRun *run, const KnownFrame *frame, BlockId start)
         if (plan.worth > best.worth &&
             plan.saving >= LEAST_SAVING * (double)function_block(run->function, start)->count)
             best = plan;
-        Register most = RAX;
-        for (Register reg = 0; reg < REGISTER_COUNT; reg++)
-            most = plan.wanted[reg] > plan.wanted[most] ? reg : most;
-        if (most == RAX || (most == RSP && !knob("WRAP_FRAMED", 1)))
-            break;
-        kept |= REGISTER_BIT(most);
-    }
+    } while (provide_more(&next, &plan, &spare) && next.kept != (frame->saved | FRAME));
     return best;
 }
 
@@ -349,7 +409,8 @@ static void leave_by(const Plan *plan, Forms *forms, const Member *member, uint3
                    plan->run->liveness.at_start[to] & ARITHMETIC_FLAGS);
     for (Register reg = 0; reg < REGISTER_COUNT; reg++)
         if (deferred.sizes[reg])
-            snippet_add(&saves, encode_extend(reg, deferred.sources[reg], deferred.sizes[reg], false));
+            snippet_add(&saves,
+                        encode_extend(reg, deferred.sources[reg], deferred.sizes[reg], false));
     BlockId id = function_split_edge(function, edge);
     Block *block = function_block(function, id);
     block->frame = reframe(plan->frame, &forms->early, old);
@@ -364,7 +425,8 @@ static void carry_out(const Plan *plan)
     BlockId *copies = arena_indexes(function->arena, count), start = plan->members.items->id;
     for (uint32_t i = 0; i < count; i++) {
         const Member *member = &plan->members.items[i];
-        copies[i] = i ? function_copy_block(function, member->id, (uint64_t)(member->flow + 0.5)) : start;
+        copies[i] =
+            i ? function_copy_block(function, member->id, (uint64_t)(member->flow + 0.5)) : start;
     }
     VEC_EACH (edge, &plan->edges) {
         Edge *own = edge_for(plan, edge, copies[edge->from]);
@@ -404,5 +466,5 @@ static void shrink_wrap(PassRun *run)
         carry_out(&plan);
 }
 
-const Pass SHRINK_WRAP = {"shrink-wrap", "moves saves of registers, and the frame, off the hot path",
-                          0, 0, shrink_wrap};
+const Pass SHRINK_WRAP = {
+    "shrink-wrap", "moves saves of registers, and the frame, off the hot path", 0, 0, shrink_wrap};

@@ -84,6 +84,8 @@ static IndexVec copy_counted_functions(Optimizer *optimizer, bool has_marks,
                                        RewriteSummary *summary)
 {
     IndexVec ran = find_functions(optimizer, summary);
+    optimizer->manager.view.spares =
+        find_spares(&optimizer->copier.program, &optimizer->copier.arena);
     if (!has_marks && (manager_allows(&optimizer->manager, &INLINE_CALLS, NULL) ||
                        manager_allows(&optimizer->manager, &INLINE_EXITS, NULL)))
         copy_callees_first(optimizer, &ran);

@@ -117,7 +117,8 @@ static void rename_register(ZydisRegister *reg, Register from, Register to)
         *reg = sized_register(to, bits_of(*reg));
 }
 
-Encoding encode_with_source(const Shape *shape, const uint8_t *bytes, Register from, Register to)
+static Encoding rename_operands(const Shape *shape, const uint8_t *bytes, Register from,
+                                Register to, bool also_written)
 {
     Decoded decoded;
     ZydisEncoderRequest request;
@@ -126,16 +127,27 @@ Encoding encode_with_source(const Shape *shape, const uint8_t *bytes, Register f
     for (uint32_t i = 0; i < decoded.instruction.operand_count; i++) {
         const ZydisDecodedOperand *operand = &decoded.operands[i];
         bool is_register = operand->type == ZYDIS_OPERAND_TYPE_REGISTER;
-        if (!bits_read(operand, from))
+        if (!bits_read(operand, from) &&
+            !(also_written && is_register && general_register(operand->reg.value) == from))
             continue;
         if (i >= request.operand_count || (is_register && is_high_byte(operand->reg.value)))
             return (Encoding){0};
-        if (!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+        if (also_written || !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
             rename_register(&request.operands[i].reg.value, from, to);
         rename_register(&request.operands[i].mem.base, from, to);
         rename_register(&request.operands[i].mem.index, from, to);
     }
     return encode_like(shape, bytes, &request);
+}
+
+Encoding encode_with_source(const Shape *shape, const uint8_t *bytes, Register from, Register to)
+{
+    return rename_operands(shape, bytes, from, to, false);
+}
+
+Encoding encode_renamed(const Shape *shape, const uint8_t *bytes, Register from, Register to)
+{
+    return rename_operands(shape, bytes, from, to, true);
 }
 
 Encoding encode_reading(const Shape *shape, const uint8_t *bytes, Register from, Register to)

@@ -12,6 +12,9 @@ Encoding encode_reading(const Shape *shape, const uint8_t *bytes, Register from,
 /* The same, but `from` may be written, and stays in the operands that are. */
 Encoding encode_with_source(const Shape *shape, const uint8_t *bytes, Register from, Register to);
 
+/* Has `to` wherever it had `from`. Empty if it uses `from` implicitly or as a high byte. */
+Encoding encode_renamed(const Shape *shape, const uint8_t *bytes, Register from, Register to);
+
 /* How many of the register's low bytes the instruction depends on; 0 if it does not read it. */
 uint8_t widest_read(const Shape *shape, const uint8_t *bytes, Register reg);
 
