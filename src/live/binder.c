@@ -105,7 +105,8 @@ static bool shorten(uint8_t *page, uint64_t field, uint64_t value)
     int64_t distance = (int64_t)(value - field - sizeof(int32_t));
     uint64_t offset = field % PAGE_BYTES;
     return distance == (int32_t)distance && offset >= DIRECT_FORM_LEAD &&
-           offset + sizeof(int32_t) <= PAGE_BYTES && name_directly(page + offset, (int32_t)distance);
+           offset + sizeof(int32_t) <= PAGE_BYTES &&
+           name_directly(page + offset, (int32_t)distance);
 }
 
 /* Where a cell's value is within reach, the code names it instead of the cell. */

@@ -1,5 +1,7 @@
 #include "passes/providers.h"
 
+#include <assert.h>
+
 #include "profile/heat.h"
 
 /* A function that wraps another of the same name runs about as often, and comes first. */
@@ -158,6 +160,7 @@ Binding guess_binding(const Providers *providers, const Module *module, Decoder 
                       uint64_t slot)
 {
     Export guess = guess_export(providers, module, decoder, slot);
+    assert(guess.function && guess.provider);
     Reader word = reader_over(module_bytes_at(module, slot));
     Binding binding = {.slot = slot,
                        .unbound = read_unsigned(&word, sizeof(uint64_t)),

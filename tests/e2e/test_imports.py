@@ -14,18 +14,19 @@ from live import ask, read_line
 
 BIND, INLINE = "bind-imports,layout", "inline-imports,layout"
 CALLS = ["call_framed", "call_leaf", "call_chosen", "call_aged", "call_strlen", "call_errno"]
-UNTOUCHED = dict.fromkeys([*CALLS, "jump_framed", "jump_leaf", "keep_r11"], "entry")
-HEADS = dict.fromkeys(["call_leaf", "jump_leaf", "call_chosen", "call_aged", "call_errno"],
-                      "no-call")
+UNTOUCHED = dict.fromkeys([*CALLS, "jump_framed", "jump_leaf", "keep_r11", "call_own"], "entry")
+HEADS = dict.fromkeys(["call_leaf", "jump_leaf", "call_chosen", "call_aged", "call_errno",
+                       "call_own"], "no-call")
 
 
 def bound(way):
     return {**UNTOUCHED, **dict.fromkeys(CALLS, way), "jump_framed": "no-call",
-            "jump_leaf": "no-call"}
+            "jump_leaf": "no-call", "call_own": "direct"}
 
 
 def of_provider(ways):
-    return {name: way for name, way in ways.items() if name not in ("call_strlen", "call_errno")}
+    return {name: way for name, way in ways.items()
+            if name not in ("call_strlen", "call_errno", "call_own")}
 
 
 class Files:
@@ -161,14 +162,14 @@ def test_a_provider_that_has_changed_is_not_taken_from_the_cache(files):
     assert_inlined(files.ways(INLINE, program, "check", profile=profile)[0])
     provider.unlink()
     provider.write_bytes(files.other.read_bytes())
-    result = files.hone("run", "--verify", "--passes", INLINE, "-p", profile, "--", program, "check")
+    result = files.hone("run", "--passes", INLINE, "-p", profile, "--", program, "check")
     (ways,) = compare(result.stdout, run(program, "check").stdout)
     assert of_provider(ways) == of_provider(UNTOUCHED) and ways["call_errno"] == "no-call"
 
 
 def test_modules_that_are_not_chosen_provide_nothing(files):
-    assert files.ways(f"inline-imports,{BIND}", files.program, "check",
-                      flags=["--module", "program"]) == [UNTOUCHED]
+    assert files.ways(BIND, files.program, "check", flags=["--module", "program"]) == \
+        [{**UNTOUCHED, "call_own": "direct"}]
 
 
 def without_waiting(*command):

@@ -66,6 +66,26 @@ SEPARATE long call_errno(long x)
     return errno = (int)x;
 }
 
+extern "C" {
+SEPARATE long tripled(long x)
+{
+    return 3 * x;
+}
+
+static long (*choose_own())(long)
+{
+    return tripled;
+}
+
+static long own(long x) __attribute__((ifunc("choose_own")));
+}
+
+// Its slot has no symbol.
+SEPARATE long call_own(long x)
+{
+    return own(x) + 1;
+}
+
 // A convention of the program's own, which keeps a value in the register that guards use.
 extern "C" __attribute__((visibility("hidden"))) long keep_r11(long x);
 __asm__(".text; .type keep_r11, @function\n"
@@ -81,7 +101,7 @@ static const struct Caller {
     {"call_leaf", "leaf", call_leaf},       {"jump_leaf", "leaf", jump_leaf},
     {"call_chosen", "chosen", call_chosen}, {"call_aged", "aged", call_aged},
     {"call_strlen", "strlen", call_strlen}, {"call_errno", "__errno_location", call_errno},
-    {"keep_r11", "sparing", keep_r11},
+    {"keep_r11", "sparing", keep_r11},      {"call_own", "", call_own},
 };
 
 static char *bias()
@@ -105,7 +125,8 @@ static void **slot_of(const char *name)
     for (const auto &tags : tables) {
         auto *table = (const ElfW(Rela) *)dynamic_value(tags[0]);
         for (size_t i = 0; i < dynamic_value(tags[1]) / sizeof *table; i++)
-            if (strcmp(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name, name) == 0)
+            if (strcmp(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name, name) == 0 &&
+                (*name || ELF64_R_TYPE(table[i].r_info) == R_X86_64_IRELATIVE))
                 return (void **)(bias() + table[i].r_offset);
     }
     _exit(2);
