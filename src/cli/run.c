@@ -5,6 +5,12 @@
 #include "cli/target.h"
 #include "cli/tool.h"
 
+static void show_stats(const char *path, const Pipeline *pipeline, PassLog *log)
+{
+    say("optimized %s", path);
+    show_pass_log(pipeline, log);
+}
+
 static Job job_from(const Arguments *arguments)
 {
     return (Job){.profile = arguments->profile,
@@ -13,7 +19,8 @@ static Job job_from(const Arguments *arguments)
                  .modules = arguments->modules,
                  .functions = arguments->functions,
                  .notify = say_line,
-                 .progress = show_progress};
+                 .progress = show_progress,
+                 .show_log = arguments->stats ? show_stats : NULL};
 }
 
 static bool run_optimized(const Arguments *arguments, Error *err)
@@ -61,8 +68,8 @@ static bool run_tool(const Arguments *arguments, Error *err)
     Target target;
     if (arguments->profile)
         return error_set(err, "give either -p PROFILE or --tool T");
-    if (arguments->passes || arguments->limit || arguments->verify)
-        return error_set(err, "--passes, --limit and --verify go only with -p PROFILE");
+    if (arguments->passes || arguments->limit || arguments->stats || arguments->verify)
+        return error_set(err, "--passes, --limit, --stats and --verify go only with -p PROFILE");
     if (arguments->tool_output && arguments->output)
         return error_set(err, "-o is short for --tool-output; give one of them");
     bool ok = target_from(arguments, &arena, &target, err) &&
@@ -94,6 +101,7 @@ const Command RUN_COMMAND = {
         "  -p, --profile PROFILE      from 'hone record', or from an instrumented file\n"
         "      --passes LIST          run these passes; see 'hone optimize --list-passes'\n"
         "      --limit N              stop after N steps in each module, to bisect\n"
+        "      --stats                show what each pass changed; does not use the cache\n"
         "      --verify               check each function after each pass\n"
         "      --module PATTERN       only these files, by path or name; may be "
         "repeated\n" TOOL_HELP "  -o FILE                    the same as --tool-output\n"
@@ -101,7 +109,8 @@ const Command RUN_COMMAND = {
         "      --pid PID[,PID...]     attach to running processes\n"
         "      --for SECONDS          leave after this long\n"
         "  -q, --quiet                show no progress\n",
-    .options = "profile passes limit verify module function pid for output quiet " TOOL_OPTIONS,
+    .options =
+        "profile passes limit stats verify module function pid for output quiet " TOOL_OPTIONS,
     .operands = FILE_AND_COMMAND,
     .run = run,
     .help = print_tool_help,

@@ -10,7 +10,7 @@
 
 #include "api/instrument.h"
 #include "live/tool_handles.h"
-#include "passes/registry.h"
+#include "passes/manager.h"
 #include "profile/format.h"
 #include "profile/heat.h"
 #include "rewrite/carry_over.h"
@@ -302,18 +302,22 @@ static bool optimize_by_profile(Catalog *catalog, Built *built, const uint8_t *i
                         *counts = own ? own : find_namesake(profile, built->module.path);
     if (!counts || !module_is_hot(profile, counts))
         return true;
+    const Job *job = catalog->job;
+    PassLog log = {0};
     OptimizeOptions options = {.destination = destination,
-                               .pipeline = catalog->job->pipeline,
+                               .pipeline = job->pipeline,
+                               .log = job->show_log ? &log : NULL,
                                .providers = providers_for(catalog, own)};
     CarrySummary summary;
-    if (own)
-        return optimize_module(profile, &built->module, own, options, &built->overlay,
-                               &summary.rewrite, err);
-    if (!optimize_later_build(profile, &built->module, counts, options, &built->overlay, &summary,
-                              err))
-        return false;
-    job_notify(catalog->job, "%s", describe_carry(&built->module, &summary, &catalog->arena));
-    return true;
+    bool ok = own ? optimize_module(profile, &built->module, own, options, &built->overlay,
+                                    &summary.rewrite, err)
+                  : optimize_later_build(profile, &built->module, counts, options, &built->overlay,
+                                         &summary, err);
+    if (ok && !own)
+        job_notify(job, "%s", describe_carry(&built->module, &summary, &catalog->arena));
+    if (job->show_log)
+        job->show_log(built->module.path, job->pipeline, &log);
+    return ok;
 }
 
 static bool build_overlay(Catalog *catalog, Built *built, Destination destination, Error *err)
@@ -360,9 +364,10 @@ static int build(Catalog *catalog, KnownFile *file, Destination destination, Pac
     const Job *job = catalog->job;
     Built built = {0};
     if (file->facts.code_bytes > LARGE_MODULE_BYTES)
-        job->progress(
-            "preparing %s%s", file->path,
-            job->has_tool && !host.allows_caching ? "" : "; later runs will find it in the cache");
+        job->progress("preparing %s%s", file->path,
+                      job->show_log || (job->has_tool && !host.allows_caching)
+                          ? ""
+                          : "; later runs will find it in the cache");
     if (!known_file_open(file, &built.module, &catalog->arena, err))
         return -1;
     built.handle = job->has_tool ? handle_take(file) : NULL;
@@ -408,7 +413,8 @@ static Package *find_package(Catalog *catalog, Package wanted)
         if (memcmp(&(*package)->key, &wanted.key, sizeof wanted.key) == 0)
             return *package;
     Error ignored;
-    return add_package(catalog, wanted, cache_find(catalog->cache, wanted.key), &ignored);
+    int entry = wanted.is_private ? -1 : cache_find(catalog->cache, wanted.key);
+    return add_package(catalog, wanted, entry, &ignored);
 }
 
 static bool counters_collide(const Catalog *catalog, const PackageHeader *header)
@@ -506,7 +512,9 @@ Package *catalog_package(Catalog *catalog, KnownFile *file, Installation way, Ha
     for (uint32_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         Destination destination = {way, start_for(catalog->job, file, size, attempt),
                                    facts->loader_hook, facts->is_static, facts->text};
-        Package wanted = {.way = way, .place = place_for(catalog, file, destination)};
+        Package wanted = {.way = way,
+                          .place = place_for(catalog, file, destination),
+                          .is_private = catalog->job->show_log};
         wanted.key = key_for(catalog, file, wanted.place);
         Package *package = find_package(catalog, wanted);
         if (!package && !has_room(context, wanted.key,

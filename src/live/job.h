@@ -4,6 +4,7 @@
 #include "base/patterns.h"
 #include "profile/profile.h"
 
+typedef struct PassLog PassLog;
 typedef struct Pipeline Pipeline;
 
 /* What a built-in tool does besides its callbacks. */
@@ -27,6 +28,8 @@ typedef struct {
     const char *only_file;            /* the one module to record, or NULL */
     void (*notify)(const char *line); /* for what the user should know */
     void (*progress)(const char *format, ...) PRINTF_LIKE(1, 2); /* before a long step */
+    /* If set, each module is optimized anew, outside the cache. It frees the log. */
+    void (*show_log)(const char *path, const Pipeline *pipeline, PassLog *log);
     JobClient client;
 } Job;
 

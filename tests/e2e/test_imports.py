@@ -4,6 +4,7 @@ programs/import_caller.cc single-steps its calls, and names the way that each to
 function's own address, "cell" or "direct" to its copy, and "no-call" for a jump or an inlined head.
 """
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -206,6 +207,14 @@ def test_a_running_process_is_optimized_and_stays_so(files, passes):
         assert ways == bound("cell")
     else:
         assert_inlined(ways)
+
+
+def test_statistics_come_on_every_run(hone, files):
+    for _ in range(2):
+        said = hone("run", "--stats", "--passes", BIND, "-p", files.profile, "--module", "program",
+                    "--", files.program).stderr
+        assert f"optimized {files.program}\n" in said
+        assert re.search(r"^ *bind-imports +1 +1 ", said, re.M), said
 
 
 def test_a_file_is_left_as_it_is(hone, files):
