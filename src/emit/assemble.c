@@ -412,8 +412,8 @@ Reason assemble_function(Assembler *assembler, const Function *function, Arena *
         .taken_branches = writer.plan.taken_branches,
     };
     write_tables(&writer);
-    write_code(&writer, PART_HOT);
-    write_code(&writer, PART_COLD);
+    for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++)
+        write_code(&writer, part);
     note_labels(&writer);
     VEC_EACH (id, &function->side_entries)
         vec_push(arena, &copy->side_entries, writer.plan.blocks[*id].place);

@@ -38,12 +38,22 @@ static void measure_blocks(Planner *planner)
         planner->is_folded[*id] = false;
 }
 
+/* Code that counts has only estimates. */
+static PartKind part_at(const Function *function, uint32_t position)
+{
+    if (position < function->cold_start)
+        return PART_HOT;
+    bool ran =
+        !function->counts && function_block(function, function->order.items[position])->count;
+    return ran ? PART_WARM : PART_COLD;
+}
+
 static void choose_written_blocks(Planner *planner)
 {
     const Function *function = planner->function;
     for (uint32_t i = 0; i < function->order.count; i++) {
         BlockId id = function->order.items[i];
-        PartKind part = i < function->cold_start ? PART_HOT : PART_COLD;
+        PartKind part = part_at(function, i);
         planner->plan.blocks[id].place.part = (uint8_t)part;
         if (!planner->is_folded[id] && function_block(function, id)->end != END_DISPATCH)
             vec_push(function->arena, &planner->plan.parts[part], id);

@@ -6,6 +6,7 @@
 
 typedef enum {
     PART_HOT,
+    PART_WARM, /* what is out of line, but ran */
     PART_COLD,
     PART_TABLES,
     PART_COUNT,
@@ -47,7 +48,8 @@ typedef struct {
     Place pad;
 } CopySite;
 
-typedef struct {
+typedef struct Fragment {
+    const struct Fragment *same_as; /* or NULL; else this one is empty, and gets that address */
     const uint8_t *bytes, *unwind;
     const Fixup *fixups;
     const CopySite *sites;
@@ -55,6 +57,20 @@ typedef struct {
     uint32_t size, unwind_size, fixup_count, site_count;
     uint8_t alignment;
 } Fragment;
+
+/* The address in the module that a FIXUP_ORIGINAL names. */
+static inline uint64_t fixup_original_target(const Fragment *fragment, Fixup fixup)
+{
+    return (uint64_t)signed_field(fragment->bytes + fixup.offset, FIELD_BYTES) + fixup.offset -
+           fixup.lead + fixup.length;
+}
+
+/* Whether its instruction is a `lea` into a whole register. */
+static inline bool fixup_takes_address(const Fragment *fragment, Fixup fixup)
+{
+    const uint8_t *start = fragment->bytes + fixup.offset - fixup.lead;
+    return fixup.lead == 3 && (start[0] & 0xf8) == 0x48 && start[1] == 0x8d;
+}
 
 /* A place in the copy that stands for an address in the module. */
 typedef struct {
@@ -74,7 +90,7 @@ typedef struct {
     Place place;
 } SiteCopy;
 
-typedef struct {
+typedef struct Copy {
     const Region *entry;
     Fragment parts[PART_COUNT]; /* the entry's patch leads to the start of the hot one */
     Place direct_entry;         /* where other copies call it */
@@ -90,6 +106,8 @@ typedef struct {
     const Handlers *handlers; /* NULL: no exception table */
     TablePointer personality;
     bool has_unwind;
+    bool is_pointed_to;      /* the start of its hot part is the function's address */
+    struct Copy *stand_in;   /* or NULL; else that has the address, as the hot part is shared */
     uint32_t first_counter;  /* for the linker */
     uint64_t taken_branches; /* by the function's counts; direct jumps are included */
 } Copy;

@@ -16,7 +16,7 @@ typedef struct {
     RuntimeImage runtime; /* empty unless the copies count or run a tool */
     RoutineCopies routines;
     uint64_t block_bytes, first_counter; /* the latter counts from FIRST_COUNTER_OFFSET */
-    const Copy **copy_of;                /* by region number */
+    Copy **copy_of;                      /* by region number */
     IndexMap cells;
     uint8_t *text;
     Buffer data;
@@ -52,6 +52,11 @@ static void lay_out_block(Linker *linker, const Tooling *tooling)
                        : 0);
 }
 
+static Copy *written_for(Copy *copy)
+{
+    return copy->stand_in ? copy->stand_in : copy;
+}
+
 static uint64_t place_part(Fragment *fragment, uint64_t address)
 {
     if (!fragment->size)
@@ -62,14 +67,22 @@ static uint64_t place_part(Fragment *fragment, uint64_t address)
 
 static uint64_t place_parts(Copy *const *copies, uint32_t count, PartKind part, uint64_t address)
 {
-    for (uint32_t i = 0; i < count; i++)
-        address = place_part(&copies[i]->parts[part], address);
+    for (uint32_t i = 0; i < count; i++) {
+        address = place_part(&written_for(copies[i])->parts[part], address);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        Fragment *fragment = &copies[i]->parts[part];
+        for (const Fragment *kept = fragment->same_as; kept; kept = kept->same_as)
+            fragment->address = kept->address;
+    }
     return address;
 }
 
 static uint64_t place_code(Copy *const *copies, uint32_t count, uint64_t address)
 {
-    return place_parts(copies, count, PART_COLD, place_parts(copies, count, PART_HOT, address));
+    for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++)
+        address = place_parts(copies, count, part, address);
+    return address;
 }
 
 /* They come first, since a runtime finds its own state by the distance from the text. */
@@ -106,11 +119,23 @@ static void assign_addresses(Linker *linker)
     overlay->data.bytes.size = end - overlay->data.address;
 }
 
-static uint64_t destination_of(const Linker *linker, uint64_t address)
+static Copy *copy_at(const Linker *linker, uint64_t address)
 {
     const Region *entry = program_entry_at(linker->program, address);
-    const Copy *copy = entry ? linker->copy_of[region_number(linker->program, entry)] : NULL;
+    return entry ? linker->copy_of[region_number(linker->program, entry)] : NULL;
+}
+
+static uint64_t destination_of(const Linker *linker, uint64_t address)
+{
+    const Copy *copy = copy_at(linker, address);
     return copy ? address_of(copy, copy->direct_entry) : address;
+}
+
+/* How far a pointer to that address in the module has moved. */
+static uint64_t pointer_shift(const Linker *linker, uint64_t address)
+{
+    Copy *copy = linker->overlay->addresses.count ? copy_at(linker, address) : NULL;
+    return copy && copy->is_pointed_to ? written_for(copy)->parts[PART_HOT].address - address : 0;
 }
 
 static uint64_t side_entry_of(const Linker *linker, uint32_t code)
@@ -139,6 +164,8 @@ static uint64_t resolve(Linker *linker, const Copy *copy, const Fragment *fragme
     uint64_t field = fragment->address + fixup.offset;
     switch (fixup.kind) {
     case FIXUP_ORIGINAL:
+        if (fixup_takes_address(fragment, fixup))
+            value += pointer_shift(linker, fixup_original_target(fragment, fixup));
         return value - fragment->address;
     case FIXUP_PART_DISTANCE:
         return value + copy->parts[fixup.part].address - fragment->address;
@@ -213,7 +240,7 @@ static void add_symbols(Linker *linker, const Copy *copy, PartKind part)
                  (OverlaySymbol){fragment->address, prelude, 0, "hone_entry", false});
     vec_push(&overlay->arena, &overlay->symbols,
              (OverlaySymbol){fragment->address + prelude, fragment->size - prelude,
-                             copy->entry->start, symbol ? symbol->name : NULL, part == PART_COLD});
+                             copy->entry->start, symbol ? symbol->name : NULL, part != PART_HOT});
 }
 
 static void write_code(Linker *linker, const Copy *copy, const Fragment *fragment)
@@ -258,9 +285,8 @@ static void add_routines(Linker *linker)
                 continue;
             write_code(linker, routines.copies[i], fragment);
             const char *name = arena_printf(&overlay->arena, "%s", routines.names[i]);
-            vec_push(
-                &overlay->arena, &overlay->symbols,
-                (OverlaySymbol){fragment->address, fragment->size, 0, name, part == PART_COLD});
+            vec_push(&overlay->arena, &overlay->symbols,
+                     (OverlaySymbol){fragment->address, fragment->size, 0, name, part != PART_HOT});
         }
     for (uint32_t i = 0; i < routines.count; i++)
         write_tables(linker, routines.copies[i]);
@@ -292,13 +318,36 @@ static void add_sites(Overlay *overlay, const Copy *copy)
     }
 }
 
+/* So that a breakpoint on a function that shares another's body is still hit. */
+static void name_shared_bodies(Linker *linker)
+{
+    Overlay *overlay = linker->overlay;
+    uint32_t known = overlay->symbols.count;
+    for (uint32_t i = 0; i < linker->input->copy_count; i++) {
+        const Copy *copy = linker->input->copies[i];
+        const Fragment *body = &copy->parts[PART_HOT];
+        if (!body->same_as)
+            continue;
+        while (body->same_as)
+            body = body->same_as;
+        const Symbol *symbol = module_function_at(linker->program->module, copy->entry->start);
+        const char *name = symbol ? symbol->name
+                                  : arena_printf(&overlay->arena, UNNAMED_FUNCTION_FORMAT,
+                                                 (unsigned long long)copy->entry->start);
+        vec_push(&overlay->arena, &overlay->symbols,
+                 (OverlaySymbol){body->address, body->size, 0, name, false});
+    }
+    if (overlay->symbols.count > known)
+        vec_sort(&overlay->symbols, compare_leading_address);
+}
+
 static void add_copies(Linker *linker)
 {
     const LinkInput *input = linker->input;
     Overlay *overlay = linker->overlay;
     for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++)
         for (uint32_t i = 0; i < input->copy_count; i++)
-            add_code(linker, input->copies[i], part);
+            add_code(linker, written_for(input->copies[i]), part);
     for (uint32_t i = 0; i < input->copy_count; i++) {
         const Copy *copy = input->copies[i];
         write_tables(linker, copy);
@@ -316,6 +365,7 @@ static void add_copies(Linker *linker)
                 (InlinedPlace){address_of(copy, twin->place),
                                linker->routines.copies[twin->origin]->parts[PART_HOT].address});
     }
+    name_shared_bodies(linker);
     vec_sort(&overlay->probes, compare_leading_address);
     vec_sort(&overlay->live.loops, compare_leading_address);
 }
@@ -421,6 +471,36 @@ static bool is_patched(const Overlay *overlay, uint64_t address)
                         overlay->patches.items[begun - 1].size;
 }
 
+static void list_new_addresses(Linker *linker)
+{
+    Overlay *overlay = linker->overlay;
+    for (uint32_t i = 0; i < linker->input->copy_count; i++) {
+        const Copy *copy = written_for(linker->input->copies[i]);
+        const Fragment *hot = &copy->parts[PART_HOT];
+        if (copy->is_pointed_to)
+            vec_push(&overlay->arena, &overlay->addresses,
+                     (NewAddress){copy->entry->start, hot->address, hot->size});
+    }
+    vec_sort(&overlay->addresses, compare_leading_address);
+}
+
+/* An instruction that a patch cuts into never runs again. */
+static void change_pointers(Linker *linker)
+{
+    Overlay *overlay = linker->overlay;
+    VEC_EACH (field, &linker->input->pointers) {
+        uint64_t value = field->entry->start + pointer_shift(linker, field->entry->start);
+        if (!field->is_distance)
+            vec_push(&overlay->arena, &overlay->fields,
+                     (FieldChange){field->address, value, WORD_BYTES});
+        else if (!is_patched(overlay, field->address) &&
+                 !is_patched(overlay, field->address + FIELD_BYTES - 1))
+            vec_push(
+                &overlay->arena, &overlay->fields,
+                (FieldChange){field->address, value - field->address - FIELD_BYTES, FIELD_BYTES});
+    }
+}
+
 /* Best is a return from a function with no frame, through which a backtrace goes on. */
 static uint64_t find_lone_return(const Linker *linker)
 {
@@ -502,7 +582,7 @@ static bool link_copies(Linker *linker, Error *err)
     if (!check_span(program->module, overlay, err))
         return false;
 
-    linker->copy_of = arena_array(&linker->scratch, const Copy *, program->regions.count);
+    linker->copy_of = arena_array(&linker->scratch, Copy *, program->regions.count);
     for (uint32_t i = 0; i < input->copy_count; i++)
         linker->copy_of[region_number(program, input->copies[i]->entry)] = input->copies[i];
     overlay->text.bytes.data = linker->text =
@@ -512,9 +592,11 @@ static bool link_copies(Linker *linker, Error *err)
         add_runtime(linker);
     for (uint64_t done = 0; done < bytes_of_cells(overlay); done += WORD_BYTES)
         write_unsigned(&linker->data, EMPTY_CELL, WORD_BYTES);
+    list_new_addresses(linker);
     add_routines(linker);
     add_copies(linker);
     add_patches(overlay, &input->redirects);
+    change_pointers(linker);
     if (input->tooling)
         configure_tool_runtime(linker, input->tooling);
     else if (input->counting)

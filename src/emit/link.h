@@ -1,6 +1,7 @@
 /* link.h - gives the copies their addresses and joins them into an overlay. */
 #pragma once
 
+#include "code/function_pointers.h"
 #include "emit/overlay.h"
 #include "emit/patches.h"
 #include "runtime/tool_abi.h"
@@ -30,13 +31,14 @@ typedef struct {
 
 typedef struct {
     const Program *program;
-    Copy *const *copies; /* hot parts are laid out in this order, and then cold parts */
+    Copy *const *copies; /* hot parts are laid out in this order, and then the others */
     uint32_t copy_count;
     RedirectVec redirects;
     const Counting *counting; /* or NULL */
     Destination destination;
-    const Tooling *tooling; /* or NULL */
-    uint32_t spare_bytes;   /* at the start of a text with no runtime, for the caller to fill */
+    const Tooling *tooling;     /* or NULL */
+    uint32_t spare_bytes;       /* at the start of a text with no runtime, for the caller to fill */
+    VEC(PointerField) pointers; /* all that lead to the copies that are pointed to */
 } LinkInput;
 
 /* The overlay points into the module, but not into the program or the copies. */

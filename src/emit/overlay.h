@@ -25,6 +25,17 @@ typedef struct {
     bool is_cold;     /* a part that does not start with the entry */
 } OverlaySymbol;
 
+/* A new value for a field of the module that leads to a function. */
+typedef struct {
+    uint64_t address, value;
+    uint8_t size;
+} FieldChange;
+
+/* A function whose address is now that of its copy. */
+typedef struct {
+    uint64_t origin, address, size;
+} NewAddress;
+
 /* An instruction in the module, and its copy. */
 typedef struct {
     uint64_t origin, address;
@@ -83,6 +94,8 @@ typedef struct {
     VEC(ProbeCopy) probes;      /* sorted by origin */
     VEC(MarkSite) sites;        /* of the copies; only in a file */
     VEC(Origin) origins;        /* sorted; only for optimized code */
+    VEC(NewAddress) addresses;  /* sorted; only in a file */
+    VEC(FieldChange) fields;    /* for those, without the dynamic symbols */
     LiveParts live;
     Arena arena;
 } Overlay;

@@ -62,9 +62,12 @@ static void extend_symbols(Draft *draft, Section *section, const AliasVec *alias
     VEC_EACH (alias, aliases) {
         Elf64_Sym symbol = symbols[alias->original];
         symbol.st_info = ELF64_ST_INFO(ELF64_ST_BIND(symbol.st_info), STT_FUNC);
-        symbol.st_shndx = (Elf64_Section)final_index(draft, draft->text_section);
-        symbol.st_value = alias->copy->address;
-        symbol.st_size = alias->copy->size;
+        /* Where the symbol itself moves to the copy, its alias names the original code. */
+        if (alias->copy->is_cold || !new_address_of(draft->overlay, symbol.st_value)) {
+            symbol.st_shndx = (Elf64_Section)final_index(draft, draft->text_section);
+            symbol.st_value = alias->copy->address;
+            symbol.st_size = alias->copy->size;
+        }
         symbols[count++] = symbol;
     }
 }

@@ -104,6 +104,14 @@ void retarget_dynamic_tags(Draft *draft);
 /* aliases.c */
 void add_dynamic_aliases(Draft *draft);
 
+/* pointers.c */
+
+/* NULL unless pointers to the function that starts there now lead to its copy. */
+const NewAddress *new_address_of(const Overlay *overlay, uint64_t origin);
+
+/* After the segments are laid out. */
+void change_function_pointers(Draft *draft);
+
 /* notes.c */
 void make_notes(Draft *draft);
 void add_note_sections(Draft *draft);

@@ -135,6 +135,7 @@ static bool plan(Installer *installer, Error *err)
     lay_out_segments(draft);
     retarget_dynamic_tags(draft);
     apply_patches(draft);
+    change_function_pointers(draft);
     add_note_sections(draft);
     add_probe_notes(draft);
     add_origins(draft);

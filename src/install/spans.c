@@ -5,6 +5,11 @@
 
 #include "x86/encode.h"
 
+static AddressRange *free_part(Moved *moved)
+{
+    return &moved->parts[moved->parts[PART_WARM].end ? PART_COLD : PART_WARM];
+}
+
 MovedVec list_moved(const Overlay *overlay, Arena *arena)
 {
     MovedVec moved = {0};
@@ -18,7 +23,7 @@ MovedVec list_moved(const Overlay *overlay, Arena *arena)
     VEC_EACH (symbol, &overlay->symbols) {
         uint32_t index = vec_count_below(&moved, symbol->origin);
         if (symbol->is_cold && index < moved.count && moved.items[index].entry == symbol->origin)
-            moved.items[index].parts[PART_COLD] =
+            *free_part(&moved.items[index]) =
                 (AddressRange){symbol->address, symbol->address + symbol->size};
     }
     return moved;

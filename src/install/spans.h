@@ -10,7 +10,7 @@
 typedef struct {
     uint64_t entry; /* in the module */
     const char *name;
-    AddressRange parts[CODE_PART_COUNT]; /* the cold one may be empty */
+    AddressRange parts[CODE_PART_COUNT]; /* by address; the last ones may be empty */
 } Moved;
 
 typedef VEC(Moved) MovedVec;

@@ -7,7 +7,13 @@ extern const Pass PROMOTE_CASES, COPY_DISPATCH, ROTATE_LOOPS, UNROLL_LOOPS, FORM
 
 extern const Pass SKIP_JUMPS, ORDER_BLOCKS, ALIGN_LOOPS;
 
+extern const Pass OUTLINE_COLD;
+
 const Pass ORDER_FUNCTIONS = {"order-functions", "puts callers near their callees", 0, 0, NULL};
+const Pass DIRECT_POINTERS = {"direct-pointers", "sends function pointers straight to the copies",
+                              0, 0, NULL};
+const Pass MERGE_FUNCTIONS = {"merge-functions",
+                              "lets equal functions that make no call share one body", 0, 0, NULL};
 
 enum { OFF, ON };
 
@@ -34,7 +40,11 @@ const Registration REGISTRY[] = {
     {&ORDER_BLOCKS, "layout", LAYOUT_STAGE, ON},
     {&ALIGN_LOOPS, "layout", LAYOUT_STAGE, ON},
 
+    {&MERGE_COLD, "module", LAYOUT_STAGE, OFF},
+    {&OUTLINE_COLD, "module", LAYOUT_STAGE, ON},
     {&ORDER_FUNCTIONS, "module", MODULE_STAGE, ON},
+    {&DIRECT_POINTERS, "module", MODULE_STAGE, ON},
+    {&MERGE_FUNCTIONS, "module", MODULE_STAGE, OFF},
 };
 /* clang-format on */
 

@@ -1,5 +1,6 @@
 #include "rewrite/copier.h"
 
+#include "code/edit.h"
 #include "code/lift.h"
 #include "passes/passes.h"
 #include "x86/encode.h"
@@ -92,8 +93,26 @@ Reason copier_lift(Copier *copier, uint32_t worker, uint32_t number, Arena *aren
     return reason;
 }
 
+static void keep_end_branch(Function *function)
+{
+    const Program *program = function->program;
+    Bytes code = module_bytes_at(program->module, function->entry->start);
+    const Shape *first = decode(function->decoder, code.data, code.size);
+    if (!first || first->operation != OP_END_BRANCH ||
+        !(program_marks(program, function->entry->start) & MARK_TAKEN))
+        return;
+    Block *entry = function_block(function, BLOCK_ENTRY);
+    Encoding encoding = {.length = first->length};
+    memcpy(encoding.bytes, code.data, first->length);
+    Snippet snippet = snippet_at(function, entry->frame);
+    snippet_add(&snippet, encoding);
+    block_splice(entry, 0, 0, &snippet);
+}
+
 Reason copier_assemble(Copier *copier, uint32_t worker_number, Function *function)
 {
+    if (copier->keeps_end_branches)
+        keep_end_branch(function);
     if (copier->destination.way != INTO_FILE)
         follow_sites(function, copier->destination.way == INTO_RUNNING_MODULE);
     CopyWorker *worker = &copier->workers[worker_number];

@@ -17,6 +17,7 @@ typedef struct {
     Copy **copies;    /* NULL where there is none */
     uint8_t *reasons; /* why a function stays in place; changes only between calls */
     AddressVec table_targets;
+    bool keeps_end_branches; /* where a pointer may come to lead to the copy */
     CopyWorker workers[MAX_WORKERS];
     Arena arena;
 } Copier;

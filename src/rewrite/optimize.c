@@ -5,6 +5,7 @@
 #include "passes/pipelines.h"
 #include "passes/providers.h"
 #include "rewrite/marks.h"
+#include "rewrite/module_passes.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/sampled.h"
 #include "rewrite/waves.h"
@@ -209,7 +210,25 @@ static void note_outcome(Optimizer *optimizer, uint32_t number, RewriteSummary *
     summary->instructions_moved += profile->instructions_run + profile->sample_count;
     summary->original_bytes += profile->size;
     summary->hot_bytes += copy->parts[PART_HOT].size;
-    summary->cold_bytes += copy->parts[PART_COLD].size;
+    summary->cold_bytes += copy->parts[PART_WARM].size + copy->parts[PART_COLD].size;
+}
+
+static void run_module_passes(Optimizer *optimizer, LinkInput *input)
+{
+    static const struct {
+        const Pass *pass;
+        void (*run)(ModuleRun *run);
+    } steps[] = {{&DIRECT_POINTERS, direct_pointers},
+                 {&MERGE_FUNCTIONS, merge_functions},
+                 {&MERGE_COLD, merge_cold_parts}};
+    ModuleRun run = {&optimizer->copier, &optimizer->manager, optimizer->profiles, input};
+    for (size_t i = 0; i < COUNT(steps); i++) {
+        if (!manager_allows(run.manager, steps[i].pass, NULL))
+            continue;
+        uint64_t start = manager_clock(run.manager);
+        steps[i].run(&run);
+        manager_spent(run.manager, steps[i].pass, start);
+    }
 }
 
 static bool link_copies(Optimizer *optimizer, IndexVec order, Overlay *overlay, MarksSummary *marks,
@@ -222,6 +241,7 @@ static bool link_copies(Optimizer *optimizer, IndexVec order, Overlay *overlay, 
         return link_optimized_with_marks(copier, &optimized, overlay, marks, err);
     }
     LinkInput input = copier_prepare_link(copier, &order);
+    run_module_passes(optimizer, &input);
     return link_overlay(&input, overlay, err);
 }
 
@@ -248,6 +268,9 @@ bool optimize_module(const Profile *whole, const Module *module, const ProfileMo
     manager_open(&optimizer.manager, &pipeline, module_view(profile), &copier->program,
                  options.log ? options.log : &unread);
     optimizer.manager.view.providers = options.providers;
+    copier->keeps_end_branches = options.destination.way == INTO_FILE && !options.marks &&
+                                 module->position_independent &&
+                                 manager_allows(&optimizer.manager, &DIRECT_POINTERS, NULL);
 
     IndexVec ran = profile->mode == PROFILE_SAMPLE
                        ? copy_sampled_functions(copier, &optimizer.manager, whole, profile,

@@ -1,0 +1,220 @@
+/* pointers_in_code.c - finds the instructions that take an address, and sees what becomes of a
+ * function's in the instructions that follow. The search goes by the bytes, so that it also finds a
+ * `lea` that decoding from the region's start has missed. */
+#include "code/function_pointers.h"
+#include "x86/encode.h"
+
+enum {
+    LEA_OPCODE = 0x8d,
+    ADDRESSING_BITS = 0xc7, /* of a ModRM byte */
+    RIP_RELATIVE = 0x05,
+    TAIL_BYTES = 6, /* the opcode, that byte and the distance */
+    MAX_STEPS = 24,
+};
+
+/* Each is worse than those before it. */
+typedef enum {
+    USE_PLAIN,    /* called, stored, passed on, hashed or compared for equality */
+    USE_PRYING,   /* that one function must keep its address */
+    USE_MEASURED, /* it tells of other functions' addresses too */
+} Use;
+
+typedef struct {
+    uint64_t field; /* of a `lea` that can be changed; else 0 */
+    uint64_t target;
+    uint8_t use;
+} Sighting;
+
+typedef struct {
+    VEC(Sighting) sightings;
+    Decoder decoder;
+    Arena arena;
+} Searcher;
+
+typedef struct {
+    const Program *program;
+    Searcher searchers[MAX_WORKERS];
+} Search;
+
+/* The registers that hold the address, on the way that falls through. */
+typedef struct {
+    RegisterSet holders;
+    bool is_compared; /* the flags say how */
+} Trail;
+
+static bool holds(const Trail *trail, uint8_t reg)
+{
+    return reg < REGISTER_COUNT && (trail->holders & REGISTER_BIT(reg));
+}
+
+static bool is_holder(const Trail *trail, Operand operand)
+{
+    return operand.kind == OPERAND_REGISTER && holds(trail, operand.reg);
+}
+
+/* A small constant is a tag, or a step through the function's own bytes. */
+static Use use_of_constant(int64_t constant)
+{
+    return constant > -POINTER_ALIGNMENT && constant < POINTER_ALIGNMENT ? USE_PRYING
+                                                                         : USE_MEASURED;
+}
+
+static Use use_by(const Trail *trail, const Shape *shape, const uint8_t *bytes)
+{
+    if (trail->is_compared && (shape->reads & ARITHMETIC_FLAGS) &&
+        (shape->condition | 1) != CONDITION_NOT_EQUAL)
+        return USE_MEASURED;
+    if (shape->has_memory_operand && shape->operation != OP_NOP &&
+        (holds(trail, shape->base) || holds(trail, shape->index))) {
+        if (shape->operation != OP_LOAD_ADDRESS)
+            return USE_PRYING;
+        return shape->index == NO_REGISTER ? use_of_constant(shape_displacement(shape, bytes))
+                                           : USE_MEASURED;
+    }
+    if ((shape->operation != OP_ADD && shape->operation != OP_SUBTRACT) ||
+        !(shape->reads & trail->holders))
+        return USE_PLAIN;
+    return shape->immediate_size ? use_of_constant(shape_immediate(shape, bytes)) : USE_MEASURED;
+}
+
+static void step(Trail *trail, const Shape *shape)
+{
+    Operand to = shape->operands[0], from = shape->operands[1];
+    bool may_move = shape->operation == OP_MOVE_IF;
+    bool gains = to.kind == OPERAND_REGISTER &&
+                 (((may_move || shape->operation == OP_MOVE) && is_holder(trail, from)) ||
+                  (may_move && is_holder(trail, to)));
+    if (shape->writes & ARITHMETIC_FLAGS)
+        trail->is_compared =
+            shape->operation == OP_COMPARE && (is_holder(trail, to) || is_holder(trail, from));
+    trail->holders = (trail->holders & ~shape->writes) | (gains ? REGISTER_BIT(to.reg) : 0);
+}
+
+static Use follow(const Program *program, Decoder *decoder, uint64_t address, Trail trail)
+{
+    Use worst = USE_PLAIN;
+    for (int i = 0; i < MAX_STEPS && (trail.holders || trail.is_compared); i++) {
+        Bytes code = module_bytes_at(program->module, address);
+        const Shape *shape = decode(decoder, code.data, code.size);
+        if (!shape)
+            return MAX(worst, USE_PRYING);
+        Use use = use_by(&trail, shape, code.data);
+        worst = MAX(worst, use);
+        if (shape_is_call(shape) || (shape_is_terminator(shape) && shape->flow != FLOW_JUMP))
+            break;
+        step(&trail, shape);
+        address = shape->flow == FLOW_JUMP ? shape_target(shape, code.data, address)
+                                           : address + shape->length;
+    }
+    return worst;
+}
+
+/* The instruction has the address as its result, or reads it from a slot. */
+static Use use_from(const Program *program, Decoder *decoder, const Shape *shape, uint64_t next)
+{
+    if (shape->operation == OP_ADD || shape->operation == OP_SUBTRACT)
+        return USE_MEASURED;
+    Trail trail = {shape->writes & GENERAL_REGISTERS, shape->operation == OP_COMPARE};
+    return follow(program, decoder, next, trail);
+}
+
+/* The instruction with a 64-bit operand that has this opcode, if it is known to be one. */
+static const Shape *shape_around(const Program *program, Decoder *decoder, const Region *region,
+                                 uint64_t opcode)
+{
+    if (!(program_marks(program, opcode - 1) & MARK_INSTRUCTION) ||
+        (region->reason && !region->unwind))
+        return NULL;
+    Bytes code = module_bytes_at(program->module, opcode - 1);
+    const Shape *shape = decode(decoder, code.data, code.size);
+    return shape && shape->base == RIP && shape->length == 1 + TAIL_BYTES &&
+                   shape->operands[0].size == WORD_BYTES
+               ? shape
+               : NULL;
+}
+
+static bool is_read(const Program *program, uint64_t start, uint64_t end)
+{
+    while (start < end && !(program_marks(program, start) & MARK_READ))
+        start++;
+    return start < end;
+}
+
+static Sighting sight_lea(const Program *program, Decoder *decoder, const Region *region,
+                          uint64_t opcode, uint64_t target)
+{
+    uint64_t next = opcode + TAIL_BYTES;
+    Sighting sighting = {0, target, USE_PRYING};
+    const Shape *shape = range_contains(program->span, target)
+                             ? shape_around(program, decoder, region, opcode)
+                             : NULL;
+    if (!shape)
+        return sighting;
+    if (starts_known_function(program, target)) {
+        sighting.use = (uint8_t)use_from(program, decoder, shape, next);
+        sighting.field = is_read(program, opcode - 1, next) ? 0 : next - sizeof(int32_t);
+    } else if (target == opcode - 1) {
+        /* The large code model starts from here, and reaches each function by a constant. */
+        sighting.use = USE_MEASURED;
+    }
+    /* A function's own start may be the base of its jump table. */
+    if (target == region->start && target != opcode - 1 && region->has_indirect_jump)
+        sighting.use = USE_PRYING;
+    if (!sighting.field)
+        sighting.use = MAX(sighting.use, USE_PRYING);
+    return sighting;
+}
+
+/* A library takes an exported function's address from its GOT. */
+static Sighting sight_load(const Program *program, Decoder *decoder, const Region *region,
+                           uint64_t opcode, uint64_t slot)
+{
+    const Shape *shape = shape_around(program, decoder, region, opcode);
+    const Relocation *relocation = shape ? module_relocation_at(program->module, slot) : NULL;
+    if (!relocation || !starts_known_function(program, relocation->value))
+        return (Sighting){0};
+    return (Sighting){0, relocation->value,
+                      (uint8_t)use_from(program, decoder, shape, opcode + TAIL_BYTES)};
+}
+
+static void search_region(void *context, uint32_t worker, uint32_t number)
+{
+    /* lea, and what reads a whole word: mov, add, sub, and cmp either way round. */
+    static const bool is_wanted[256] = {[LEA_OPCODE] = true, [0x8b] = true, [0x03] = true,
+                                        [0x2b] = true,       [0x39] = true, [0x3b] = true};
+    Search *search = context;
+    const Program *program = search->program;
+    Searcher *searcher = &search->searchers[worker];
+    const Region *region = &program->regions.items[number];
+    Bytes code = module_bytes_at(program->module, region->start);
+    size_t size = MIN(region->end - region->start, code.size - MIN(code.size, TAIL_BYTES - 1));
+    for (size_t offset = 0; offset < size; offset++) {
+        const uint8_t *bytes = code.data + offset;
+        if (!((bytes[1] & ADDRESSING_BITS) == RIP_RELATIVE && is_wanted[bytes[0]]))
+            continue;
+        uint64_t opcode = region->start + offset;
+        uint64_t target = opcode + TAIL_BYTES + (uint64_t)signed_field(bytes + 2, sizeof(int32_t));
+        Sighting sighting = (bytes[0] == LEA_OPCODE ? sight_lea : sight_load)(
+            program, &searcher->decoder, region, opcode, target);
+        if (sighting.field || sighting.use)
+            vec_push(&searcher->arena, &searcher->sightings, sighting);
+    }
+}
+
+void find_pointers_in_code(FunctionPointers *pointers)
+{
+    Search search = {.program = pointers->program};
+    parallel_for(pointers->program->regions.count, search_region, &search);
+    for (Searcher *each = search.searchers; each < search.searchers + MAX_WORKERS; each++) {
+        VEC_EACH (sighting, &each->sightings) {
+            pointers->has_layout_in_mind |= sighting->use == USE_MEASURED;
+            if (sighting->use == USE_PLAIN)
+                note_pointer_field(pointers, sighting->field, sighting->target, true);
+            else
+                keep_address(pointers, sighting->target);
+            vec_push(pointers->arena, &pointers->bases, sighting->target);
+        }
+        decoder_free(&each->decoder);
+        arena_free(&each->arena);
+    }
+}
