@@ -100,8 +100,7 @@ void read_switch_table(const GraphBuilder *builder, uint64_t table, AddressVec *
     }
 }
 
-/* False where only the loader knows the value. */
-static bool read_pointer(const Module *module, uint64_t address, uint64_t *target)
+bool read_table_pointer(const Module *module, uint64_t address, uint64_t *target)
 {
     const Relocation *relocation = module_relocation_at(module, address);
     Bytes data = module_bytes_at(module, address);
@@ -126,7 +125,7 @@ static bool read_entries(Finder *finder, uint32_t count)
         return false;
 
     for (uint64_t at = range.start, target; at < range.end; at += table->entry_size) {
-        if (table->entry_size == WORD ? !read_pointer(program->module, at, &target)
+        if (table->entry_size == WORD ? !read_table_pointer(program->module, at, &target)
                                       : !read_distance(program->module, at, table->anchor, &target))
             return false;
         vec_push(function->arena, &table->entries, (TableEntry){target, NO_INDEX});

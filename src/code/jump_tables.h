@@ -17,3 +17,6 @@ bool is_own_label(const GraphBuilder *builder, uint64_t address);
 
 /* The targets of a table of 32-bit distances from its own start, as far as it seems to go. */
 void read_switch_table(const GraphBuilder *builder, uint64_t table, AddressVec *targets);
+
+/* False where only the loader knows the value. */
+bool read_table_pointer(const Module *module, uint64_t address, uint64_t *target);

@@ -41,6 +41,7 @@ void describe_samples(const Function *function, const Evidence *evidence,
 
 /* Makes jumps through tables read the copy's own. */
 Reason redirect_tables(Function *function);
+Reason redirect_tables_from(Function *function, uint32_t first_dispatch);
 
 /* Other indirect jumps within the function yield addresses in the original. They can look up the
  * copy of their target, which always stays in the copy, or go to the original and be sent back from

@@ -29,18 +29,10 @@ static int32_t room_made_by(const Instruction *instruction)
                                                                                             : 0;
 }
 
-static RegisterSet live_after(const Liveness *liveness, const Block *block, uint32_t position)
-{
-    RegisterSet live = live_at_end(liveness, block);
-    for (uint32_t i = block->instruction_count - 1; i > position; i--)
-        live = live_before(liveness, &block->instructions[i], live);
-    return live;
-}
-
 static bool makes_live_flags(const Liveness *liveness, const Block *block, uint32_t position)
 {
     RegisterSet flags = block->instructions[position].shape->writes & ARITHMETIC_FLAGS;
-    return flags && (flags & live_after(liveness, block, position));
+    return flags && (flags & live_at(liveness, block, position + 1));
 }
 
 typedef struct {
@@ -82,9 +74,7 @@ static bool read_prologue(Surveyor *surveyor, BlockId id, FrameCode *code)
         code->last = i;
     }
     form.pushed = form.count;
-    code->keeps_flags = live_before(liveness, &block->instructions[code->first],
-                                    live_after(liveness, block, code->first)) &
-                        ARITHMETIC_FLAGS;
+    code->keeps_flags = live_at(liveness, block, code->first) & ARITHMETIC_FLAGS;
     FrameForm *known = &surveyor->frame->form;
     if (!surveyor->has_form)
         *known = form;
@@ -119,7 +109,7 @@ static bool read_epilogue(const Surveyor *surveyor, const Block *block, FrameCod
         }
         code->last = i;
     }
-    code->keeps_flags = live_after(liveness, block, code->last) & ARITHMETIC_FLAGS;
+    code->keeps_flags = live_at(liveness, block, code->last + 1) & ARITHMETIC_FLAGS;
     return !left && !has_locals;
 }
 

@@ -49,14 +49,6 @@ static bool find_other_work(const Block *block, uint32_t load, Snippet *others)
     return block_can_be_copied(block);
 }
 
-static bool are_flags_live(const PassRun *run, const Block *block, uint32_t position)
-{
-    RegisterSet live = live_at_end(&run->liveness, block);
-    for (uint32_t i = block->instruction_count; i-- > position;)
-        live = live_before(&run->liveness, &block->instructions[i], live);
-    return live & ARITHMETIC_FLAGS;
-}
-
 /* Returns the block that now has the load. */
 static BlockId test_first(PassRun *run, BlockId id, uint32_t load, uint32_t edge, uint32_t index,
                           const Snippet *others)
@@ -101,7 +93,7 @@ static BlockId promote_case(PassRun *run, BlockId id)
     Snippet others = snippet_at(function, read->frame);
     if (index == NO_INDEX || read->shape->scale != table->entry_size ||
         (double)function->edges.items[edge].count <= LEAST_SHARE * (double)dispatch->count ||
-        are_flags_live(run, block, load) || !find_other_work(block, load, &others))
+        (live_at(&run->liveness, block, load) & ARITHMETIC_FLAGS) || !find_other_work(block, load, &others))
         return NO_INDEX;
     return test_first(run, id, load, edge, index, &others);
 }

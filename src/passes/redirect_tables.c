@@ -19,14 +19,6 @@ typedef struct {
     Register loaded; /* gets the table's entry; NO_REGISTER if the jump reads it from memory */
 } Rewrite;
 
-static bool flags_live_after(const Liveness *liveness, const Block *block, uint32_t position)
-{
-    RegisterSet live = live_at_end(liveness, block);
-    for (uint32_t i = block->instruction_count - 1; i > position; i--)
-        live = live_before(liveness, &block->instructions[i], live);
-    return live & ARITHMETIC_FLAGS;
-}
-
 static void add_load(Snippet *snippet, const Rewrite *rewrite, MemoryForm form, Register reg,
                      const Instruction *load)
 {
@@ -46,7 +38,7 @@ static bool rewrite_load(const Rewrite *rewrite, Function *function, Block *bloc
     if (reg == NO_REGISTER) {
         add_load(&snippet, rewrite, MEMORY_JUMP, reg, load);
     } else if (reg == base) {
-        if (flags_live_after(rewrite->liveness, block, position))
+        if (live_at(rewrite->liveness, block, position + 1) & ARITHMETIC_FLAGS)
             return false;
         add_load(&snippet, rewrite, MEMORY_ADD_TO_REGISTER, reg, load);
     } else {
@@ -133,7 +125,7 @@ static bool redirect(Redirector *redirector, const Dispatch *dispatch)
     return true;
 }
 
-Reason redirect_tables(Function *function)
+Reason redirect_tables_from(Function *function, uint32_t first)
 {
     if (function->tables.count == 0)
         return REASON_NONE;
@@ -141,7 +133,12 @@ Reason redirect_tables(Function *function)
     redirector.liveness[LIVENESS_SAFE] = liveness_compute(function, LIVENESS_SAFE);
     redirector.liveness[LIVENESS_OWN_READS] = liveness_compute(function, LIVENESS_OWN_READS);
     VEC_EACH (dispatch, &function->dispatches)
-        if (dispatch->table != NO_INDEX && !redirect(&redirector, dispatch))
+        if (dispatch >= function->dispatches.items + first && dispatch->table != NO_INDEX && !redirect(&redirector, dispatch))
             return REASON_COMPUTED_JUMP;
     return REASON_NONE;
+}
+
+Reason redirect_tables(Function *function)
+{
+    return redirect_tables_from(function, 0);
 }

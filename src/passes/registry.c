@@ -3,7 +3,7 @@
 #include <string.h>
 
 extern const Pass PROMOTE_CALLS, SKIP_STUBS, SHRINK_WRAP;
-extern const Pass PROMOTE_CASES, COPY_DISPATCH, ROTATE_LOOPS, UNROLL_LOOPS, FORM_TRACES;
+extern const Pass GUARD_TABLES, PROMOTE_CASES, COPY_DISPATCH, ROTATE_LOOPS, UNROLL_LOOPS, FORM_TRACES;
 
 extern const Pass SKIP_JUMPS, ORDER_BLOCKS, ALIGN_LOOPS;
 
@@ -27,6 +27,7 @@ const Registration REGISTRY[] = {
     {&INLINE_IMPORTS, "calls", CODE_STAGE, ON},
     {&BIND_IMPORTS, "calls", CODE_STAGE, ON},
 
+    {&GUARD_TABLES, "paths", CODE_STAGE, ON},
     {&PROMOTE_CASES, "paths", CODE_STAGE, ON},
     {&COPY_DISPATCH, "paths", CODE_STAGE, ON},
     {&ROTATE_LOOPS, "paths", CODE_STAGE, ON},
