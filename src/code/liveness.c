@@ -95,6 +95,14 @@ RegisterSet live_at_end(const Liveness *liveness, const Block *block)
     return pad == NO_INDEX ? live : live | (liveness->at_start[pad] & ~RESULT_REGISTERS);
 }
 
+RegisterSet live_at(const Liveness *liveness, const Block *block, uint32_t position)
+{
+    RegisterSet live = live_at_end(liveness, block);
+    for (uint32_t i = block->instruction_count; i-- > position;)
+        live = live_before(liveness, &block->instructions[i], live);
+    return live;
+}
+
 static Effect effect_of_block(const Liveness *liveness, const Block *block)
 {
     Effect total = {liveness->always, 0};

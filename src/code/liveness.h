@@ -28,3 +28,6 @@ RegisterSet live_at_end(const Liveness *liveness, const Block *block);
 /* What is live before an instruction, given what is live after it. */
 RegisterSet live_before(const Liveness *liveness, const Instruction *instruction,
                         RegisterSet after);
+
+/* Before the block's instruction number `position`, or at its end. */
+RegisterSet live_at(const Liveness *liveness, const Block *block, uint32_t position);

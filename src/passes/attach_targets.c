@@ -13,8 +13,8 @@ void attach_targets(Function *function, const ProfileFunction *profile)
             continue;
         const Instruction *last = block_last(block);
         uint32_t first = map_get(&first_at, last->origin + last->shape->length);
-        for (uint32_t i = first; i < profile->targets.count && targets[i].block == targets[first].block;
-             i++) {
+        for (uint32_t i = first;
+             i < profile->targets.count && targets[i].block == targets[first].block; i++) {
             block->targets = &targets[first];
             block->target_count++;
         }

@@ -43,9 +43,9 @@ static void form_traces(PassRun *run)
     copy_traces(run, &(TracePolicy){is_any_edge, does_not_dispatch, 96, knob("TRACE", 1)});
 }
 
-const Pass COPY_DISPATCH = {"copy-dispatch", "gives an interpreter's handlers their own dispatch", 0,
-                            0, copy_dispatch};
-const Pass ROTATE_LOOPS = {"rotate-loops", "copies a loop's first test, to test at the bottom", LOOPS,
-                           0, rotate_loops};
-const Pass FORM_TRACES = {"form-traces", "gives a hot path its own copy of the blocks that it joins",
-                          0, 0, form_traces};
+const Pass COPY_DISPATCH = {"copy-dispatch", "gives an interpreter's handlers their own dispatch",
+                            0, 0, copy_dispatch};
+const Pass ROTATE_LOOPS = {"rotate-loops", "copies a loop's first test, to test at the bottom",
+                           LOOPS, 0, rotate_loops};
+const Pass FORM_TRACES = {
+    "form-traces", "gives a hot path its own copy of the blocks that it joins", 0, 0, form_traces};

@@ -9,8 +9,8 @@ static const double LEAST_HEAT = 1;
 
 typedef struct {
     BlockId block;
-    uint32_t load; /* its position */
-    Table table;   /* with the numbers of the old dispatch's edges */
+    uint32_t load;     /* its position */
+    Table table;       /* with the numbers of the old dispatch's edges */
     Dispatch dispatch; /* with the old one's block */
     bool is_done;
 } Finding;
@@ -36,7 +36,8 @@ static uint32_t find_load(const Block *block)
 static bool locate_table(Search *search, Finding *finding)
 {
     const Function *function = search->function;
-    const Instruction *load = &function_block(function, finding->block)->instructions[finding->load];
+    const Instruction *load =
+        &function_block(function, finding->block)->instructions[finding->load];
     const Shape *shape = load->shape;
     bool is_relative = function->program->module->position_independent;
     Constant base = {.is_known = !is_relative};
@@ -45,9 +46,10 @@ static bool locate_table(Search *search, Finding *finding)
         return false;
     if (shape->base != NO_REGISTER)
         base = search_constant(search, (Point){finding->block, finding->load}, shape->base);
-    finding->table = (Table){.original = base.value + (uint64_t)shape_displacement(shape, load->bytes),
-                             .anchor = is_relative ? base.value : 0,
-                             .entry_size = WORD_BYTES};
+    finding->table =
+        (Table){.original = base.value + (uint64_t)shape_displacement(shape, load->bytes),
+                .anchor = is_relative ? base.value : 0,
+                .entry_size = WORD_BYTES};
     finding->dispatch.base_register = is_relative ? shape->base : NO_REGISTER;
     return base.is_known && !base.through_stack;
 }
@@ -84,9 +86,11 @@ static bool find_table(PassRun *run, Search *search, BlockId id, Finding *findin
     if (block->end != END_INDIRECT_JUMP || heat_of(run, block->count) < LEAST_HEAT ||
         !has_no_table(function, block_edge(function, block, 0)->to) || !block_can_be_copied(block))
         return false;
-    *finding = (Finding){.block = id, .load = find_load(block),
-                         .dispatch = {.block = block_edge(function, block, 0)->to, .target_register = block_last(block)->shape->operands[0].reg,
-                          .offset_register = NO_REGISTER}};
+    *finding = (Finding){.block = id,
+                         .load = find_load(block),
+                         .dispatch = {.block = block_edge(function, block, 0)->to,
+                                      .target_register = block_last(block)->shape->operands[0].reg,
+                                      .offset_register = NO_REGISTER}};
     if (!search->function)
         *search = search_begin(function);
     pass_provide(run, LIVENESS);
@@ -133,7 +137,8 @@ static void add_guard(PassRun *run, const Finding *finding, BlockId dispatch)
                                             (int32_t)finding->table.entries.count));
     snippet_add(&test, encode_branch(CONDITION_ABOVE_OR_EQUAL, true, 0));
     pass_changed(run, jump->count);
-    block_end_with_branch(function, finding->block, &test, (Edge){beyond, 0}, (Edge){within, jump->count});
+    block_end_with_branch(function, finding->block, &test, (Edge){beyond, 0},
+                          (Edge){within, jump->count});
 }
 
 static void guard_all_alike(PassRun *run, Finding *first, const Finding *end)
@@ -168,5 +173,5 @@ static void guard_tables(PassRun *run)
         redirect_tables_from(function, first_new);
 }
 
-const Pass GUARD_TABLES = {"guard-tables", "tests a computed goto's index, to give it a new table", 0,
-                           0, guard_tables};
+const Pass GUARD_TABLES = {"guard-tables", "tests a computed goto's index, to give it a new table",
+                           0, 0, guard_tables};

@@ -45,8 +45,8 @@ double paths_taken_chance(const PathBundle *bundle, const Block *block)
 {
     double taken = 0, all = 0;
     VEC_EACH (cursor, &bundle->cursors) {
-        const ProfileBlock *next = pass_by(bundle, &(PathCursor){cursor->path, cursor->position},
-                                           own_end(block));
+        const ProfileBlock *next =
+            pass_by(bundle, &(PathCursor){cursor->path, cursor->position}, own_end(block));
         all += next ? (double)cursor->path->count : 0;
         taken += next && next->address != own_end(block) ? (double)cursor->path->count : 0;
     }

@@ -93,7 +93,8 @@ static BlockId promote_case(PassRun *run, BlockId id)
     Snippet others = snippet_at(function, read->frame);
     if (index == NO_INDEX || read->shape->scale != table->entry_size ||
         (double)function->edges.items[edge].count <= LEAST_SHARE * (double)dispatch->count ||
-        (live_at(&run->liveness, block, load) & ARITHMETIC_FLAGS) || !find_other_work(block, load, &others))
+        (live_at(&run->liveness, block, load) & ARITHMETIC_FLAGS) ||
+        !find_other_work(block, load, &others))
         return NO_INDEX;
     return test_first(run, id, load, edge, index, &others);
 }

@@ -133,7 +133,8 @@ Reason redirect_tables_from(Function *function, uint32_t first)
     redirector.liveness[LIVENESS_SAFE] = liveness_compute(function, LIVENESS_SAFE);
     redirector.liveness[LIVENESS_OWN_READS] = liveness_compute(function, LIVENESS_OWN_READS);
     VEC_EACH (dispatch, &function->dispatches)
-        if (dispatch >= function->dispatches.items + first && dispatch->table != NO_INDEX && !redirect(&redirector, dispatch))
+        if (dispatch >= function->dispatches.items + first && dispatch->table != NO_INDEX &&
+            !redirect(&redirector, dispatch))
             return REASON_COMPUTED_JUMP;
     return REASON_NONE;
 }

@@ -65,7 +65,8 @@ static uint32_t weigh_edges(const Function *function, const Block *block, double
                             double chances[2])
 {
     double first = (double)block_edge(function, block, 0)->count;
-    double all = first + (block->edge_count > 1 ? (double)block_edge(function, block, 1)->count : 0);
+    double all =
+        first + (block->edge_count > 1 ? (double)block_edge(function, block, 1)->count : 0);
     chances[0] = taken_chance >= 0 ? taken_chance : all > 0 ? first / all : 1;
     chances[1] = 1 - chances[0];
     return chances[1] > chances[0];
@@ -84,7 +85,8 @@ static Trace choose_trace(const Tracer *tracer, BlockId from, uint32_t edge)
     const PassRun *run = tracer->run;
     const Function *function = run->function;
     BlockId ids[MAX_TRACE_BLOCKS + 1] = {from}, id = function->edges.items[edge].to;
-    PathBundle paths = paths_along(run, function_block(function, from), function_block(function, id));
+    PathBundle paths =
+        paths_along(run, function_block(function, from), function_block(function, id));
     double flow = flow_along(tracer, edge), unit = heat_of(run, 1), best = 0;
     double saved = flow - flow_along(tracer, tracer->falls_by.items[from]);
     Trace trace = {0};

@@ -30,7 +30,8 @@ static bool find_cycle(const Function *function, BlockId header, Cycle *cycle)
     for (BlockId id = header; cycle->length == 0 || id != header; cycle->length++) {
         const Block *block = function_block(function, id);
         uint32_t edge = likeliest_edge(function, block);
-        bool is_plain = block->end == END_FALL || block->end == END_JUMP || block->end == END_BRANCH;
+        bool is_plain =
+            block->end == END_FALL || block->end == END_JUMP || block->end == END_BRANCH;
         if (cycle->length == MAX_CYCLE_BLOCKS || !is_plain || !block_can_be_copied(block) ||
             !adds_up(function, block, edge))
             return false;
