@@ -72,6 +72,7 @@ static const Option OPTIONS[] = {
     {"verify", FIELD(verify), NULL, FLAG, 0},
     {"json", FIELD(json), NULL, FLAG, 0},
     {"paths", FIELD(paths), NULL, FLAG, 0},
+    {"moves", FIELD(moves), NULL, FLAG, 0},
     {"marks", FIELD(marks), NULL, FLAG, 0},
     {"sweep", FIELD(sweep), NULL, FLAG, 0},
     {"calibrate", FIELD(calibrate), NULL, FLAG, 0},

@@ -17,7 +17,7 @@ typedef struct {
     Patterns modules, functions, lists, events, tool_options, at, inside, blocks, plugins;
     Patterns pids, tables, weights, metrics; /* each a list with commas */
     Search search;
-    bool list, json, quiet, help, all, paths, marks, sweep, calibrate;
+    bool list, json, quiet, help, all, paths, moves, marks, sweep, calibrate;
     bool list_passes, stats, verify;
     bool check, wall, together, ignore_output, ignore_status;
     Arena arena;

@@ -107,7 +107,7 @@ static bool optimize_file(const Arguments *arguments, const Pipeline *pipeline, 
     if (!open_input(&module, path, err))
         return false;
     bool ok = arguments->profile ? profile_read(&profile, arguments->profile, err)
-                                 : train(&module, arguments->command, &profile, err);
+                                 : train(&module, arguments->command, pipeline, &profile, err);
     if (ok) {
         ok = optimize_from(&module, &profile, arguments, pipeline, check, err);
         profile_free(&profile);
@@ -184,7 +184,7 @@ static bool optimize_all(const Arguments *arguments, const Pipeline *pipeline, R
         (errno != EEXIST || access(arena_printf(&batch.arena, "%s/", batch.folder), W_OK) != 0))
         return error_from_errno(err, "%s: cannot write into that folder", batch.folder);
     bool ok = arguments->profile ? profile_read(&profile, arguments->profile, err)
-                                 : train(NULL, arguments->command, &profile, err);
+                                 : train(NULL, arguments->command, pipeline, &profile, err);
     if (ok) {
         VEC_EACH (counts, &profile.modules)
             if (ok && module_is_hot(&profile, counts) &&

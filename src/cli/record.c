@@ -9,7 +9,8 @@
 
 static bool parse_mode(const Arguments *arguments, ProfileMode *mode, Error *err)
 {
-    *mode = arguments->pids.count && !arguments->paths ? PROFILE_BURST : PROFILE_EXACT;
+    *mode = arguments->pids.count && !arguments->paths && !arguments->moves ? PROFILE_BURST
+                                                                            : PROFILE_EXACT;
     if (!arguments->mode)
         return true;
     for (*mode = PROFILE_EXACT; *mode <= PROFILE_SAMPLE; ++*mode)
@@ -22,14 +23,15 @@ static bool parse_mode(const Arguments *arguments, ProfileMode *mode, Error *err
 static bool job_from(const Arguments *arguments, Job *job, Error *err)
 {
     *job = (Job){.paths = arguments->paths,
+                 .moves = arguments->moves,
                  .modules = arguments->modules,
                  .functions = arguments->functions,
                  .notify = say_line,
                  .progress = show_progress};
     if (!parse_mode(arguments, &job->mode, err))
         return false;
-    if (job->paths && job->mode != PROFILE_EXACT)
-        return error_set(err, "--paths goes only with --mode exact");
+    if ((job->paths || job->moves) && job->mode != PROFILE_EXACT)
+        return error_set(err, "%s goes only with --mode exact", job->paths ? "--paths" : "--moves");
     if (arguments->frequency && job->mode != PROFILE_SAMPLE)
         return error_set(err, "--frequency goes only with --mode sample");
     return !arguments->frequency ||
@@ -91,13 +93,14 @@ const Command RECORD_COMMAND = {
                    "      --mode burst        count for short spells; the default with --pid\n"
                    "      --mode sample       take samples with call stacks, and change nothing\n"
                    "      --paths             with exact, also count paths through each function\n"
+                   "      --moves             with exact, also count how conditional moves go\n"
                    "      --frequency N       with sample, how many to take in a second\n"
                    "      --module PATTERN    only these files, by path or name; may be repeated\n"
                    "      --function PATTERN  only these functions; may be repeated\n"
                    "      --pid PID[,PID...]  attach to running processes\n"
                    "      --for SECONDS       end the recording after this long\n"
                    "  -q, --quiet             say only what went wrong\n",
-    .options = "output mode module function pid for frequency paths quiet",
+    .options = "output mode module function pid for frequency paths moves quiet",
     .operands = FILE_AND_COMMAND,
     .run = run,
 };

@@ -36,11 +36,14 @@ static bool check_module(const Module *module, Error *err)
     return ok;
 }
 
-bool train(const Module *module, char **command, Profile *profile, Error *err)
+bool train(const Module *module, char **command, const Pipeline *pipeline, Profile *profile,
+           Error *err)
 {
     if (module && !check_module(module, err))
         return false;
     Job job = {.mode = PROFILE_EXACT,
+               .paths = pipeline_position(pipeline, &FORM_TRACES) != NO_INDEX,
+               .moves = pipeline_position(pipeline, &MOVES_TO_BRANCHES) != NO_INDEX,
                .only_file = module ? module->path : NULL,
                .notify = say_line,
                .progress = show_progress};

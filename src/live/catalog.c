@@ -105,6 +105,7 @@ bool catalog_open(Catalog *catalog, const Job *job, Error *err)
         write_bytes(&text, host.digest, sizeof host.digest);
     write_uleb(&text, job->mode);
     write_byte(&text, job->paths);
+    write_byte(&text, job->moves);
     write_patterns(&text, &job->functions);
     catalog->job_digest = finish_digest(&text);
     return !job->profile || check_profile(catalog, catalog->job_digest, err);
@@ -329,8 +330,8 @@ static bool build_overlay(Catalog *catalog, Built *built, Destination destinatio
                                     &(ToolOptions){job->functions, destination, NULL},
                                     &built->overlay, &summary, err);
     if (!job->profile) {
-        InstrumentOptions options = {job->mode, job->paths, job->functions, built->module.path,
-                                     destination};
+        InstrumentOptions options = {job->mode,      job->paths,         job->moves,
+                                     job->functions, built->module.path, destination};
         return instrument_module(&built->module, &options, &built->overlay, &summary, err);
     }
     uint8_t identity[MODULE_IDENTITY_BYTES];

@@ -22,7 +22,7 @@ typedef struct {
     const Pipeline *pipeline; /* with a profile */
     bool has_tool;            /* which the host has started; the mode is then PROFILE_EXACT */
     ProfileMode mode;
-    bool paths;
+    bool paths, moves;
     uint32_t frequency; /* of samples; 0 for the default */
     Patterns modules, functions;
     const char *only_file;            /* the one module to record, or NULL */

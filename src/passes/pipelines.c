@@ -20,6 +20,8 @@ Reason instrument_function(Function *function, CountingOptions options, const ui
         count_directly(function, options.mode, description);
     if (options.paths)
         count_paths(function, description);
+    if (options.moves)
+        count_moves(function, description);
     record_targets(function, description);
     /* Last, so that each check lands in front of the counters. */
     if (options.checks_threads)

@@ -9,7 +9,7 @@
 
 typedef struct {
     ProfileMode mode;    /* not PROFILE_SAMPLE */
-    bool paths;          /* only with PROFILE_EXACT, and not with `checks_threads` */
+    bool paths, moves;   /* only with PROFILE_EXACT, and not with `checks_threads` */
     bool checks_threads; /* in a file; in a followed process, hone sets up each thread */
 } CountingOptions;
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 extern const Pass PROMOTE_CALLS, SKIP_STUBS, SHRINK_WRAP;
-extern const Pass GUARD_TABLES, PROMOTE_CASES, COPY_DISPATCH, ROTATE_LOOPS, UNROLL_LOOPS,
-    FORM_TRACES;
+extern const Pass GUARD_TABLES, PROMOTE_CASES, COPY_DISPATCH, ROTATE_LOOPS, UNROLL_LOOPS;
+extern const Pass BRANCHES_TO_MOVES;
 
 extern const Pass SKIP_JUMPS, ORDER_BLOCKS, ALIGN_LOOPS;
 
@@ -34,6 +34,10 @@ const Registration REGISTRY[] = {
     {&ROTATE_LOOPS, "paths", CODE_STAGE, ON},
     {&FORM_TRACES, "paths", CODE_STAGE, ON},
     {&UNROLL_LOOPS, "paths", CODE_STAGE, ON},
+
+    /* While moves still have their addresses, and so their counts. */
+    {&MOVES_TO_BRANCHES, "values", CODE_STAGE, OFF},
+    {&BRANCHES_TO_MOVES, "values", CODE_STAGE, OFF},
 
     /* Once inlining has taken calls off the hot path. */
     {&SHRINK_WRAP, "frames", CODE_STAGE, ON},

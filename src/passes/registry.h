@@ -49,3 +49,6 @@ uint32_t pipeline_position(const Pipeline *pipeline, const Pass *pass);
 /* Those that src/rewrite asks about. */
 extern const Pass BIND_IMPORTS, INLINE_IMPORTS, INLINE_CALLS, INLINE_EXITS, ORDER_FUNCTIONS;
 extern const Pass DIRECT_POINTERS, MERGE_FUNCTIONS, MERGE_COLD;
+
+/* Those that want more of a training run than its edges. */
+extern const Pass FORM_TRACES, MOVES_TO_BRANCHES;

@@ -15,7 +15,8 @@ enum {
     BLOCK_HAS_SLOT = 0x80,
 };
 
-enum { GRAPH_SIZE_BYTES = 4, MIN_BLOCK_BYTES = 4, MIN_EDGE_BYTES = 3, MAX_INSTRUCTION_BYTES = 15 };
+enum { GRAPH_SIZE_BYTES = 4, MAX_INSTRUCTION_BYTES = 15 };
+enum { MIN_BLOCK_BYTES = 4, MIN_EDGE_BYTES = 3, MIN_MOVE_BYTES = 2 };
 
 /* What the next numbers are differences from. */
 typedef struct {
@@ -140,6 +141,17 @@ static void read_path_ends(Reader *reader, ProfileFunction *function)
         edge->ends_paths = read_byte(reader);
 }
 
+static void write_moves(Buffer *out, const ProfileFunction *function, const Expected *expected)
+{
+    uint64_t address = function->address;
+    write_uleb(out, function->moves.count);
+    VEC_EACH (move, &function->moves) {
+        write_sleb(out, (int64_t)(move->address - address));
+        write_uleb(out, expected->leaves_out_counters ? 0 : move->counter + 1);
+        address = move->address;
+    }
+}
+
 static void write_graph(Buffer *out, const ProfileFunction *function, bool leaves_out_counters)
 {
     Expected expected = {.address = function->address, .leaves_out_counters = leaves_out_counters};
@@ -154,6 +166,8 @@ static void write_graph(Buffer *out, const ProfileFunction *function, bool leave
         write_path_ends(out, function, &expected);
     VEC_EACH (block, &function->blocks)
         write_unsigned(out, block->fingerprint, sizeof block->fingerprint);
+    if (function->moves.count)
+        write_moves(out, function, &expected);
 }
 
 /* The number of items that follow, which the remaining bytes must be able to hold. */
@@ -170,6 +184,18 @@ static void read_fingerprints(Reader *reader, ProfileFunction *function)
     Bytes all = read_bytes(reader, function->blocks.count * size);
     for (size_t i = 0; i < all.size / size; i++)
         memcpy(&function->blocks.items[i].fingerprint, all.data + i * size, size);
+}
+
+static void read_moves(Reader *reader, ProfileFunction *function, Arena *arena)
+{
+    uint64_t address = function->address;
+    for (uint32_t left = read_count(reader, MIN_MOVE_BYTES); left > 0; left--) {
+        uint64_t next = address + (uint64_t)read_sleb(reader), stored = read_uleb(reader);
+        reader->failed |= (function->moves.count && next < address) ||
+                          (stored && stored >= function->counter_count);
+        vec_push(arena, &function->moves, (ProfileMove){next, .counter = (uint32_t)stored - 1});
+        address = next;
+    }
 }
 
 bool decode_graph(Bytes graph, ProfileMode mode, ProfileFunction *function, Arena *arena)
@@ -191,6 +217,8 @@ bool decode_graph(Bytes graph, ProfileMode mode, ProfileFunction *function, Aren
         read_path_ends(&reader, function);
     if (reader_remaining(&reader))
         read_fingerprints(&reader, function);
+    if (reader_remaining(&reader))
+        read_moves(&reader, function, arena);
     return !reader.failed && function->blocks.count > 0;
 }
 

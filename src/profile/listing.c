@@ -136,6 +136,10 @@ static void write_counts(Buffer *out, const ProfileFunction *function)
         write_uleb(out, edge->count);
     write_targets(out, function);
     write_paths(out, function);
+    VEC_EACH (move, &function->moves) {
+        write_uleb(out, move->kept);
+        write_uleb(out, move->moved);
+    }
 }
 
 static uint64_t read_count_in_mode(Reader *reader, ProfileMode mode)
@@ -158,6 +162,10 @@ static void read_counts(Reader *reader, ProfileMode mode, ProfileFunction *funct
         edge->count = read_count_in_mode(reader, mode);
     read_targets(reader, function, arena);
     read_paths(reader, function, arena);
+    VEC_EACH (move, &function->moves) {
+        move->kept = read_count(reader);
+        move->moved = read_count(reader);
+    }
 }
 
 static void write_functions(Buffer *out, const ProfileModule *module)

@@ -90,7 +90,7 @@ static void copy_graph(ProfileFunction *sum, const ProfileFunction *other, Arena
     }
     VEC_EACH (edge, &sum->edges)
         edge->count = 0;
-    sum->calls = sum->targets.count = sum->paths.count = 0;
+    sum->calls = sum->targets.count = sum->paths.count = sum->moves.count = 0;
     sum->has_paths = false;
 }
 
@@ -109,6 +109,24 @@ static void add_block(ProfileBlock *sum, const ProfileBlock *other, ProfileMode 
     sum->ends_paths |= other->ends_paths;
 }
 
+static void add_moves(ProfileFunction *sum, const ProfileFunction *other, Arena *arena)
+{
+    VEC_EACH (move, &other->moves)
+        vec_push(arena, &sum->moves, *move);
+    vec_sort(&sum->moves, compare_leading_address);
+    uint32_t count = 0;
+    VEC_EACH (move, &sum->moves) {
+        ProfileMove *last = count ? &sum->moves.items[count - 1] : NULL;
+        if (last && last->address == move->address) {
+            last->kept = count_sum(last->kept, move->kept);
+            last->moved = count_sum(last->moved, move->moved);
+        } else {
+            sum->moves.items[count++] = *move;
+        }
+    }
+    sum->moves.count = count;
+}
+
 static void add_counts(ProfileFunction *sum, const ProfileFunction *other, ProfileMode mode,
                        Arena *arena)
 {
@@ -124,6 +142,7 @@ static void add_counts(ProfileFunction *sum, const ProfileFunction *other, Profi
         vec_push(arena, &sum->targets, *target);
     merge_equal_targets(sum);
     paths_add(sum, other, arena);
+    add_moves(sum, other, arena);
 }
 
 /* The first in sorted order, but any text before none. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/parallel.h"
+#include "profile/counts.h"
 #include "profile/direct_model.h"
 #include "profile/flow_model.h"
 #include "profile/function_codec.h"
@@ -78,6 +79,11 @@ static bool derive(const ModuleReader *reader, StoredGraph *graph, Worker *worke
     const uint64_t *counters = reader->tally->counters + graph->first_counter;
     if (reader->module.mode != PROFILE_EXACT)
         return derive_directly(function, reader->module.mode, counters, &worker->scratch);
+    VEC_EACH (move, &function->moves)
+        if (move->counter != NO_INDEX) {
+            move->kept = count_sum(counters[move->counter], 0);
+            move->moved = count_sum(counters[move->counter + 1], 0);
+        }
     return derive_counts(function, counters, &graph->cut_off, &worker->scratch) &&
            (!function->has_paths ||
             paths_collect(function, counters, &worker->kept, &worker->scratch));

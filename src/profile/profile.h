@@ -67,6 +67,14 @@ typedef struct ProfileTarget {
     uint64_t count;
 } ProfileTarget;
 
+enum { MOVE_COUNTERS = 2 };
+
+/* A conditional move. */
+typedef struct {
+    uint64_t address, kept, moved;
+    uint32_t counter; /* of `kept`; the next is of `moved` */
+} ProfileMove;
+
 typedef struct {
     uint64_t address, count;
 } ProfileSample;
@@ -90,6 +98,7 @@ typedef struct {
     VEC(ProfileBlock) blocks;   /* block 0 is the entry; empty unless measured and run */
     VEC(ProfileEdge) edges;     /* sorted by `from` */
     VEC(ProfileTarget) targets; /* sorted by block, then target */
+    VEC(ProfileMove) moves;     /* sorted by address; only if they were counted */
 
     bool has_paths;
     uint32_t path_counter;  /* holds the number of the running path; the paths' counters follow */

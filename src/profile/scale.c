@@ -74,6 +74,10 @@ static void scale_function(Scaling *scaling, ProfileFunction *function)
     VEC_EACH (path, &function->paths)
         scale(scaling, ALONE, &path->count);
     paths_sort(function);
+    VEC_EACH (move, &function->moves) {
+        scale(scaling, ALONE, &move->kept);
+        scale(scaling, ALONE, &move->moved);
+    }
     SCALE_SERIES(scaling, SAMPLES, &function->samples);
     SCALE_SERIES(scaling, BRANCHES, &function->branches);
     SCALE_SERIES(scaling, RANGES, &function->ranges);

@@ -39,7 +39,8 @@ static Reason add_counters(void *context, Function *function, Arena *kept)
     if (way != INTO_FILE)
         mark_transfers(function, uses_gates(way));
     Reason reason = instrument_function(
-        function, (CountingOptions){options->mode, options->paths, way == INTO_FILE},
+        function,
+        (CountingOptions){options->mode, options->paths, options->moves, way == INTO_FILE},
         instrumenter->copier.reasons, &description);
     if (!reason)
         instrumenter->plans[region_number(function->program, function->entry)] =

@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     ProfileMode mode; /* in a file, only PROFILE_EXACT */
-    bool paths;
+    bool paths, moves;
     Patterns functions;
     const char *path; /* of the original, for profiles */
     Destination destination;

@@ -354,6 +354,23 @@ Encoding encode_set_if(uint8_t condition, Register reg)
     return in_second_map((Encoding){0}, 0x90 | condition, false, 0, reg);
 }
 
+Encoding encode_move_if(uint8_t condition, Register to, Register from, uint8_t size)
+{
+    return in_second_map((Encoding){0}, 0x40 | condition, size == WORD_BYTES, to, from);
+}
+
+Encoding encode_unconditional(const Shape *shape, const uint8_t *bytes)
+{
+    Encoding encoding = {0};
+    uint32_t i = 0;
+    for (; bytes[i] != SECOND_OPCODE_MAP; i++)
+        put(&encoding, bytes[i]);
+    put(&encoding, 0x8b);
+    for (i += 2; i < shape->length; i++)
+        put(&encoding, bytes[i]);
+    return encoding;
+}
+
 Encoding encode_read_gs_base(Register to)
 {
     return in_second_map((Encoding){1, {0xf3}}, 0xae, true, 1, to);

@@ -93,6 +93,8 @@ Encoding encode_test_self(Register reg, uint8_t size);
 Encoding encode_test_bits_32(Register reg, uint32_t bits);
 Encoding encode_compare_memory(MemoryOperand memory, uint8_t size, uint16_t value); /* 1 or 2 */
 Encoding encode_set_if(uint8_t condition, Register reg); /* its low byte */
+Encoding encode_move_if(uint8_t condition, Register to, Register from, uint8_t size); /* 4 or 8 */
+Encoding encode_unconditional(const Shape *shape, const uint8_t *bytes); /* a cmov as a mov */
 Encoding encode_read_gs_base(Register to);
 Encoding encode_branch_if_no_count(bool narrow_address); /* jrcxz */
 

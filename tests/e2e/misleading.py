@@ -33,8 +33,9 @@ class Function:
             path_ends = reader.input.read(len(blocks) + len(edges))
         else:
             path_ends = bytes(len(blocks) + len(edges))
-        fingerprints, moves = reader.input.read(4 * len(blocks)), reader.input.read()
-        self.move_count = Reader(moves or b"\0").number()
+        fingerprints = reader.input.read(4 * len(blocks))
+        self.move_count = reader.number() if reader.input.tell() < len(graph) else 0
+        moves = listed([self.read_move(reader) for _ in range(self.move_count)])
         self.graph = listed(blocks) + listed(edges) + b"\1\0" + path_ends + fingerprints + moves
         self.edges_from = defaultdict(list)
         for number, (source, _) in enumerate(self.edges):
@@ -62,6 +63,10 @@ class Function:
         source = step + (self.edges[-1][0] if self.edges else 0)
         self.edges.append((source, source + distance))
         return leb(step) + leb(distance, True) + b"\0"
+
+    def read_move(self, reader):
+        place, _ = reader.number(True), reader.number()
+        return leb(place, True) + b"\0"
 
     def read_counts(self, reader):
         self.block_counts = reader.numbers(len(self.ends))
@@ -204,7 +209,9 @@ class Liar:
         for block, count in enumerate(function.block_counts):
             if count and function.ends[block] in POINTER_ENDS:
                 function.targets += self.targets(block, count, targets)
-        function.moves = [(self.count(kept), self.count(moved)) for kept, moved in moves]
+        function.moves = [(moved, kept) if self.inverts else
+                          self.chance.sample([self.count(0), self.chance.choice([0, 1, 9999])], 2)
+                          for kept, moved in moves]
 
 
 def misled_module(reader, graphs, lie, seed):

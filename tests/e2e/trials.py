@@ -6,7 +6,7 @@ import re
 
 from harness import run
 
-FULL_RECORDING = ["--paths"]
+FULL_RECORDING = ["--paths", "--moves"]
 
 
 def digest(*parts):
