@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LENGTH = 1000, SWEEPS = 250 };
+enum { LENGTH = 1000, SWEEPS = 120 };
 
 static unsigned input[LENGTH], output[LENGTH];
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LENGTH = 4096, SCANS = 250 };
+enum { LENGTH = 4096, SCANS = 180 };
 
 static unsigned long scan(const char *text)
 {

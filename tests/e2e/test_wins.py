@@ -1,5 +1,4 @@
 """The programs in bench/wins. Only the bench times them."""
-import os
 from pathlib import Path
 
 from bench import measure
@@ -8,6 +7,7 @@ from bench.win_programs import Win, list_passes, win_sources
 import pytest
 
 ROUNDS = 2
+TRAILER_BYTES = 32  # Of an entry in the cache. They depend on the names of the passes.
 
 
 def test_every_pass_has_a_program(hone):
@@ -15,12 +15,13 @@ def test_every_pass_has_a_program(hone):
 
 
 def made_for(win, has_pass):
-    """A live process maps packages from the cache, where their names tell the passes apart."""
+    """The output, and the code: a file, or what a live process maps from the cache."""
     command = win.optimized(has_pass, ROUNDS, "--verify")
-    cache = Path(f"cache-{has_pass}").absolute() if win.is_live else os.environ["HONE_CACHE"]
+    cache = Path(f"cache-{has_pass}").absolute()
     output = measure.run(command.with_environment(HONE_CACHE=str(cache))).output
-    files = Path(cache).rglob("*") if win.is_live else [win.file(has_pass)]
-    return output, sorted(file.read_bytes() for file in files if file.is_file())
+    if not win.is_live:
+        return output, win.file(has_pass).read_bytes()
+    return output, {entry.read_bytes()[:-TRAILER_BYTES] for entry in cache.glob("*.hone-entry")}
 
 
 @pytest.mark.parametrize("name", win_sources())
