@@ -12,6 +12,7 @@ from .subjects import Bench, Subject
 from .win_programs import Win, list_passes, win_sources
 
 TRAINING_ROUNDS, TIMED_ROUNDS = 10, 100
+RIVALS_AT_ONCE = 7  # Each takes its memory, and a share of the caches.
 
 
 def chosen_passes(bench: Bench) -> dict[str, bool]:
@@ -33,8 +34,10 @@ def time_flips(bench: Bench, subject: Subject, passes: dict[str, bool]) -> dict[
         if not all(filecmp.cmp(*pair, shallow=False) for pair in zip(files, default)):
             rivals[name] = subject.command(files)
     note(f"{subject.name}: timing {len(rivals)} pipelines against the default")
-    results = compare(bench.hone, subject.command(default), list(rivals.values()), bench.pairs,
-                      "--together") if rivals else []
+    commands, results = list(rivals.values()), []
+    for start in range(0, len(commands), RIVALS_AT_ONCE):
+        results += compare(bench.hone, subject.command(default),
+                           commands[start:start + RIVALS_AT_ONCE], bench.pairs, "--together")
     shutil.rmtree(subject.folder / "ablation")
     return dict(zip(rivals, results))
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <sched.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 /* The shell's statuses for a command that it could not start. */
 enum { NOT_EXECUTABLE = 126, NOT_FOUND = 127 };
@@ -219,6 +220,15 @@ static bool all_are_tight(const Contest *contest)
     return true;
 }
 
+/* By what the last round took, the lanes may fill half of the memory. */
+static uint32_t lanes_that_fit(const Referee *referee)
+{
+    uint64_t bytes = 0, room = (uint64_t)sysconf(_SC_PHYS_PAGES) * PAGE_BYTES / 2;
+    for (uint32_t i = 0; i < referee->contest->count; i++)
+        bytes += referee->results[i].cost.peak_bytes;
+    return bytes ? MAX(1, MIN(referee->lane_count, room / bytes)) : 1;
+}
+
 static bool play(Referee *referee, double deadline, Error *err)
 {
     Contest *contest = referee->contest;
@@ -228,7 +238,8 @@ static bool play(Referee *referee, double deadline, Error *err)
             return false;
     /* A look sorts all the pairs, so looks grow rarer. */
     for (uint32_t next_look = 0; contest->end == STILL_RUNNING;) {
-        uint32_t lanes = MIN(referee->lane_count, rules->max_pairs - contest->pairs);
+        uint32_t lanes = lanes_that_fit(referee);
+        lanes = MIN(lanes, rules->max_pairs - contest->pairs);
         if (!play_rounds(referee, rules->warmups + contest->pairs, lanes, err))
             return false;
         bool looks = contest->pairs >= next_look;
