@@ -63,8 +63,8 @@ class Win:
             libraries.append(self.folder / f"lib{self.source.stem}.so")
             run(Command([compiler, source, *flags, "-fPIC", "-shared", "-o", libraries[0]]))
         run(Command([compiler, self.source, *libraries, *flags, "-o", self.program]))
-        modules = [] if self.is_live else ["--module", self.program.name]
-        run(self.under_hone(rounds, "record", *modules, "-o", self.profile))
+        flags = [] if self.is_live else ["--module", self.program.name, "--paths", "--moves"]
+        run(self.under_hone(rounds, "record", *flags, "-o", self.profile))
 
     def file(self, has_pass: bool) -> Path:
         """Both names are as long, so that the stack lies alike."""
