@@ -1,45 +1,36 @@
 /* build: g++ -O2 */
 /* with: layout,order-functions,outline-cold */
-/* Many counters share an inlined slow path for overflow. Each takes it seldom, so each copy of it
- * has left the cache by the next time. */
+/* Many counters have the same slow path inlined. Each takes it seldom, so each copy of it has left
+ * the cache by the next time. */
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
 
-enum { KINDS = 256, PERIOD = 80, WORDS = 256 };
+enum { KINDS = 512, PERIOD = 128 };
 
-__attribute__((always_inline)) static inline unsigned long carry(unsigned long value)
-{
-    unsigned long sum = 0;
-#pragma GCC unroll 256
-    for (unsigned i = 0; i < WORDS; i++)
-        sum += value ^ (0x9e3779b97f4a7c15U * (i + 1));
-    return sum;
-}
+#define TERM(n) +(value ^ 0x9e3779b97f4a7c15U * ((n) + 1))
+#define TERMS_2(n) TERM(2 * (n)) TERM(2 * (n) + 1)
+#define TERMS_8(n) TERMS_2(4 * (n)) TERMS_2(4 * (n) + 1) TERMS_2(4 * (n) + 2) TERMS_2(4 * (n) + 3)
 
-template <int kind>
-__attribute__((noinline)) unsigned long count(unsigned long value, unsigned *left)
+template <int kind> __attribute__((noinline)) unsigned long count(unsigned long value)
 {
-    if (--*left == 0) {
-        *left = PERIOD;
-        return carry(value);
-    }
+    if (value % PERIOD == kind % PERIOD)
+        return TERMS_8(0) TERMS_8(1) TERMS_8(2) TERMS_8(3) TERMS_8(4) TERMS_8(5);
     return value + kind;
 }
 
 template <int... kinds>
 static unsigned long count_all(unsigned long seed, std::integer_sequence<int, kinds...>)
 {
-    static unsigned left[] = {1 + kinds % PERIOD...};
     unsigned long sum = 0;
-    ((sum += count<kinds>(seed, &left[kinds])), ...);
+    ((sum += count<kinds>(seed)), ...);
     return sum;
 }
 
 int main(int argc, char **argv)
 {
     unsigned long rounds = argc > 1 ? strtoul(argv[1], nullptr, 10) : 100, sum = 0;
-    for (unsigned long i = 0; i < rounds * 1500; i++)
+    for (unsigned long i = 0; i < rounds * 1280; i++)
         sum = sum * 31 + count_all(i, std::make_integer_sequence<int, KINDS>());
     printf("%lu\n", sum);
 }

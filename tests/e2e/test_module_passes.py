@@ -46,7 +46,8 @@ def test_pointers_move_only_if_all_references_are_known(hone, compiler, flags):
     assert {"plain", "tagged"} <= moved <= {"first", "plain", "tagged", "last"}
 
 
-@pytest.mark.parametrize("flag", ["-DORDERS", "-DMEASURES", "-DBOUNDS", "-mcmodel=large", "-no-pie"])
+@pytest.mark.parametrize("flag",
+                         ["-DORDERS", "-DMEASURES", "-DBOUNDS", "-mcmodel=large", "-no-pie"])
 def test_no_pointer_moves_if_the_layout_can_matter(hone, flag):
     program = compile_program("pointed", "pointed.c", flag)
     optimized = optimize(hone, program)

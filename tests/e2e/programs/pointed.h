@@ -15,7 +15,7 @@ APART static void *hidden(void *pointer)
     return pointer;
 }
 
-APART static void show(const char *name, void *pointer)
+APART __attribute__((unused)) static void show(const char *name, void *pointer)
 {
     Dl_info info;
     if (dladdr(pointer, &info))
