@@ -79,7 +79,8 @@ static bool has_no_table(const Function *function, BlockId id)
     return false;
 }
 
-static bool find_table(PassRun *run, Search *search, BlockId id, Finding *finding)
+static bool find_table(const PassRun *run, Search *search, Liveness *liveness, BlockId id,
+                       Finding *finding)
 {
     const Function *function = run->function;
     const Block *block = function_block(function, id);
@@ -91,11 +92,11 @@ static bool find_table(PassRun *run, Search *search, BlockId id, Finding *findin
                          .dispatch = {.block = block_edge(function, block, 0)->to,
                                       .target_register = block_last(block)->shape->operands[0].reg,
                                       .offset_register = NO_REGISTER}};
-    if (!search->function)
+    if (!search->function) {
         *search = search_begin(function);
-    pass_provide(run, LIVENESS);
-    if (finding->load == NO_INDEX ||
-        (live_at(&run->liveness, block, finding->load) & ARITHMETIC_FLAGS) ||
+        *liveness = liveness_compute(function, LIVENESS_SAFE);
+    }
+    if (finding->load == NO_INDEX || (live_at(liveness, block, finding->load) & ARITHMETIC_FLAGS) ||
         !locate_table(search, finding))
         return false;
     read_entries(function, function_block(function, block_edge(function, block, 0)->to),
@@ -162,9 +163,10 @@ static void guard_tables(PassRun *run)
     uint32_t first_new = function->dispatches.count;
     VEC(Finding) findings = {0};
     Search search = {0};
+    Liveness liveness;
     Finding found;
     for (BlockId id = 0; id < function->blocks.count && function->dispatches.count; id++)
-        if (find_table(run, &search, id, &found))
+        if (find_table(run, &search, &liveness, id, &found))
             vec_push(function->arena, &findings, found);
     VEC_EACH (finding, &findings)
         if (!finding->is_done)
