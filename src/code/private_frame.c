@@ -1,4 +1,5 @@
-/* private_frame.c - the unwind rules say where a slot is, once the code is seen to bear them out. */
+/* private_frame.c - the unwind rules say where a slot is, once the code is seen to bear them out.
+ */
 #include "code/private_frame.h"
 
 #include "code/stack.h"

@@ -128,6 +128,7 @@ void settle_diversions(PassRun *run, const Diversions *diversions)
     for (BlockId id = 0; id < count; id++) {
         while (settler.surplus[id] && searches++ < MAX_SEARCHES && drain(&settler, id))
             continue;
-        run->imported_misfit += (double)with_sign(settler.surplus[id], is_gain(settler.surplus[id]));
+        run->imported_misfit +=
+            (double)with_sign(settler.surplus[id], is_gain(settler.surplus[id]));
     }
 }

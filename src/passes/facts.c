@@ -171,7 +171,8 @@ void facts_learn(Facts *facts, const Terms *terms, TermId flags, uint8_t conditi
         add_fact(facts, (Fact){flags, outcomes & outcomes_where(condition)});
         TermId tested = term_at(terms, flags).left;
         Term truth = term_at(terms, tested);
-        Extent extent = truth.kind == TERM_TRUTH ? facts_extent(facts, terms, tested) : truth.extent;
+        Extent extent =
+            truth.kind == TERM_TRUTH ? facts_extent(facts, terms, tested) : truth.extent;
         if (truth.kind != TERM_TRUTH || !extent_is_single(extent))
             return;
         flags = truth.left;

@@ -31,6 +31,7 @@ typedef struct {
     const Head *const *heads;   /* by region number, of the functions that are done; or NULL */
     const Providers *providers; /* only in a process; or NULL */
     Spares spares;              /* only where heat_of can be above 0 */
+    AddressRange constant_data; /* the same; see code/constant_data.h */
 } ModuleView;
 
 typedef struct {

@@ -49,5 +49,6 @@ static void propagate_copies(PassRun *run)
     rewrite_by_values(run, read_originals);
 }
 
-const Pass PROPAGATE_COPIES = {"propagate-copies", "reads a value from the register that had it first",
-                               0, SAME_GRAPH, propagate_copies};
+const Pass PROPAGATE_COPIES = {"propagate-copies",
+                               "reads a value from the register that had it first", 0, SAME_GRAPH,
+                               propagate_copies};

@@ -5,6 +5,8 @@
 extern const Pass PROMOTE_CALLS, SKIP_STUBS, SHRINK_WRAP;
 extern const Pass GUARD_TABLES, PROMOTE_CASES, COPY_DISPATCH, ROTATE_LOOPS, UNROLL_LOOPS;
 extern const Pass BRANCHES_TO_MOVES;
+extern const Pass FOLD_BRANCHES, THREAD_JUMPS, PROPAGATE_CONSTANTS, REUSE_VALUES, PROPAGATE_COPIES;
+extern const Pass PEEPHOLES, REMOVE_DEAD_CODE;
 
 extern const Pass SKIP_JUMPS, ORDER_BLOCKS, ALIGN_LOOPS;
 
@@ -35,6 +37,14 @@ const Registration REGISTRY[] = {
     {&FORM_TRACES, "paths", CODE_STAGE, ON},
     {&UNROLL_LOOPS, "paths", CODE_STAGE, ON},
 
+    /* Fewer ways into a block leave more known there. Each of these leaves dead code. */
+    {&FOLD_BRANCHES, "values", CODE_STAGE, ON},
+    {&THREAD_JUMPS, "values", CODE_STAGE, ON},
+    {&PROPAGATE_CONSTANTS, "values", CODE_STAGE, ON},
+    {&REUSE_VALUES, "values", CODE_STAGE, ON},
+    {&PROPAGATE_COPIES, "values", CODE_STAGE, ON},
+    {&PEEPHOLES, "values", CODE_STAGE, ON},
+    {&REMOVE_DEAD_CODE, "values", CODE_STAGE, ON},
     /* While moves still have their addresses, and so their counts. */
     {&MOVES_TO_BRANCHES, "values", CODE_STAGE, OFF},
     {&BRANCHES_TO_MOVES, "values", CODE_STAGE, OFF},

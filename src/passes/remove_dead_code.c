@@ -84,8 +84,8 @@ static void find_live_slots(Remover *remover)
     remover->slots_at_start = NULL;
     if (!may_have_dead_spills(remover))
         return;
-    remover->slots_at_start = arena_array(&remover->valuer.terms.arena, FrameBytes,
-                                          remover->run->function->blocks.count);
+    remover->slots_at_start =
+        arena_array(&remover->valuer.terms.arena, FrameBytes, remover->run->function->blocks.count);
     for (int sweep = 0; sweep < MAX_SLOT_SWEEPS; sweep++)
         if (!sweep_slots(remover))
             return;

@@ -55,5 +55,6 @@ static void reuse_values(PassRun *run)
     rewrite_by_values(run, reuse);
 }
 
-const Pass REUSE_VALUES = {"reuse-values", "takes from a register what was computed or loaded before",
-                           0, SAME_GRAPH, reuse_values};
+const Pass REUSE_VALUES = {"reuse-values",
+                           "takes from a register what was computed or loaded before", 0,
+                           SAME_GRAPH, reuse_values};

@@ -183,8 +183,9 @@ TermId term_patched(Terms *terms, TermId whole, TermId low, uint8_t size)
 {
     if (term_at(terms, whole).extent.high <= size_mask(size))
         return low;
-    return term_low(terms, whole, size) == low ? whole
-                                               : intern(terms, make(TERM_PATCHED, size, whole, low));
+    return term_low(terms, whole, size) == low
+               ? whole
+               : intern(terms, make(TERM_PATCHED, size, whole, low));
 }
 
 TermId term_loaded(Terms *terms, TermId address, uint8_t size)

@@ -1,4 +1,5 @@
 /* optimize.c - copies the functions that ran, and orders them by their calls. */
+#include "code/constant_data.h"
 #include "code/lift.h"
 #include "flow/function_order.h"
 #include "passes/heads.h"
@@ -87,6 +88,7 @@ static IndexVec copy_counted_functions(Optimizer *optimizer, bool has_marks,
     IndexVec ran = find_functions(optimizer, summary);
     optimizer->manager.view.spares =
         find_spares(&optimizer->copier.program, &optimizer->copier.arena);
+    optimizer->manager.view.constant_data = find_constant_data(&optimizer->copier.program);
     if (!has_marks && (manager_allows(&optimizer->manager, &INLINE_CALLS, NULL) ||
                        manager_allows(&optimizer->manager, &INLINE_EXITS, NULL)))
         copy_callees_first(optimizer, &ran);
