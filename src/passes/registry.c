@@ -37,6 +37,9 @@ const Registration REGISTRY[] = {
     {&FORM_TRACES, "paths", CODE_STAGE, ON},
     {&UNROLL_LOOPS, "paths", CODE_STAGE, ON},
 
+    /* While moves still have their addresses, and so their counts. */
+    {&MOVES_TO_BRANCHES, "values", CODE_STAGE, OFF},
+    {&BRANCHES_TO_MOVES, "values", CODE_STAGE, OFF},
     /* Fewer ways into a block leave more known there. Each of these leaves dead code. */
     {&FOLD_BRANCHES, "values", CODE_STAGE, ON},
     {&THREAD_JUMPS, "values", CODE_STAGE, ON},
@@ -45,9 +48,6 @@ const Registration REGISTRY[] = {
     {&PROPAGATE_COPIES, "values", CODE_STAGE, ON},
     {&PEEPHOLES, "values", CODE_STAGE, ON},
     {&REMOVE_DEAD_CODE, "values", CODE_STAGE, ON},
-    /* While moves still have their addresses, and so their counts. */
-    {&MOVES_TO_BRANCHES, "values", CODE_STAGE, OFF},
-    {&BRANCHES_TO_MOVES, "values", CODE_STAGE, OFF},
 
     /* Once inlining has taken calls off the hot path. */
     {&SHRINK_WRAP, "frames", CODE_STAGE, ON},

@@ -62,7 +62,7 @@ static const char *const WORK[] = {
     "movzbl S,2A", "movslq S,a", "movq a,%xmm0; movups %xmm0,S", "mov 2A,2B; and $3,2B; mov C,I",
     "mov 2A,2B; and $3,2B; mov I,C", "mov A,M", "mov M,A", "add M,A", "movzbl M,2A",
     "mov K,A", "and K,A", "movsbq K,a", "{disp32} lea 4(a),b",
-    "and $7,2A; lea constants(%rip),%r9; mov (%r9,a,8),B; movzbl (%r9,a,8),2C",
+    "and $7,2A; lea constants(%rip),%r9; mov (%r9,a,8),%r11; mov (%r9,a,8),B",
     "call leaf; =", "U",
 };
 /* clang-format on */
