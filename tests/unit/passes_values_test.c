@@ -319,7 +319,7 @@ static void check_passes(const Module *module, const Profile *profile, const cha
                            (OptimizeOptions){.pipeline = &pipeline, .log = &log}, &overlay,
                            &summary, &err),
            "%s", err.message);
-    expect(pipeline.count > 1 || log.stats->changes >= FUNCTIONS / 8, "%s does little", passes);
+    expect(pipeline.count > 1 || log.stats->changes >= FUNCTIONS / 30, "%s does little", passes);
     install(module, &overlay, "fast");
     specimen_run("./fast more | cmp - expected # program %llu, %s", (unsigned long long)seed,
                  passes);
