@@ -68,6 +68,7 @@ static bool rules_hold(const Function *function, FrameState before, const Instru
     return depth && pointer_depth(function, after) == depth;
 }
 
+/* What pushes or pops has rsp or rbp as a second, hidden operand. */
 static bool only_addresses_with(const Shape *shape, Register reg)
 {
     bool is_base = false;
@@ -76,7 +77,7 @@ static bool only_addresses_with(const Shape *shape, Register reg)
         is_base |= memory->base == reg && !memory->segment && !memory->narrow_address;
     }
     return is_base && shape->index != reg && shape->operands[0].reg != reg &&
-           shape->operands[1].reg != reg;
+           (shape->operands[1].reg != reg || (shape->writes & REGISTER_BIT(RSP)));
 }
 
 static bool leaks_address(const PrivateFrame *frame, const Instruction *instruction)
@@ -89,6 +90,8 @@ static bool leaks_address(const PrivateFrame *frame, const Instruction *instruct
                           (shape->writes & GENERAL_REGISTERS) == REGISTER_BIT(RSP);
     if (only_moves_top || sets_frame_pointer(shape))
         return false;
+    if ((shape->writes & REGISTER_BIT(RSP)) && (shape->writes & REGISTER_BIT(RBP)))
+        read &= ~REGISTER_BIT(RSP); /* `leave` */
     for (; read; read &= read - 1)
         if (!only_addresses_with(shape, (Register)__builtin_ctz(read)))
             return true;

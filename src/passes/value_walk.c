@@ -4,7 +4,7 @@
 enum { MAX_LOOP_BLOCKS = 64 };
 
 /* Of a function's hottest block. */
-static const double LEAST_HEAT = 2;
+static const double LEAST_HEAT = 8;
 
 typedef void (*Rewriter)(Visit *visit);
 
