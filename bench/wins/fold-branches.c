@@ -1,6 +1,6 @@
 /* build: gcc -O2 */
 /* with: inline-calls,remove-dead-code,layout,order-functions */
-/* A careful accessor from another file: once it is inlined, its checks repeat one another. */
+/* A careful accessor from another file: once it is inlined, its checks repeat the caller's. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -19,8 +19,9 @@ __attribute__((noinline, weak)) long total(int (*rows)[SIZE], long count, long s
 {
     long sum = 0;
     for (long i = step; i < SIZE; i += step)
-        sum += cell(rows[0], count, i) + cell(rows[1], count, i) + cell(rows[2], count, i) +
-               cell(rows[3], count, i);
+        if (i >= 0 && i < count)
+            sum += cell(rows[0], count, i) + cell(rows[1], count, i) + cell(rows[2], count, i) +
+                   cell(rows[3], count, i);
     return sum;
 }
 

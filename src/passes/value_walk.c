@@ -135,6 +135,23 @@ static void walk_block(ValueWalk *walk, Block *block, Knowledge *known, Rewriter
     block->instruction_count = kept;
 }
 
+/* A block that never ran, between two that did. Passing it over would lose all that is known where
+ * it comes back. */
+static bool is_short_detour(const ValueWalk *walk, BlockId id)
+{
+    const Function *function = walk->run->function;
+    const Block *block = function_block(function, id);
+    bool comes_back = false;
+    if (block->end > END_BRANCH)
+        return false;
+    EACH_PREDECESSOR (source, &walk->run->predecessors, id)
+        if (!walk->at_end[source->from])
+            return false;
+    EACH_SUCCESSOR (edge, function, block)
+        comes_back |= function_block(function, edge->to)->count > 0;
+    return comes_back;
+}
+
 static void walk_function(ValueWalk *walk, PassRun *run, Rewriter rewrite)
 {
     pass_provide(run, PREDECESSORS | LOOPS | (rewrite ? LIVENESS : 0));
@@ -148,12 +165,12 @@ static void walk_function(ValueWalk *walk, PassRun *run, Rewriter rewrite)
         BlockId id = run->loops.order[i];
         Block *block = function_block(run->function, id);
         Knowledge known;
-        if (!block->count)
+        if (!block->count && !is_short_detour(walk, id))
             continue;
         walk->is_unreachable[id] = !find_knowledge_at_start(walk, id, &known);
         if (walk->is_unreachable[id])
             continue;
-        walk_block(walk, block, &known, rewrite);
+        walk_block(walk, block, &known, block->count ? rewrite : NULL);
         walk->at_end[id] = arena_copy(arena, &known, 1, sizeof known);
     }
 }
