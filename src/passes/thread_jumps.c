@@ -110,12 +110,23 @@ static void trade_counts(Function *function, BlockId copy, Passage passage)
     shared[passage.way].count -= traded;
 }
 
+/* The edge may bring diverted runs, which its target's count still lacks. */
+static BlockId peel(Function *function, uint32_t edge, Diversions *diversions)
+{
+    Edge old = function->edges.items[edge];
+    BlockId copy = function_peel_edge(function, edge);
+    uint64_t lacking = old.count - function_block(function, copy)->count;
+    if (lacking)
+        vec_push(function->arena, diversions, (Diversion){old.to, copy, lacking});
+    return copy;
+}
+
 static void lay_thread(PassRun *run, const Thread *thread, Diversions *diversions)
 {
     Function *function = run->function;
     uint32_t edge = thread->edge;
     for (const Passage *next = thread->passages; next < thread->passages + thread->count; next++) {
-        BlockId copy = function_peel_edge(function, edge);
+        BlockId copy = peel(function, edge, diversions);
         if (next->is_known) {
             trade_counts(function, copy, *next);
             decide_branch(function, copy, next->way, diversions);
