@@ -11,7 +11,8 @@ enum {
     TINY_BYTES = 16,
 };
 
-static const double LEAST_SAVING = 0.5, LEAST_HEAT = 5;
+static const double LEAST_SAVING = 0.5;
+#define LEAST_HEAT knob("HEAD", 0.5)
 
 bool may_want_head(const ModuleView *module, uint64_t count, uint64_t callee_size)
 {

@@ -10,7 +10,7 @@ enum { MAX_MEMBERS = 64, RARITY = 50, FRAME = REGISTER_BIT(RSP), EXIT_BYTES = 12
 
 /* In instructions: for each call, and for each new byte in a million instructions. */
 #define LEAST_SAVING knob("WRAP_LEAST", 1)
-#define SAVING_PER_BYTE knob("WRAP", 1)
+#define SAVING_PER_BYTE knob("WRAP", 0.1)
 
 /* Where the values of callee-saved registers are that have not yet been put there. */
 typedef struct {
