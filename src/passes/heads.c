@@ -12,7 +12,7 @@ enum {
 };
 
 static const double LEAST_SAVING = 0.5;
-#define LEAST_HEAT knob("HEAD", 0.5)
+#define LEAST_HEAT knob("HEAD", 0.03)
 
 bool may_want_head(const ModuleView *module, uint64_t count, uint64_t callee_size)
 {

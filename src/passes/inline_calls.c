@@ -2,7 +2,7 @@
 #include "passes/heads.h"
 
 /* For each byte that the caller grows by, in a million instructions. */
-#define SAVING_PER_BYTE knob("INLINE", 0.1)
+#define SAVING_PER_BYTE knob("INLINE", 0.005)
 
 /* With more of its calls going on in the callee than this, a head is only an early exit. */
 static const double MOST_LEFT = 0.1;

@@ -5,7 +5,7 @@
 #define MAX_TARGETS knob("CALL_TARGETS", 2)
 
 #define LEAST_SHARE knob("CALL_SHARE", 0.7)
-#define LEAST_HEAT knob("CALL", 0.3)
+#define LEAST_HEAT knob("CALL", 0.05)
 
 typedef struct {
     uint64_t address, count, all;
