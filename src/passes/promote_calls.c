@@ -2,9 +2,9 @@
 #include "passes/pass.h"
 #include "profile/counts.h"
 
-#define MAX_TARGETS knob("CALL_TARGETS", 2)
+#define MAX_TARGETS knob("CALL_TARGETS", 4)
 
-#define LEAST_SHARE knob("CALL_SHARE", 0.7)
+#define LEAST_SHARE knob("CALL_SHARE", 0.3)
 #define LEAST_HEAT knob("CALL", 0.05)
 
 typedef struct {

@@ -1,10 +1,10 @@
 /* optimize.c - copies the functions that ran, and orders them by their calls. */
 #include "code/constant_data.h"
 #include "code/lift.h"
-#include "flow/function_order.h"
 #include "passes/heads.h"
 #include "passes/pipelines.h"
 #include "passes/providers.h"
+#include "rewrite/call_order.h"
 #include "rewrite/marks.h"
 #include "rewrite/module_passes.h"
 #include "rewrite/rewrite.h"
@@ -19,10 +19,7 @@ typedef struct {
     bool *is_head_wanted;
     const Head **new_heads, **heads; /* a wave's are shown only to later waves */
     IndexVec moved;
-    uint32_t *node_of; /* by region number: the position in `moved` */
-    VEC(GraphEdge) calls;
-    AddressVec call_counts;
-    IndexVec call_offsets;
+    CallSummary *summaries; /* by region number */
 } Optimizer;
 
 static Reason optimize(void *context, Function *function, Arena *kept)
@@ -38,6 +35,8 @@ static Reason optimize(void *context, Function *function, Arena *kept)
     Reason reason = optimize_function(&optimizer->manager, function, profile);
     if (!reason && optimizer->heads && optimizer->is_head_wanted[number])
         optimizer->new_heads[number] = take_head(function, kept);
+    optimizer->summaries[number] = summarize_calls(function, kept);
+    optimizer->summaries[number].has_head = optimizer->heads && optimizer->new_heads[number];
     return reason;
 }
 
@@ -112,56 +111,6 @@ static void find_other_tables(Optimizer *optimizer)
     copier_copy(copier, &others, NULL, NULL);
 }
 
-static void add_call(Optimizer *optimizer, uint32_t caller, uint64_t callee, uint64_t count)
-{
-    Copier *copier = &optimizer->copier;
-    const Region *entry = count ? program_entry_at(&copier->program, callee) : NULL;
-    uint32_t node = entry ? optimizer->node_of[region_number(&copier->program, entry)] : NO_INDEX;
-    if (node == NO_INDEX || node == caller)
-        return;
-    vec_push(&copier->arena, &optimizer->calls, (GraphEdge){caller, node});
-    vec_push(&copier->arena, &optimizer->call_counts, count);
-    vec_push(&copier->arena, &optimizer->call_offsets,
-             copier->copies[optimizer->moved.items[caller]]->parts[PART_HOT].size / 2);
-}
-
-/* A sparse profile can miss a function's entry and yet see the calls that lead there. */
-static void raise_to_calls(Optimizer *optimizer, uint64_t *heat)
-{
-    uint64_t *arrivals = arena_array(&optimizer->copier.arena, uint64_t, optimizer->moved.count);
-    for (uint32_t i = 0; i < optimizer->calls.count; i++)
-        arrivals[optimizer->calls.items[i].to] += optimizer->call_counts.items[i];
-    for (uint32_t node = 0; node < optimizer->moved.count; node++)
-        heat[node] = MAX(heat[node], arrivals[node]);
-}
-
-static IndexVec order_by_calls(Optimizer *optimizer)
-{
-    Copier *copier = &optimizer->copier;
-    uint32_t count = optimizer->moved.count;
-    uint32_t *sizes = arena_array(&copier->arena, uint32_t, count);
-    uint64_t *heat = arena_array(&copier->arena, uint64_t, count);
-    for (uint32_t node = 0; node < count; node++) {
-        const ProfileFunction *profile = optimizer->profiles[optimizer->moved.items[node]];
-        sizes[node] = copier->copies[optimizer->moved.items[node]]->parts[PART_HOT].size;
-        heat[node] = profile->calls;
-        VEC_EACH (block, &profile->blocks)
-            add_call(optimizer, node, block->callee, block->count);
-        VEC_EACH (target, &profile->targets)
-            add_call(optimizer, node, target->target, target->count);
-    }
-    if (optimizer->module->mode != PROFILE_EXACT)
-        raise_to_calls(optimizer, heat);
-    WeightedGraph graph = {{count, optimizer->calls.count, optimizer->calls.items},
-                           sizes,
-                           heat,
-                           optimizer->call_counts.items};
-    uint32_t *order = order_functions(graph, optimizer->call_offsets.items, &copier->arena);
-    for (uint32_t i = 0; i < count; i++)
-        order[i] = optimizer->moved.items[order[i]];
-    return (IndexVec){order, count, count};
-}
-
 static IndexVec order_copies(Optimizer *optimizer)
 {
     PassManager *manager = &optimizer->manager;
@@ -169,9 +118,10 @@ static IndexVec order_copies(Optimizer *optimizer)
         !manager_allows(manager, &ORDER_FUNCTIONS, NULL))
         return optimizer->moved;
     uint64_t start = manager_clock(manager);
-    IndexVec order = order_by_calls(optimizer);
+    IndexVec order = order_by_calls(&optimizer->copier.program, &optimizer->moved,
+                                    optimizer->summaries, &optimizer->copier.arena);
     VEC_EACH (number, &order)
-        manager_changed(manager, &ORDER_FUNCTIONS, 1, optimizer->profiles[*number]->calls);
+        manager_changed(manager, &ORDER_FUNCTIONS, 1, optimizer->summaries[*number].entries);
     manager_spent(manager, &ORDER_FUNCTIONS, start);
     return order;
 }
@@ -207,7 +157,7 @@ static void note_outcome(Optimizer *optimizer, uint32_t number, RewriteSummary *
         summary->left_alone[copier->reasons[number]]++;
         return;
     }
-    optimizer->node_of[number] = summary->moved_count++;
+    summary->moved_count++;
     vec_push(&copier->arena, &optimizer->moved, number);
     summary->instructions_moved += profile->instructions_run + profile->sample_count;
     summary->original_bytes += profile->size;
@@ -258,7 +208,7 @@ bool optimize_module(const Profile *whole, const Module *module, const ProfileMo
     copier->program.trusts_frames = false; /* Only a function with marks is surely a compiler's. */
     optimizer.profiles =
         arena_array(&copier->arena, const ProfileFunction *, copier->program.regions.count);
-    optimizer.node_of = arena_indexes(&copier->arena, copier->program.regions.count);
+    optimizer.summaries = arena_array(&copier->arena, CallSummary, copier->program.regions.count);
     *summary = (RewriteSummary){.function_count = copier->program.functions.count,
                                 .mode = profile->mode,
                                 .instructions_measured = profile->mode == PROFILE_SAMPLE
@@ -274,10 +224,11 @@ bool optimize_module(const Profile *whole, const Module *module, const ProfileMo
                                  module->position_independent &&
                                  manager_allows(&optimizer.manager, &DIRECT_POINTERS, NULL);
 
-    IndexVec ran = profile->mode == PROFILE_SAMPLE
-                       ? copy_sampled_functions(copier, &optimizer.manager, whole, profile,
-                                                optimizer.profiles, &summary->thin_count)
-                       : copy_counted_functions(&optimizer, options.marks, summary);
+    IndexVec ran =
+        profile->mode == PROFILE_SAMPLE
+            ? copy_sampled_functions(copier, &optimizer.manager, whole, profile, optimizer.profiles,
+                                     optimizer.summaries, &summary->thin_count)
+            : copy_counted_functions(&optimizer, options.marks, summary);
     if (ran.count)
         find_other_tables(&optimizer);
     VEC_EACH (number, &ran)

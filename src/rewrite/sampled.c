@@ -25,6 +25,7 @@ typedef struct {
     PassManager *manager;
     Evidence evidence;
     const ProfileFunction **profiles;
+    CallSummary *summaries;
     uint64_t *samples; /* by region number, as are those below */
     BranchCounts *forward_branches;
     bool *is_seen, *is_chosen;
@@ -45,25 +46,20 @@ static BranchCounts count_forward_branches(const ProfileFunction *description)
     return counts;
 }
 
-/* Only the calls are needed once the function is assembled. */
 static Reason optimize(void *context, Function *function, Arena *kept)
 {
     Chooser *chooser = context;
     ProfileFunction description;
     Reason reason =
         optimize_sampled_function(chooser->manager, function, &chooser->evidence, &description);
-    ProfileFunction *calls = arena_array(kept, ProfileFunction, 1);
-    *calls = (ProfileFunction){.address = description.address,
-                               .size = description.size,
-                               .calls = description.calls,
-                               .sample_count = description.sample_count};
-    VEC_EACH (block, &description.blocks)
-        if (block->callee && block->count)
-            vec_push(kept, &calls->targets, (ProfileTarget){0, block->callee, block->count});
-    VEC_EACH (target, &description.targets)
-        vec_push(kept, &calls->targets, *target);
+    ProfileFunction *totals = arena_array(kept, ProfileFunction, 1);
+    *totals = (ProfileFunction){.address = description.address,
+                                .size = description.size,
+                                .calls = description.calls,
+                                .sample_count = description.sample_count};
     uint32_t number = region_number(function->program, function->entry);
-    chooser->profiles[number] = calls;
+    chooser->profiles[number] = totals;
+    chooser->summaries[number] = summarize_calls(function, kept);
     chooser->forward_branches[number] = count_forward_branches(&description);
     return reason;
 }
@@ -121,9 +117,9 @@ static IndexVec choose_callees(Chooser *chooser, const IndexVec *callers)
 {
     IndexVec callees = {0};
     VEC_EACH (caller, callers)
-        VEC_EACH (call, &chooser->profiles[*caller]->targets)
+        VEC_EACH (call, &chooser->summaries[*caller].calls)
             if (chooser->copier->copies[*caller] && call->count >= MIN_CALLS_OF_UNSEEN)
-                choose(chooser, function_at(&chooser->copier->program, call->target), &callees);
+                choose(chooser, function_at(&chooser->copier->program, call->callee), &callees);
     return callees;
 }
 
@@ -145,7 +141,7 @@ static IndexVec choose_seen(Chooser *chooser, const ProfileModule *module)
 
 IndexVec copy_sampled_functions(Copier *copier, PassManager *manager, const Profile *whole,
                                 const ProfileModule *module, const ProfileFunction **profiles,
-                                uint32_t *thin_count)
+                                CallSummary *summaries, uint32_t *thin_count)
 {
     Arena *arena = &copier->arena;
     uint32_t count = copier->program.regions.count;
@@ -153,6 +149,7 @@ IndexVec copy_sampled_functions(Copier *copier, PassManager *manager, const Prof
                        manager,
                        collect_evidence(whole, module, arena),
                        profiles,
+                       summaries,
                        arena_array(arena, uint64_t, count),
                        arena_array(arena, BranchCounts, count),
                        arena_array(arena, bool, count),
