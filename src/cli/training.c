@@ -42,7 +42,6 @@ bool train(const Module *module, char **command, const Pipeline *pipeline, Profi
     if (module && !check_module(module, err))
         return false;
     Job job = {.mode = PROFILE_EXACT,
-               .paths = pipeline_position(pipeline, &FORM_TRACES) != NO_INDEX,
                .moves = pipeline_position(pipeline, &MOVES_TO_BRANCHES) != NO_INDEX,
                .only_file = module ? module->path : NULL,
                .notify = say_line,
