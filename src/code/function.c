@@ -13,6 +13,17 @@ bool instruction_is_copied(const Function *function, const Instruction *instruct
            shape->flow == FLOW_CALL;
 }
 
+uint64_t original_end(const Function *function, const Instruction *instruction)
+{
+    const Module *module = function->program->module;
+    const Shape *shape = NULL;
+    if ((uintptr_t)instruction->bytes - (uintptr_t)module->file.data >= module->file.size) {
+        Bytes code = module_bytes_at(module, instruction->origin);
+        shape = decode(function->decoder, code.data, code.size);
+    }
+    return instruction->origin + (shape ? shape : instruction->shape)->length;
+}
+
 const MarkSite *instruction_site(const Function *function, const Instruction *instruction)
 {
     if (instruction->shape->operation != OP_SITE)

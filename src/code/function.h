@@ -95,7 +95,7 @@ typedef enum {
 typedef struct {
     const uint8_t *bytes;
     const Shape *shape;
-    uint64_t origin; /* 0 for inserted code */
+    uint64_t origin; /* 0 for inserted code; one that a pass has changed keeps it */
     uint64_t target;
     FrameState frame;
     uint8_t reference, transfer;
@@ -188,6 +188,9 @@ typedef struct {
     TablePointer personality;
     VEC(MarkSite) new_sites; /* an inserted OP_SITE has its number here, plus 1, as its target */
     RegisterSet observed;    /* a tool looks at these, so they are live throughout */
+    RegisterSet unsure; /* a debugger may not find the original's values there; rsp: in the frame */
+    uint64_t
+        spared_branches; /* taken ones that its callees' copies count, for calls it has inlined */
     bool has_unwind, has_exception_table;
     bool counts; /* it has been instrumented */
 } Function;
@@ -224,6 +227,9 @@ static inline BlockId block_landing_pad(const Function *function, const Block *b
 /* Alignment no-ops are left out of a copy, and so is the endbr64 of an entry that only direct jumps
  * reach. Direct jumps are written from edges. */
 bool instruction_is_copied(const Function *function, const Instruction *instruction);
+
+/* Where the instruction at its origin ends, which a changed one need not. */
+uint64_t original_end(const Function *function, const Instruction *instruction);
 
 /* What a site's no-op stands for; NULL for any other instruction. */
 const MarkSite *instruction_site(const Function *function, const Instruction *instruction);

@@ -46,16 +46,27 @@ static BlockId add_inner_block(Function *function, Block block)
     return function->blocks.count - 1;
 }
 
+/* Where the original goes on after the instructions before that position. */
+static uint64_t address_at(const Function *function, const Block *block, uint32_t position)
+{
+    if (block->is_inlined)
+        return block->address;
+    if (position < block->instruction_count && block->instructions[position].origin)
+        return block->instructions[position].origin;
+    while (position-- > 0)
+        if (block->instructions[position].origin)
+            return original_end(function, &block->instructions[position]);
+    return block->address;
+}
+
 BlockId function_split_block(Function *function, BlockId id, uint32_t position)
 {
     Block rest = *function_block(function, id);
-    if (position < rest.instruction_count) {
-        const Instruction *first = &rest.instructions[position];
-        rest.frame = first->frame;
-        rest.address = first->origin && !rest.is_inlined ? first->origin : rest.address;
-    } else if (rest.edge_count) {
+    rest.address = address_at(function, &rest, position);
+    if (position < rest.instruction_count)
+        rest.frame = rest.instructions[position].frame;
+    else if (rest.edge_count)
         rest.frame = function_block(function, block_edge(function, &rest, 0)->to)->frame;
-    }
     rest.instructions += position;
     rest.instruction_count -= position;
     BlockId rest_id = add_inner_block(function, rest);

@@ -14,6 +14,7 @@ typedef struct {
     const Function *function;
     BranchPlan plan;
     uint32_t *table_offsets;
+    const bool *enters_head;
     Arena *arena;
     Copy *copy;
     PartKind part;
@@ -274,26 +275,14 @@ static void write_instructions(Writer *writer, const Block *block)
     }
 }
 
-/* A new run starts wherever the copy's distances stop being the original's. Inserted code stands
- * for the instruction that it replaced. */
-static void note_origins(Writer *writer, const Block *block, Place place)
+static void note_origins(Writer *writer, BlockId id)
 {
-    const Function *function = writer->function;
-    uint64_t origin = block->address;
-    bool starts_run = false;
-    vec_push(function->arena, &writer->copy->blocks, (Twin){origin, place});
-    for (uint32_t i = 0, start = place.offset; i < block->instruction_count; i++) {
-        const Instruction *instruction = &block->instructions[i];
-        bool is_copied = instruction_is_copied(function, instruction);
-        uint64_t own = block->is_inlined ? 0 : instruction->origin;
-        starts_run |= own != origin;
-        origin = own ? own : origin;
-        if (is_copied && place.offset > start && starts_run)
-            vec_push(function->arena, &writer->copy->blocks, (Twin){origin, place});
-        starts_run = !is_copied || !own;
-        origin += own ? instruction->shape->length : 0;
-        place.offset += is_copied ? instruction->shape->length : 0;
-    }
+    const Block *block = function_block(writer->function, id);
+    const PlacedBlock *placed = &writer->plan.blocks[id];
+    Run start = {block->address, placed->place.offset, placed->place.part, RUN_COPIED, true};
+    if (block->is_inlined)
+        start.kind = writer->enters_head && writer->enters_head[id] ? RUN_INLINED : RUN_ADDED;
+    note_runs(writer->function, block, start, placed->jump_count > 0, &writer->copy->runs);
 }
 
 static void write_block(Writer *writer, BlockId id)
@@ -306,7 +295,7 @@ static void write_block(Writer *writer, BlockId id)
         encode_nops(buffer_extend(&writer->out->bytes, padding), padding);
     }
     if (!writer->function->counts)
-        note_origins(writer, block, placed->place);
+        note_origins(writer, id);
     write_instructions(writer, block);
     for (uint32_t i = 0; i < placed->jump_count; i++)
         write_jump(writer, block, &placed->jumps[i]);
@@ -400,6 +389,7 @@ Reason assemble_function(Assembler *assembler, const Function *function, Arena *
     Writer writer = {.out = assembler,
                      .function = function,
                      .plan = plan_branches(function),
+                     .enters_head = function->unsure ? find_head_entries(function) : NULL,
                      .arena = arena,
                      .copy = copy};
     *copy = (Copy){
@@ -410,6 +400,8 @@ Reason assemble_function(Assembler *assembler, const Function *function, Arena *
         .personality = function->personality,
         .has_unwind = function->has_unwind,
         .taken_branches = writer.plan.taken_branches,
+        .spared_branches = function->spared_branches,
+        .unsure = function->unsure,
     };
     write_tables(&writer);
     for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++)
@@ -417,7 +409,7 @@ Reason assemble_function(Assembler *assembler, const Function *function, Arena *
     note_labels(&writer);
     VEC_EACH (id, &function->side_entries)
         vec_push(arena, &copy->side_entries, writer.plan.blocks[*id].place);
-    vec_keep(arena, &copy->blocks);
+    vec_keep(arena, &copy->runs);
     vec_keep(arena, &copy->gates);
     vec_keep(arena, &copy->loops);
     vec_keep(arena, &copy->exits);

@@ -113,6 +113,9 @@ static void plan_jumps(Planner *planner, BlockId id, BlockId next)
         planner->plan.taken_branches += block->end == END_TAIL_CALL ? block->count : 0;
     } else if (block->edge_count && block->end != END_INDIRECT_JUMP) {
         go_on(planner, id, block_edge(planner->function, block, 0), next);
+    } else if (block->end == END_INDIRECT_TAIL &&
+               block_last(block)->reference == REFERENCE_SIDE_ENTRY) {
+        planner->plan.taken_branches += block->count;
     }
 }
 

@@ -2,7 +2,7 @@
  * whole module's copies wait in memory for the linker. */
 #pragma once
 
-#include "code/function.h"
+#include "emit/runs.h"
 
 typedef enum {
     PART_HOT,
@@ -97,7 +97,7 @@ typedef struct Copy {
     VEC(Place) side_entries;
     TwinVec probes;
     TwinVec labels;       /* that its own indirect jumps reach by way of the original code */
-    TwinVec blocks;       /* where each run starts, hot ones first; none if the copy counts */
+    RunVec runs;          /* hot ones first; none if the copy counts */
     TwinVec gates, loops; /* as Transfer has them */
     TwinVec exits;        /* counters, and where the original would go on from there */
     TwinVec inlined;      /* Instruction.routine, less 1, in place of an origin */
@@ -106,10 +106,12 @@ typedef struct Copy {
     const Handlers *handlers; /* NULL: no exception table */
     TablePointer personality;
     bool has_unwind;
-    bool is_pointed_to;      /* the start of its hot part is the function's address */
-    struct Copy *stand_in;   /* or NULL; else that has the address, as the hot part is shared */
-    uint32_t first_counter;  /* for the linker */
-    uint64_t taken_branches; /* by the function's counts; direct jumps are included */
+    bool is_pointed_to;       /* the start of its hot part is the function's address */
+    struct Copy *stand_in;    /* or NULL; else that has the address, as the hot part is shared */
+    uint32_t first_counter;   /* for the linker */
+    uint64_t taken_branches;  /* by the function's counts; direct jumps are included */
+    uint64_t spared_branches; /* this and the next as in the Function */
+    RegisterSet unsure;
 } Copy;
 
 /* Space that one thread reuses from function to function. A zeroed one is ready. */

@@ -268,10 +268,11 @@ static void add_code(Linker *linker, const Copy *copy, PartKind part)
         return;
     write_code(linker, copy, fragment);
     add_symbols(linker, copy, part);
-    VEC_EACH (block, &copy->blocks)
-        if (block->place.part == part)
+    VEC_EACH (run, &copy->runs)
+        if (run->part == part)
             vec_push(&overlay->arena, &overlay->origins,
-                     (Origin){address_of(copy, block->place), block->origin});
+                     (Origin){fragment->address + run->offset, run->origin, run->kind,
+                              run->starts_block, copy->unsure});
 }
 
 static void add_routines(Linker *linker)

@@ -7,6 +7,7 @@
 #include "code/bindings.h"
 #include "elf/notes.h"
 #include "emit/frames.h"
+#include "emit/runs.h"
 #include "runtime/abi.h"
 
 enum { MAX_PATCH_BYTES = 5 };
@@ -41,10 +42,12 @@ typedef struct {
     uint64_t origin, address;
 } ProbeCopy;
 
-/* From `address` up to the next Origin, the code is a copy of what starts at `origin`;
- * or, if that is 0, code of hone's own. */
+/* A Run, from `address` up to the next Origin. With no origin it is code of hone's own. */
 typedef struct {
     uint64_t address, origin;
+    uint8_t kind;
+    bool starts_block;
+    RegisterSet unsure; /* of its function */
 } Origin;
 
 /* A store into the text: see retirements.h. */

@@ -148,8 +148,11 @@ typedef struct {
     uint32_t *left_out;               /* in the original, for each of Spans.left_out */
 } ScopeOwners;
 
+/* Sorted: where a statement starts that has a copy at a lower address too. */
+AddressVec find_repeats(UnitJob *job, const Moved *moved, const Spans *spans);
+
 void write_copied_lines(UnitJob *job, const Moved *moved, const Spans *spans,
-                        const ScopeOwners *owners);
+                        const ScopeOwners *owners, const AddressVec *repeats);
 
 /* patched_code.c */
 void list_patched_code(DebugInput *input, const MovedVec *moved, Arena *arena);

@@ -1,4 +1,5 @@
 /* dwarf_lists.c - lists of ranges and of locations, and the expressions in the latter. */
+#include "elf/unwind.h"
 #include "install/dwarf_reader.h"
 
 enum { FIRST_VERSION_WITH_OFFSET_FORM = 4 };
@@ -217,4 +218,24 @@ bool detach_expression(DwarfUnit *unit, Bytes expression, Buffer *out)
                         code == DW_OP_GNU_entry_value;
     }
     return !reader.failed && (!counts_bytes || out->size == expression.size);
+}
+
+uint64_t expression_registers(const DwarfUnit *unit, const Buffer *expression)
+{
+    Reader reader = reader_over((Bytes){expression->data, expression->size});
+    uint64_t registers = 0;
+    while (reader_remaining(&reader) && !reader.failed) {
+        uint8_t code = read_byte(&reader);
+        Reader operand = reader;
+        if (code >= DW_OP_reg0 && code <= DW_OP_breg31) {
+            registers |= UINT64_C(1) << (code - (code < DW_OP_breg0 ? DW_OP_reg0 : DW_OP_breg0));
+        } else if (code == DW_OP_regx || code == DW_OP_bregx) {
+            uint64_t number = read_uleb(&operand);
+            registers |= UINT64_C(1) << MIN(number, LAST_REGISTER_BIT);
+        } else if (code == DW_OP_fbreg || code == DW_OP_call_frame_cfa) {
+            registers |= UINT64_C(1) << DWARF_RSP;
+        }
+        skip_operands(unit, &reader, operands_of(code));
+    }
+    return registers;
 }

@@ -130,3 +130,9 @@ bool is_location_list(const DwarfUnit *unit, const Attribute *attribute);
 /* Replaces `out` by the expression as another unit can hold it. False if it names an entry by its
  * distance from the start of this one. */
 bool detach_expression(DwarfUnit *unit, Bytes expression, Buffer *out);
+
+enum { LAST_REGISTER_BIT = 63 };
+
+/* Of a detached expression: a bit for each register that it reads, by DWARF's numbers. The frame
+ * counts as the stack pointer, and the last bit stands for all higher ones. */
+uint64_t expression_registers(const DwarfUnit *unit, const Buffer *expression);

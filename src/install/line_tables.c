@@ -3,7 +3,7 @@
 
 #include "install/debug_units.h"
 
-enum { LAST_OPCODE = 255 };
+enum { LAST_OPCODE = 255, MAX_REMOVED_ROWS = 16 };
 
 typedef struct {
     uint64_t start, end;
@@ -169,7 +169,7 @@ typedef struct {
     IndexVec sources; /* for each row, as in a Mark */
     VEC(Mark) marks;
     AddressRange part;
-    const uint32_t *owners;
+    const uint32_t *owners;  /* NULL if scopes do not matter */
     uint32_t left_out_scope; /* NO_INDEX unless the span is left out */
     bool follows_early_mark;
 } RowCopier;
@@ -178,7 +178,7 @@ static void add_row(RowCopier *copier, LineEntry row, uint32_t source)
 {
     if (row.address >= copier->part.end)
         return;
-    uint32_t host = copier->owners[row.address - copier->part.start];
+    uint32_t host = copier->owners ? copier->owners[row.address - copier->part.start] : 0;
     uint32_t scope = copier->left_out_scope == NO_INDEX ? host : copier->left_out_scope;
     if (row.is_statement)
         vec_push(copier->job->scratch, &copier->marks,
@@ -212,11 +212,33 @@ static void outrank_early_marks(RowCopier *copier, const Span *span, uint32_t fi
         copier->rows.items[last - 1].is_statement = true;
 }
 
+/* Once a call is inlined, what loaded its arguments may be gone, and the start of its line too. */
+static void restart_line(RowCopier *copier, const Spans *spans, const Span *call)
+{
+    const LineEntry *rows = copier->job->rows.items;
+    uint32_t own = vec_count_below(&copier->job->rows, call->origin.start + 1);
+    uint32_t end = vec_count_below(&copier->job->rows, call->origin.start), first = end;
+    while (first > 0 && end - first < MAX_REMOVED_ROWS && !rows[first - 1].ends_sequence &&
+           !spans_hold(spans, rows[first - 1].address))
+        first--;
+    for (uint32_t i = first; i < end; i++) {
+        LineEntry row = rows[i];
+        row.address = call->copy.start;
+        if (row.is_statement && row.position.line == rows[own - 1].position.line &&
+            row.position.file == rows[own - 1].position.file)
+            add_row(copier, row, i);
+    }
+}
+
 static void copy_rows(RowCopier *copier, const Span *span)
 {
     const LineEntries *rows = &copier->job->rows;
     uint32_t next = vec_count_below(rows, span->origin.start), first_own = copier->rows.count;
     bool is_left_out = span->copy.start == span->copy.end;
+    if (span->kind == RUN_ADDED) {
+        resume_row(copier, span->copy.start, vec_count_below(rows, span->origin.end));
+        return;
+    }
     if (!is_left_out && (next == rows->count || rows->items[next].address > span->origin.start))
         resume_row(copier, span->copy.start, next);
     for (; next < rows->count && rows->items[next].address < span->origin.end; next++) {
@@ -251,8 +273,9 @@ static int compare_marks(const void *a, const void *b)
 }
 
 /* For a line, gdb breaks at its lowest statement in each scope. That has to be the copy of the one
- * that was lowest, such as the start of a loop and not its step, wherever the blocks have gone. */
-static void keep_first_statements_first(RowCopier *copier)
+ * that was lowest, such as the start of a loop and not its step, wherever the blocks have gone.
+ * Each repeat is a scope by itself. */
+static void keep_first_statements_first(RowCopier *copier, const AddressVec *repeats)
 {
     vec_sort(&copier->marks, compare_marks);
     const Mark *first = copier->marks.items;
@@ -261,7 +284,8 @@ static void keep_first_statements_first(RowCopier *copier)
         if (compare_lines(first, mark) != 0)
             first = mark;
         uint64_t address = rows[mark->row].address, wanted = rows[first->row].address;
-        if (address < wanted || (address > wanted && (first->is_guest || mark->is_guest)))
+        bool is_apart = first->is_guest || mark->is_guest || addresses_contain(repeats, address);
+        if (mark->source != first->source && (address < wanted || (address > wanted && is_apart)))
             rows[mark->row].is_statement = false;
     }
 }
@@ -283,28 +307,57 @@ static void keep_body_out_of_prologue(RowCopier *copier)
     rows[body].ends_prologue = true;
 }
 
-void write_copied_lines(UnitJob *job, const Moved *moved, const Spans *spans,
-                        const ScopeOwners *owners)
+static void copy_part(RowCopier *copier, const Spans *spans, PartKind part,
+                      const ScopeOwners *owners)
+{
+    uint32_t count = copier->rows.count;
+    copier->owners = owners ? owners->parts[part] : NULL;
+    VEC_EACH (span, &spans->parts[part]) {
+        copier->left_out_scope =
+            owners && span->copy.start == span->copy.end
+                ? owners->left_out[vec_count_below(&spans->left_out, span->origin.start)]
+                : NO_INDEX;
+        if (span->kind == RUN_INLINED)
+            restart_line(copier, spans, span);
+        copy_rows(copier, span);
+    }
+    if (copier->rows.count == count)
+        return;
+    vec_push(copier->job->scratch, &copier->rows,
+             (LineEntry){.address = copier->part.end, .ends_sequence = true});
+    vec_push(copier->job->scratch, &copier->sources, NO_INDEX);
+}
+
+static RowCopier copy_parts(UnitJob *job, const Moved *moved, const Spans *spans,
+                            const ScopeOwners *owners)
 {
     RowCopier copier = {.job = job};
     for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++) {
-        uint32_t count = copier.rows.count;
         copier.part = moved->parts[part];
-        copier.owners = owners->parts[part];
-        VEC_EACH (span, &spans->parts[part]) {
-            copier.left_out_scope =
-                span->copy.start == span->copy.end
-                    ? owners->left_out[vec_count_below(&spans->left_out, span->origin.start)]
-                    : NO_INDEX;
-            copy_rows(&copier, span);
-        }
-        if (copier.rows.count == count)
-            continue;
-        vec_push(job->scratch, &copier.rows,
-                 (LineEntry){.address = copier.part.end, .ends_sequence = true});
-        vec_push(job->scratch, &copier.sources, NO_INDEX);
+        copy_part(&copier, spans, part, owners);
     }
-    keep_first_statements_first(&copier);
+    return copier;
+}
+
+AddressVec find_repeats(UnitJob *job, const Moved *moved, const Spans *spans)
+{
+    AddressVec repeats = {0};
+    if (!spans->has_repeats)
+        return repeats;
+    RowCopier copier = copy_parts(job, moved, spans, NULL);
+    vec_sort(&copier.marks, compare_marks);
+    VEC_EACH (mark, &copier.marks)
+        if (mark > copier.marks.items && mark[-1].source == mark->source)
+            vec_push(job->scratch, &repeats, copier.rows.items[mark->row].address);
+    addresses_sort_unique(&repeats);
+    return repeats;
+}
+
+void write_copied_lines(UnitJob *job, const Moved *moved, const Spans *spans,
+                        const ScopeOwners *owners, const AddressVec *repeats)
+{
+    RowCopier copier = copy_parts(job, moved, spans, owners);
+    keep_first_statements_first(&copier, repeats);
     keep_body_out_of_prologue(&copier);
     write_line_program(job, &copier.rows, &job->changes->additions[DEBUG_LINE]);
 }

@@ -4,7 +4,7 @@
 
 enum {
     CHUNK_BLOCKS = 4096,
-    MAX_CHUNK_BYTES = CHUNK_BLOCKS * 20, /* two LEB128 numbers for each block */
+    MAX_CHUNK_BYTES = CHUNK_BLOCKS * 20, /* a flag and two LEB128 numbers for each block */
     ADDRESS_BYTES = 8,
     SIZE_BYTES = 4,
     COMPRESSION_LEVEL = 1,
@@ -18,6 +18,8 @@ static void write_blocks(Buffer *out, const Origin *origins, uint32_t count, uin
         uint64_t size = (i + 1 < count ? origins[i + 1].address : end) - origins[i].address;
         if (size == 0)
             continue;
+        if (origins[i].kind != RUN_COPIED)
+            write_byte(out, 0);
         write_uleb(out, size);
         write_sleb(out, (int64_t)(origins[i].origin - expected));
         expected = origins[i].origin + size;
@@ -67,8 +69,12 @@ static void unpack(OriginChunk *chunk, Arena *arena)
     chunk->blocks.items = arena_reserve(arena, chunk->blocks.capacity, sizeof(CopiedBlock));
     for (uint64_t address = chunk->address, expected = 0;
          reader_remaining(&reader) && !reader.failed;) {
-        uint64_t length = read_uleb(&reader), origin = expected + (uint64_t)read_sleb(&reader);
-        vec_push(arena, &chunk->blocks, (CopiedBlock){{address, address + length}, origin});
+        uint64_t length = read_uleb(&reader);
+        bool is_one_instruction = length == 0;
+        length = is_one_instruction ? read_uleb(&reader) : length;
+        uint64_t origin = expected + (uint64_t)read_sleb(&reader);
+        vec_push(arena, &chunk->blocks,
+                 (CopiedBlock){{address, address + length}, origin, is_one_instruction});
         address += length;
         expected = origin + length;
     }

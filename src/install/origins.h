@@ -12,6 +12,7 @@ Bytes origins_encode(const Origin *origins, uint32_t count, uint64_t end, Arena 
 typedef struct {
     AddressRange copy;
     uint64_t origin;
+    bool is_one_instruction; /* all of it stands for the one at `origin` */
 } CopiedBlock;
 
 typedef struct {

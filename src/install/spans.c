@@ -34,12 +34,14 @@ typedef struct {
     const Overlay *overlay;
     Decoder *decoder;
     Arena *arena;
-    AddressVec run_origins; /* of the whole function; sorted */
+    AddressVec block_origins; /* of the whole function; sorted */
     SpanVec *spans;
 
     Origin run;
     uint64_t run_end;
-    Origin at;
+    struct {
+        uint64_t address, origin;
+    } at;
     Span last; /* the run's latest instruction, which is not yet among the spans */
 } Walk;
 
@@ -54,9 +56,11 @@ static void add_span(Walk *walk, Span span)
     if (!size_of(span.origin))
         return;
     if (before && size_of(span.copy) && before->origin.end == span.origin.start &&
+        before->kind == RUN_COPIED && span.kind == RUN_COPIED &&
         size_of(before->origin) == size_of(before->copy)) {
         before->origin.end = span.origin.end;
         before->copy.end = span.copy.end;
+        before->filler = span.filler;
     } else {
         vec_push(walk->arena, walk->spans, span);
     }
@@ -65,9 +69,11 @@ static void add_span(Walk *walk, Span span)
 static void take(Walk *walk, uint64_t origin_size, uint64_t copy_size)
 {
     add_span(walk, walk->last);
-    Origin from = walk->at;
-    walk->at = (Origin){from.address + copy_size, from.origin + origin_size};
-    walk->last = (Span){{from.origin, walk->at.origin}, {from.address, walk->at.address}, false};
+    AddressRange origin = {walk->at.origin, walk->at.origin + origin_size};
+    AddressRange copy = {walk->at.address, walk->at.address + copy_size};
+    walk->at.origin = origin.end;
+    walk->at.address = copy.end;
+    walk->last = (Span){origin, copy, copy.end, RUN_COPIED, false};
 }
 
 static const Shape *original_at(const Walk *walk, uint64_t address)
@@ -88,7 +94,7 @@ static bool does_nothing(const Shape *shape)
 
 static bool is_in_another_run(const Walk *walk, uint64_t origin)
 {
-    return origin != walk->run.origin && addresses_contain(&walk->run_origins, origin);
+    return origin != walk->run.origin && addresses_contain(&walk->block_origins, origin);
 }
 
 /* A line may consist of no-ops or a jump that the copy does without. Padding after the run runs
@@ -143,19 +149,55 @@ static bool take_instructions(Walk *walk)
     return true;
 }
 
+/* Takes what has been removed in front of `origin`, whose lines start where the copy goes on. */
+static void take_removed(Walk *walk, uint64_t origin)
+{
+    while (walk->at.origin < origin) {
+        const Shape *shape = original_at(walk, walk->at.origin);
+        if (!shape || shape->flow != FLOW_NEXT)
+            break;
+        take(walk, shape->length, 0);
+    }
+}
+
+/* The whole run stands for one instruction. */
+static void take_whole(Walk *walk, RunKind kind)
+{
+    const Shape *shape = original_at(walk, walk->run.origin);
+    bool replaces = kind != RUN_ADDED && shape;
+    walk->at.origin = walk->run.origin;
+    if (replaces || walk->run.address < walk->run_end)
+        take(walk, replaces ? shape->length : 1, walk->run_end - walk->run.address);
+    else
+        return;
+    walk->last.kind = (uint8_t)kind;
+    walk->at.origin = replaces ? walk->at.origin : walk->run.origin;
+    const PlacedBytes *text = &walk->overlay->text;
+    Bytes code = {text->bytes.data + (walk->run.address - text->address),
+                  walk->run_end - walk->run.address};
+    const Shape *first = kind == RUN_REPLACED ? decode(walk->decoder, code.data, code.size) : NULL;
+    walk->last.filler = first ? walk->run.address + first->length : walk->last.filler;
+}
+
 /* Added jumps and padding count as part of the instruction before them. */
 static void walk_run(Walk *walk, Origin run, uint64_t end)
 {
-    walk->run = walk->at = run;
+    walk->run = run;
     walk->run_end = end;
     walk->last = (Span){0};
-    if (take_instructions(walk))
+    walk->at.address = run.address;
+    if (!run.starts_block)
+        take_removed(walk, run.origin);
+    walk->at.origin = run.origin;
+    if (run.kind != RUN_COPIED)
+        take_whole(walk, run.kind);
+    else if (take_instructions(walk))
         place_left_out(walk);
+    if (run.address < end && walk->at.address == run.address && !size_of(walk->last.origin))
+        take_whole(walk, RUN_ADDED);
     add_span(walk, walk->last);
-    if (walk->spans->count)
+    if (run.address < end)
         vec_last(walk->spans).copy.end = end;
-    else
-        add_span(walk, (Span){{run.origin, run.origin + 1}, {run.address, end}, false});
 }
 
 static void walk_part(Walk *walk, AddressRange part)
@@ -166,6 +208,24 @@ static void walk_part(Walk *walk, AddressRange part)
         walk_run(walk, runs[i], i + 1 < end ? runs[i + 1].address : part.end);
 }
 
+static int compare_spans(const void *a, const void *b)
+{
+    int order = compare_leading_address(a, b);
+    return order ? order
+                 : compare_numbers(((const Span *)a)->copy.start, ((const Span *)b)->copy.start);
+}
+
+static void sort_by_origin(Spans *spans, Arena *arena)
+{
+    uint64_t reach = 0;
+    vec_sort(&spans->by_origin, compare_spans);
+    VEC_EACH (span, &spans->by_origin) {
+        spans->has_repeats |= span->origin.start < reach;
+        reach = MAX(reach, span->origin.end);
+        vec_push(arena, &spans->reach, reach);
+    }
+}
+
 Spans find_spans(const Module *module, const Overlay *overlay, const Moved *moved, Decoder *decoder,
                  Arena *arena)
 {
@@ -173,9 +233,12 @@ Spans find_spans(const Module *module, const Overlay *overlay, const Moved *move
     Walk walk = {.module = module, .overlay = overlay, .decoder = decoder, .arena = arena};
     for (const AddressRange *part = moved->parts; part < moved->parts + CODE_PART_COUNT; part++)
         for (uint32_t i = vec_count_below(&overlay->origins, part->start);
-             i < overlay->origins.count && overlay->origins.items[i].address < part->end; i++)
-            vec_push(arena, &walk.run_origins, overlay->origins.items[i].origin);
-    addresses_sort_unique(&walk.run_origins);
+             i < overlay->origins.count && overlay->origins.items[i].address < part->end; i++) {
+            spans.unsure = overlay->origins.items[i].unsure;
+            if (overlay->origins.items[i].starts_block)
+                vec_push(arena, &walk.block_origins, overlay->origins.items[i].origin);
+        }
+    addresses_sort_unique(&walk.block_origins);
 
     for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++) {
         walk.spans = &spans.parts[part];
@@ -188,25 +251,29 @@ Spans find_spans(const Module *module, const Overlay *overlay, const Moved *move
         }
     }
     addresses_sort_unique(&spans.left_out);
-    vec_sort(&spans.by_origin, compare_leading_address);
+    sort_by_origin(&spans, arena);
     return spans;
 }
 
-static uint32_t first_ending_after(const SpanVec *spans, uint64_t origin)
+/* The first span that may hold the address or lie behind it. */
+static const Span *first_reaching(const Spans *spans, uint64_t origin)
 {
-    uint32_t first = vec_count_below(spans, origin);
-    while (first > 0 && spans->items[first - 1].origin.end > origin)
-        first--;
-    return first;
+    return spans->by_origin.items + vec_count_below(&spans->reach, origin + 1);
 }
 
-void copies_of_range(Spans *spans, AddressRange origin, RangeVec *copies, Arena *arena)
+static bool starts_before(const Spans *spans, const Span *span, uint64_t origin)
 {
-    const SpanVec *sorted = &spans->by_origin;
-    for (uint32_t i = first_ending_after(sorted, origin.start);
-         i < sorted->count && sorted->items[i].origin.start < origin.end; i++) {
-        AddressRange copy = {span_translate(&sorted->items[i], origin.start),
-                             span_translate(&sorted->items[i], origin.end)};
+    return span < spans->by_origin.items + spans->by_origin.count && span->origin.start < origin;
+}
+
+void copies_of_range(Spans *spans, AddressRange origin, bool of_values, RangeVec *copies,
+                     Arena *arena)
+{
+    for (const Span *span = first_reaching(spans, origin.start);
+         starts_before(spans, span, origin.end); span++) {
+        AddressRange copy = {span_translate(span, origin.start), span_translate(span, origin.end)};
+        if (of_values && origin.end <= span->origin.end)
+            copy.end = MIN(copy.end, span->filler);
         spans->visits++;
         if (copy.start < copy.end)
             vec_push(arena, copies, copy);
@@ -215,12 +282,18 @@ void copies_of_range(Spans *spans, AddressRange origin, RangeVec *copies, Arena 
 
 uint64_t copy_of_address(const Spans *spans, uint64_t origin)
 {
-    const SpanVec *sorted = &spans->by_origin;
-    uint32_t first = first_ending_after(sorted, origin);
-    return first < sorted->count &&
-                   sorted->items[first].origin.start <= origin + MAX_INSTRUCTION_BYTES
-               ? span_translate(&sorted->items[first], origin)
-               : 0;
+    uint64_t copy = 0;
+    for (const Span *span = first_reaching(spans, origin);
+         starts_before(spans, span, origin + (copy ? 1 : MAX_INSTRUCTION_BYTES + 1)); span++)
+        if (span->kind != RUN_ADDED && span->origin.end > origin)
+            copy = MIN(copy ? copy : UINT64_MAX, span_translate(span, origin));
+    return copy;
+}
+
+bool spans_hold(const Spans *spans, uint64_t origin)
+{
+    return starts_before(spans, first_reaching(spans, origin), origin + 1) ||
+           addresses_contain(&spans->left_out, origin);
 }
 
 void join_ranges(RangeVec *ranges)

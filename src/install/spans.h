@@ -19,7 +19,9 @@ typedef VEC(Moved) MovedVec;
  * empty copy is where left-out instructions would have been. */
 typedef struct {
     AddressRange origin, copy;
-    bool is_early; /* left out, and placed before the instruction that it followed */
+    uint64_t filler; /* where the jumps and padding behind that instruction start */
+    uint8_t kind;    /* of its run */
+    bool is_early;   /* left out, and placed before the instruction that it followed */
 } Span;
 
 typedef VEC(Span) SpanVec;
@@ -27,9 +29,12 @@ typedef VEC(AddressRange) RangeVec;
 
 typedef struct {
     SpanVec parts[CODE_PART_COUNT]; /* in the order of the copy */
-    SpanVec by_origin;              /* without the empty ones */
-    AddressVec left_out;            /* where the empty ones start in the module; sorted */
-    uint64_t visits;                /* of spans, by all translations so far */
+    SpanVec by_origin;              /* without the empty ones; those of repeated code overlap */
+    AddressVec reach;               /* for each of those, the highest end so far */
+    bool has_repeats;
+    RegisterSet unsure;  /* see Function */
+    AddressVec left_out; /* where the empty ones start in the module; sorted */
+    uint64_t visits;     /* of spans, by all translations so far */
 } Spans;
 
 /* Sorted by entry. */
@@ -46,11 +51,16 @@ static inline uint64_t span_translate(const Span *span, uint64_t origin)
                span->copy.end);
 }
 
-/* Appends the copies of `origin`, from its start on. */
-void copies_of_range(Spans *spans, AddressRange origin, RangeVec *copies, Arena *arena);
+/* Appends the copies of `origin`, from its start on. A range that is `of_values` says where
+ * variables are before each instruction, and so not once its last one has run. */
+void copies_of_range(Spans *spans, AddressRange origin, bool of_values, RangeVec *copies,
+                     Arena *arena);
 
-/* The copy of the instruction there or of the next one that has a copy; else 0. */
+/* The first copy of the instruction there or of the next one that has a copy; else 0. */
 uint64_t copy_of_address(const Spans *spans, uint64_t origin);
+
+/* Whether an instruction there is in any span. */
+bool spans_hold(const Spans *spans, uint64_t origin);
 
 /* Sorts them, and joins those that touch. */
 void join_ranges(RangeVec *ranges);

@@ -1,6 +1,7 @@
 /* twin_unit.c - repeats the entries of moved functions with the addresses of their copies. */
 #include <string.h>
 
+#include "code/stack.h"
 #include "install/debug_units.h"
 
 /* The work on lists of locations grows with a function's variables times its blocks. */
@@ -8,7 +9,8 @@ enum { MAX_SPAN_VISITS = 1 << 22 };
 
 typedef struct {
     uint32_t parent;
-    bool is_seen; /* debuggers drop a block that declares nothing */
+    IndexVec repeats; /* those within it, by their numbers */
+    bool is_seen;     /* debuggers drop a block that declares nothing */
 } Scope;
 
 typedef struct {
@@ -22,6 +24,9 @@ typedef struct {
     Spans spans;
     VEC(Scope) scopes;
     ScopeOwners owners;
+    AddressVec repeats;
+    uint32_t *repeat_owners;
+    uint64_t unsure; /* as expression_registers has them */
 } Twinning;
 
 /* It holds for the original code alone, or it is written anew. */
@@ -48,13 +53,22 @@ static bool is_left_out(uint32_t name)
     }
 }
 
-static void add_copies(Twinning *twin, AddressRange origin)
+static void add_copies(Twinning *twin, AddressRange origin, bool of_values)
 {
     DwarfUnit *unit = &twin->job->unit;
     uint64_t visits = twin->spans.visits;
     if (!unit->reader.failed)
-        copies_of_range(&twin->spans, origin, &twin->ranges, unit->arena);
+        copies_of_range(&twin->spans, origin, of_values, &twin->ranges, unit->arena);
     unit_spend(unit, twin->spans.visits - visits);
+}
+
+/* Leaves it in `expression`. False if it cannot be repeated, or might give a wrong value. */
+static bool take_expression(Twinning *twin, const Attribute *attribute, Bytes expression)
+{
+    DwarfUnit *unit = &twin->job->unit;
+    return detach_expression(unit, expression, &twin->expression) &&
+           (!twin->unsure || attribute->name == DW_AT_frame_base ||
+            !(expression_registers(unit, &twin->expression) & twin->unsure));
 }
 
 static void add_locations(Twinning *twin, const Attribute *attribute)
@@ -64,10 +78,10 @@ static void add_locations(Twinning *twin, const Attribute *attribute)
     read_locations(&job->unit, attribute, &job->list);
     VEC_EACH (item, &job->list) {
         if (twin->spans.visits > MAX_SPAN_VISITS ||
-            !detach_expression(&job->unit, item->expression, &twin->expression))
+            !take_expression(twin, attribute, item->expression))
             continue;
         twin->ranges.count = 0;
-        add_copies(twin, item->range);
+        add_copies(twin, item->range, true);
         join_ranges(&twin->ranges);
         if (!unit_spend(&job->unit, twin->ranges.count * twin->expression.size))
             break;
@@ -99,7 +113,7 @@ static void repeat_value(Twinning *twin, const Attribute *attribute)
 
 static void repeat_expression(Twinning *twin, const Attribute *attribute)
 {
-    if (!detach_expression(&twin->job->unit, attribute->block, &twin->expression))
+    if (!take_expression(twin, attribute, attribute->block))
         return;
     Buffer *out = add_attribute(&twin->writer, attribute->name, DW_FORM_exprloc);
     write_uleb(out, twin->expression.size);
@@ -153,15 +167,48 @@ static bool translate_scope(Twinning *twin)
     twin->ranges.count = 0;
     read_code_ranges(&job->unit, &twin->entry, &job->list);
     VEC_EACH (item, &job->list)
-        add_copies(twin, item->range);
+        add_copies(twin, item->range, false);
     if (twin->ranges.count == 0)
         return !entry_attribute(&twin->entry, DW_AT_ranges) &&
                !entry_attribute(&twin->entry, DW_AT_high_pc);
     uint64_t entry = twin->ranges.items[0].start;
+    uint64_t first = copy_of_address(&twin->spans, job->list.items[0].range.start);
+    VEC_EACH (range, &twin->ranges)
+        entry = range_contains(*range, first) ? first : entry;
     join_ranges(&twin->ranges);
     if (twin->entry.tag == DW_TAG_inlined_subroutine)
         put_first(twin, entry);
     return true;
+}
+
+static void claim_repeats(Twinning *twin, uint32_t scope, AddressRange range)
+{
+    uint32_t end = vec_count_below(&twin->repeats, range.end);
+    for (uint32_t i = vec_count_below(&twin->repeats, range.start); i < end; i++) {
+        vec_push(twin->job->scratch, &twin->scopes.items[scope].repeats, i);
+        twin->repeat_owners[i] = scope;
+    }
+}
+
+/* gdb breaks at one copy of a line in each scope, so every further copy gets a scope. A label is
+ * the one declaration that keeps a scope and is not listed among its variables. */
+static void write_repeats(Twinning *twin, uint32_t scope)
+{
+    EntryWriter *writer = &twin->writer;
+    VEC_EACH (number, &twin->scopes.items[scope].repeats) {
+        if (twin->repeat_owners[*number] != scope)
+            continue;
+        AddressRange start = {twin->repeats.items[*number], twin->repeats.items[*number] + 1};
+        begin_entry(writer, DW_TAG_lexical_block, true);
+        add_code_ranges(writer, &(RangeVec){&start, 1, 1});
+        end_entry(writer);
+        begin_entry(writer, DW_TAG_label, false);
+        write_string(add_attribute(writer, DW_AT_name, DW_FORM_string), "hone_copy");
+        write_unsigned(add_attribute(writer, DW_AT_low_pc, DW_FORM_addr), start.start,
+                       ADDRESS_BYTES);
+        end_entry(writer);
+        end_children(writer);
+    }
 }
 
 /* Gives the code that was just translated to a new scope, and returns its number. */
@@ -170,8 +217,9 @@ static uint32_t open_scope(Twinning *twin, uint32_t parent)
     uint32_t scope = twin->scopes.count;
     bool is_seen = twin->entry.tag == DW_TAG_inlined_subroutine ||
                    entry_attribute(&twin->entry, DW_AT_abstract_origin);
-    vec_push(twin->job->unit.arena, &twin->scopes, (Scope){parent, is_seen});
+    vec_push(twin->job->unit.arena, &twin->scopes, (Scope){parent, {0}, is_seen});
     VEC_EACH (range, &twin->ranges) {
+        claim_repeats(twin, scope, *range);
         unit_spend(&twin->job->unit, (range->end - range->start) / sizeof(uint64_t));
         for (PartKind kind = PART_HOT; kind < CODE_PART_COUNT; kind++) {
             AddressRange part = twin->moved->parts[kind];
@@ -217,22 +265,37 @@ static bool is_declaration(uint32_t tag)
     }
 }
 
-/* Returns the scope of its children. */
-static uint32_t repeat_child(Twinning *twin, uint32_t scope)
+static void repeat_children(Twinning *twin, uint32_t scope, uint32_t depth);
+
+/* Follows the entry that was just read and repeated. `own` is the scope that it opens, if any. */
+static void write_children(Twinning *twin, bool had_children, uint32_t own, uint32_t outer,
+                           uint32_t depth)
+{
+    if (had_children)
+        repeat_children(twin, own == NO_INDEX ? outer : own, depth);
+    if (own != NO_INDEX)
+        write_repeats(twin, own);
+    end_children(&twin->writer);
+}
+
+static void repeat_child(Twinning *twin, uint32_t outer, uint32_t depth)
 {
     const Entry *entry = &twin->entry;
-    twin->scopes.items[scope].is_seen |= entry->tag != DW_TAG_lexical_block;
-    begin_entry(&twin->writer, entry->tag, entry->has_children);
-    if (is_scope(entry->tag) && twin->ranges.count) {
+    twin->scopes.items[outer].is_seen |= entry->tag != DW_TAG_lexical_block;
+    uint32_t own = is_scope(entry->tag) && twin->ranges.count ? open_scope(twin, outer) : NO_INDEX;
+    bool has_children =
+        entry->has_children || (own != NO_INDEX && twin->scopes.items[own].repeats.count);
+    begin_entry(&twin->writer, entry->tag, has_children);
+    if (own != NO_INDEX) {
         add_code_ranges(&twin->writer, &twin->ranges);
         repeat_address(twin, DW_AT_entry_pc);
-        scope = open_scope(twin, scope);
     } else if (entry->tag == DW_TAG_label) {
         repeat_address(twin, DW_AT_low_pc);
     }
     repeat_attributes(twin);
     end_entry(&twin->writer);
-    return scope;
+    if (has_children)
+        write_children(twin, entry->has_children, own, outer, depth + 1);
 }
 
 static void repeat_children(Twinning *twin, uint32_t scope, uint32_t depth)
@@ -240,16 +303,12 @@ static void repeat_children(Twinning *twin, uint32_t scope, uint32_t depth)
     DwarfUnit *unit = &twin->job->unit;
     Entry *entry = &twin->entry;
     for (unit_read_entry(unit, entry); entry->tag; unit_read_entry(unit, entry)) {
-        if (depth == MAX_NESTING ||
-            !(is_scope(entry->tag) ? translate_scope(twin) : is_declaration(entry->tag))) {
+        if (depth < MAX_NESTING &&
+            (is_scope(entry->tag) ? translate_scope(twin) : is_declaration(entry->tag)))
+            repeat_child(twin, scope, depth);
+        else
             unit_skip_children(unit, entry);
-            continue;
-        }
-        uint32_t inner = repeat_child(twin, scope);
-        if (entry->has_children)
-            repeat_children(twin, inner, depth + 1);
     }
-    end_children(&twin->writer);
 }
 
 static void read_entry_at(Twinning *twin, uint64_t offset)
@@ -277,6 +336,15 @@ static void add_symbol_name(Twinning *twin)
                  demangle(name, false, plain) ? plain : name);
 }
 
+/* Code that may change all that a call may, may change the vector registers too. */
+static uint64_t by_dwarf_numbers(RegisterSet registers)
+{
+    uint64_t bits = (registers & CALLER_SAVED) == CALLER_SAVED ? UINT64_MAX << REGISTER_COUNT : 0;
+    for (Register reg = 0; reg < REGISTER_COUNT; reg++)
+        bits |= registers & REGISTER_BIT(reg) ? UINT64_C(1) << DWARF_NUMBERS[reg] : 0;
+    return bits;
+}
+
 static void begin_function(Twinning *twin, const Moved *moved)
 {
     UnitJob *job = twin->job;
@@ -285,7 +353,11 @@ static void begin_function(Twinning *twin, const Moved *moved)
     twin->spans =
         find_spans(job->input->module, job->input->overlay, moved, job->decoder, job->scratch);
     twin->scopes.count = twin->ranges.count = 0;
-    vec_push(job->unit.arena, &twin->scopes, (Scope){0, true});
+    vec_push(job->unit.arena, &twin->scopes, (Scope){0, {0}, true});
+    twin->unsure = by_dwarf_numbers(twin->spans.unsure);
+    twin->repeats = find_repeats(job, moved, &twin->spans);
+    twin->repeat_owners = arena_array(job->scratch, uint32_t, twin->repeats.count);
+    claim_repeats(twin, 0, (AddressRange){0, UINT64_MAX});
     for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++)
         twin->owners.parts[part] =
             arena_array(job->scratch, uint32_t, moved->parts[part].end - moved->parts[part].start);
@@ -308,7 +380,7 @@ static void write_lines(Twinning *twin)
     for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++)
         merge_unseen_scopes(twin, twin->owners.parts[part], parts[part].end - parts[part].start);
     merge_unseen_scopes(twin, twin->owners.left_out, twin->spans.left_out.count);
-    write_copied_lines(twin->job, twin->moved, &twin->spans, &twin->owners);
+    write_copied_lines(twin->job, twin->moved, &twin->spans, &twin->owners, &twin->repeats);
 }
 
 static void write_function(Twinning *twin, const Member *member)
@@ -316,17 +388,19 @@ static void write_function(Twinning *twin, const Member *member)
     begin_function(twin, &twin->job->input->moved.items[member->moved]);
     if (member->offset)
         read_entry_at(twin, member->offset);
-    bool has_children = member->offset && twin->entry.has_children;
+    bool had_children = member->offset && twin->entry.has_children;
+    bool has_children = had_children || twin->repeats.count;
     begin_entry(&twin->writer, DW_TAG_subprogram, has_children);
     add_code_ranges(&twin->writer, &twin->ranges);
     (member->offset ? repeat_attributes : add_symbol_name)(twin);
     end_entry(&twin->writer);
     if (has_children)
-        repeat_children(twin, 0, 0);
+        write_children(twin, had_children, 0, 0, 0);
     if (member->offset)
         unit_spend(&twin->job->unit, twin->job->unit.reader.position - member->offset);
     write_lines(twin);
     twin->spans = (Spans){0};
+    twin->unsure = 0;
 }
 
 static void repeat_entry(Twinning *twin, uint64_t offset, bool has_children)

@@ -68,6 +68,8 @@ uint64_t translate_address(Translator *translator, uint64_t address)
     if (!block)
         return 0;
     uint64_t start = block->origin;
+    if (block->is_one_instruction)
+        return start;
     if (address > block->copy.start && !is_left_out(shape_at(translator, block->copy.start)))
         for (const Shape *shape; is_left_out(shape = shape_at(translator, start));)
             start += shape->length;

@@ -135,6 +135,7 @@ static void convert(PassRun *run, BlockId id)
                  &selection.code);
     block_set_end(function, id, END_FALL, 1);
     *block_edge(function, head, 0) = (Edge){ends[0].to, count_sum(ends[0].count, ends[1].count)};
+    function->unsure |= GENERAL_REGISTERS & ~REGISTER_BIT(RSP);
     pass_changed(run, head->count);
 }
 

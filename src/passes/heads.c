@@ -250,6 +250,30 @@ static Head weigh(const Function *head)
     return result;
 }
 
+static BlockId next_in_order(const Function *function, BlockId id)
+{
+    for (uint32_t i = 1; i < function->order.count; i++)
+        if (function->order.items[i - 1] == id)
+            return i == function->cold_start ? NO_INDEX : function->order.items[i];
+    return NO_INDEX;
+}
+
+static uint64_t count_taken_branches(const Taker *taker)
+{
+    const Function *function = taker->function;
+    uint64_t taken = 0;
+    for (uint32_t i = 0; i < taker->members.count; i++) {
+        const Block *source = function_block(function, taker->members.items[i]);
+        const Block *block = function_block(&taker->head, i);
+        BlockId next = next_in_order(function, taker->members.items[i]);
+        for (uint32_t way = 0; way < source->edge_count; way++)
+            if (block_edge(function, source, way)->to != next)
+                taken += block_edge(&taker->head, block, way)->count;
+        taken += source->end == END_TAIL_CALL && source->instruction_count ? block->count : 0;
+    }
+    return taken;
+}
+
 static const Head *keep(Head head, const Function *source, Arena *kept)
 {
     head.blocks.items = source->blocks.items;
@@ -286,6 +310,7 @@ const Head *take_head(Function *function, Arena *kept)
     copy_members(&taker);
     recount(&taker.head);
     Head head = weigh(&taker.head);
+    head.taken_branches = count_taken_branches(&taker);
     if (head.saved >= LEAST_SAVING && function->side_entries.count <= MAX_SIDE_ENTRIES)
         return keep(head, &taker.head, kept);
     function->side_entries.count = 0;

@@ -13,10 +13,11 @@ enum { HEAD_CALLS = 1 << 24 };
 struct Head {
     VEC(Block) blocks;
     VEC(Edge) edges;
-    uint32_t size; /* in bytes, without what never ran */
-    double saved;  /* taken jumps, calls and returns, for each call */
-    double left;   /* the share of calls that go on in the function's own copy */
-    double misfit; /* see code/verify.h */
+    uint32_t size;           /* in bytes, without what never ran */
+    double saved;            /* taken jumps, calls and returns, for each call */
+    double left;             /* the share of calls that go on in the function's own copy */
+    double misfit;           /* see code/verify.h */
+    uint64_t taken_branches; /* by these blocks, as they lie in the function's own copy */
 };
 
 /* Whether a call that ran so often could be worth a head, given the size of the whole callee. */

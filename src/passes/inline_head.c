@@ -1,6 +1,7 @@
 /* inline_head.c - a head in place of a call, or of a tail call. In the latter its ways out become
  * returns and jumps again. */
 #include "passes/heads.h"
+#include "profile/counts.h"
 
 static bool is_tail_call(const Block *block)
 {
@@ -64,6 +65,15 @@ static void add_inlined(Function *function, const Head *head, const Block *sourc
     vec_push(function->arena, &function->blocks, block);
 }
 
+/* What a tail call's callee throws passes the function by. Code in no site would end the program.
+ */
+static uint32_t add_open_site(Function *function)
+{
+    vec_push(function->arena, &function->sites, (CallSite){0});
+    vec_push(function->arena, &function->site_pads, NO_INDEX);
+    return function->sites.count - 1;
+}
+
 void inline_head(PassRun *run, BlockId id, const Head *head)
 {
     Function *function = run->function;
@@ -75,6 +85,8 @@ void inline_head(PassRun *run, BlockId id, const Head *head)
         call.address = last->origin && !call.is_inlined ? last->origin : call.address;
         function_block(function, id)->instruction_count--;
     }
+    if (is_tail_call(&call) && function->has_exception_table)
+        call.frame.site = add_open_site(function);
     VEC_EACH (source, &head->blocks)
         add_inlined(function, head, source, &call, first);
     block_set_end(function, id, END_FALL, 1);
@@ -82,5 +94,8 @@ void inline_head(PassRun *run, BlockId id, const Head *head)
 
     double scale = (double)call.count / HEAD_CALLS, items = head->blocks.count + head->edges.count;
     run->imported_misfit += 2 * head->misfit * scale + 3 * items;
+    function->unsure |= CALLER_SAVED;
+    function->spared_branches = count_sum(
+        function->spared_branches, scaled_count(call.count, head->taken_branches, HEAD_CALLS));
     pass_changed(run, call.count);
 }

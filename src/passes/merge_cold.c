@@ -153,6 +153,7 @@ static void absorb(BlockMerger *merger, BlockId kept, BlockId dropped)
         block_edge(function, to, i)->count += block_edge(function, from, i)->count;
     merger->kept[dropped] = kept;
     merger->arrivals[kept] += merger->arrivals[dropped];
+    function->unsure |= GENERAL_REGISTERS;
     pass_changed(merger->run, from->count);
 }
 

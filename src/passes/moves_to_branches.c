@@ -136,6 +136,7 @@ static void convert_block(PassRun *run, BlockId id)
             !write_usual_way(&group, live, &usual_way))
             continue;
         pass_changed(run, function_block(function, id)->count);
+        function->unsure |= GENERAL_REGISTERS & ~REGISTER_BIT(RSP);
         id = branch_around(function, &group, &usual_way);
         live += group.end;
         i = 0;

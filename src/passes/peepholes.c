@@ -101,6 +101,7 @@ static bool join_stack_adjustments(Visit *visit)
         ((first->shape->writes | second->shape->writes) & visit->live_after[1] & ARITHMETIC_FLAGS))
         return false;
     second->frame = first->frame;
+    second->origin = first->origin;
     replace_instruction(visit->run->function, second,
                         encode_memory(MEMORY_LOAD_ADDRESS, RSP, memory_at(RSP, -growth)));
     visit_remove(visit);

@@ -102,6 +102,7 @@ static BlockId promote(PassRun *run, BlockId id, Favourite favourite, Register s
     make_direct(function, function_block(function, hit), favourite.address);
     block_end_with_branch(function, id, &test, (Edge){miss, function_block(function, miss)->count},
                           (Edge){hit, count});
+    function->unsure |= CALLER_SAVED; /* The scratch, and what a longer call had until its end. */
     pass_changed(run, count);
     return miss;
 }

@@ -112,6 +112,8 @@ static bool clean_block(Remover *remover, BlockId id)
         const Instruction *instruction = &block->instructions[i];
         if (has_dead_result(remover, instruction, live) ||
             (remover->slots_at_start && step_slots_back(remover, instruction, &slots))) {
+            remover->run->function->unsure |=
+                instruction->shape->writes_memory ? GENERAL_REGISTERS : instruction->shape->writes;
             loses_load |= instruction->shape->access_count;
             pass_changed(remover->run, block->count);
             continue;

@@ -59,6 +59,7 @@ static bool replace(const Plan *plan, Instruction *instruction, Encoding encodin
         return false;
     Snippet snippet = snippet_at(plan->run->function, instruction->frame);
     snippet_add_reference(&snippet, encoding, instruction->reference, instruction->target);
+    snippet.instructions.items->origin = instruction->origin;
     *instruction = *snippet.instructions.items;
     return true;
 }
@@ -442,6 +443,9 @@ static void carry_out(const Plan *plan)
         if (id != start)
             reframe_block(plan->frame, &forms.whole, &plan->frame->blocks[id],
                           function_block(function, id));
+    function->unsure |= plan->frame->saved | FRAME;
+    for (Register reg = 0; reg < REGISTER_COUNT; reg++)
+        function->unsure |= plan->stand_ins[reg] ? REGISTER_BIT(plan->stand_ins[reg]) : 0;
     plan->run->imported_misfit += 4 * (count + plan->edges.count); /* by rounding */
     pass_changed(plan->run, (uint64_t)plan->saving);
 }

@@ -203,6 +203,7 @@ void replace_instruction(Function *function, Instruction *instruction, Encoding 
         made->reference = instruction->reference;
         made->target = instruction->target;
     }
+    made->origin = instruction->origin;
     *instruction = *made;
 }
 

@@ -57,7 +57,9 @@ static bool predict_copies(const LayoutInput *input, CopiedBlocks *blocks, Arena
         uint64_t end = origin + 1 < origin_end ? origin[1].address
                                                : overlay.text.address + overlay.text.bytes.size;
         if (origin->address < end)
-            vec_push(arena, blocks, (CopiedBlock){{origin->address, end}, origin->origin});
+            vec_push(
+                arena, blocks,
+                (CopiedBlock){{origin->address, end}, origin->origin, origin->kind != RUN_COPIED});
     }
     arena_free(&overlay.arena);
     return blocks->count || error_set(err, "hone would move none of its functions");
@@ -70,28 +72,41 @@ typedef struct {
     Arena *arena;
 } Placing;
 
-/* `place` is where the block's instructions are. */
+/* The run that starts with the first of the block's instructions that starts any, or NO_INDEX. */
+static uint32_t first_copy(const Placing *placing, const ProfileBlock *block)
+{
+    uint32_t copy = map_get(&placing->copy_of, block->address);
+    for (uint64_t i = 0, at = block->address; copy == NO_INDEX && i + 1 < block->instruction_count;)
+        copy = map_get(&placing->copy_of, at += block->lengths[i++]);
+    return copy;
+}
+
+/* `place` is where the block's first instructions are. */
 static void add_block(Placing *placing, const ProfileBlock *block, uint64_t function,
                       AddressRange place)
 {
     Spots *spots = &placing->spots;
-    for (uint64_t i = 0, offset = 0; i < block->instruction_count; offset += block->lengths[i++]) {
-        uint64_t line = MIN(place.start + offset, place.end - 1) & ~(uint64_t)(LINE_BYTES - 1);
+    for (uint64_t i = 0, origin = block->address; i < block->instruction_count; i++) {
+        uint32_t next = place.start < place.end ? NO_INDEX : map_get(&placing->copy_of, origin);
+        place = next < placing->copies.count ? placing->copies.items[next].copy : place;
+        uint64_t line = MIN(place.start, place.end - 1) & ~(uint64_t)(LINE_BYTES - 1);
         if (!spots->count || vec_last(spots).address != line ||
             vec_last(spots).function != function)
             vec_push(placing->arena, spots, (Spot){line, function, 0});
         vec_last(spots).cost = count_sum(vec_last(spots).cost, block->count);
+        origin += block->lengths[i];
+        place.start += block->lengths[i];
     }
 }
 
-/* In a function that moved, a block with no copy was a jump that is no longer needed. */
+/* In a function that moved, a block with no copy is no longer needed. */
 static void add_function(Placing *placing, const ProfileFunction *function)
 {
     bool has_moved = false;
     VEC_EACH (block, &function->blocks)
         has_moved = has_moved || map_get(&placing->copy_of, block->address) != NO_INDEX;
     VEC_EACH (block, &function->blocks) {
-        uint32_t copy = block->count ? map_get(&placing->copy_of, block->address) : NO_INDEX;
+        uint32_t copy = block->count && has_moved ? first_copy(placing, block) : NO_INDEX;
         if (copy < placing->copies.count)
             add_block(placing, block, function->address, placing->copies.items[copy].copy);
         else if (block->count && !has_moved)

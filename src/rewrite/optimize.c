@@ -20,6 +20,7 @@ typedef struct {
     const Head **new_heads, **heads; /* a wave's are shown only to later waves */
     IndexVec moved;
     CallSummary *summaries; /* by region number */
+    uint64_t spared_branches;
 } Optimizer;
 
 static Reason optimize(void *context, Function *function, Arena *kept)
@@ -152,6 +153,7 @@ static void note_outcome(Optimizer *optimizer, uint32_t number, RewriteSummary *
         uint64_t taken = taken_branches(profile);
         summary->taken_branches_before += taken;
         summary->taken_branches_after += copy ? copy->taken_branches : taken;
+        optimizer->spared_branches += copy ? copy->spared_branches : 0;
     }
     if (!copy) {
         summary->left_alone[copier->reasons[number]]++;
@@ -233,6 +235,7 @@ bool optimize_module(const Profile *whole, const Module *module, const ProfileMo
         find_other_tables(&optimizer);
     VEC_EACH (number, &ran)
         note_outcome(&optimizer, *number, summary);
+    summary->taken_branches_after -= MIN(summary->taken_branches_after, optimizer.spared_branches);
     bool ok = manager_close(&optimizer.manager, err) &&
               link_copies(&optimizer, order_copies(&optimizer), overlay, options.marks, err);
     if (ok)

@@ -105,9 +105,10 @@ class Hone:
         self("optimize", "--verify", *flags, file, "-p", profile, "-o", output)
         return Path(output).absolute()
 
-    def train(self, output, *command, **options):
+    def train(self, output, *command, passes=None, **options):
         """Optimizes the command's own executable."""
-        self("optimize", "--verify", "-o", output, "--", *command, **options)
+        flags = ["--passes", passes] if passes else []
+        self("optimize", "--verify", *flags, "-o", output, "--", *command, **options)
         return Path(output).absolute()
 
     def rewrite(self, how, output, program, *arguments):

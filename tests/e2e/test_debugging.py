@@ -23,6 +23,13 @@ LUA_SCRIPT = """
 pytestmark = pytest.mark.parametrize("how", ["instrument", "optimize"])
 
 
+def with_all_frames(hone, how, program):
+    """`inner` is inlined otherwise."""
+    if how == "instrument":
+        return hone.instrument(program, "output")
+    return hone.train("output", program, "300", passes="-inline-calls,-inline-exits")
+
+
 def gdb(commands, *program):
     options = [word for command in commands for word in ("-ex", command)]
     return run("gdb", "--batch", "--nx", *options, "--args", *program, status=None).stdout
@@ -49,7 +56,7 @@ def test_gdb_backtrace_without_symbols(hone, how):
 
 def test_gdb_breakpoint_by_name(hone, how):
     program = compile_program("chain", "call_chain.c")
-    output = hone.rewrite(how, "output", program, "300")
+    output = with_all_frames(hone, how, program)
     text = gdb(["break inner", "run", "backtrace", "delete", "continue"], output, "3")
     assert re.findall(r"^#\d+ .* in (\w+)", text, re.M)[:len(CHAIN)] == CHAIN, text
     assert run(program, "3").stdout in text and "exited normally" in text
@@ -57,7 +64,7 @@ def test_gdb_breakpoint_by_name(hone, how):
 
 @pytest.mark.parametrize("flag", ["-pie", "-no-pie"])
 def test_perf_names_and_call_chains(hone, perf, how, flag):
-    output = hone.rewrite(how, "output", compile_program("chain", "call_chain.c", flag), "300")
+    output = with_all_frames(hone, how, compile_program("chain", "call_chain.c", flag))
     for rounds in (12000, 36000, 108000):  # A faster machine needs more for as many samples.
         run(*perf_record("perf.data", 1000), "--call-graph=dwarf,2048", "--", output, rounds)
         script = run("perf", "script", "-i", "perf.data", "--no-inline", "-F", "ip,sym").stdout
@@ -104,7 +111,8 @@ def test_unwinding_is_right_at_every_instruction(hone, how):
                               "-Wl,-rpath,$ORIGIN,-z,now")
     # The training leaves some of what is stepped in the cold parts, and some in the old code.
     output = hone.rewrite(how, "output", program, "local t = {3, 1} table.sort(t) return t[1] .. 1")
-    result, *lines = run(output, LUA_SCRIPT, "step").stdout.splitlines()
+    frames = ["all"] * (how == "optimize")
+    result, *lines = run(output, LUA_SCRIPT, "step", *frames).stdout.splitlines()
     assert result + "\n" == run(program, LUA_SCRIPT).stdout
     steps = {(int(address, 16), unwinds == "1") for address, unwinds in map(str.split, lines)}
     new_code, symbols = oracles.new_code(output), oracles.Symbols(output)

@@ -14,6 +14,8 @@ from harness import PROGRAMS, assert_one_line, compile_program, run, stripped
 SOURCE = "source_lines.c"
 LINES = (PROGRAMS / SOURCE).read_text().splitlines()
 LONG = pytest.mark.long
+# The passes that keep each instruction once; test_reshaped_code.py is about the others.
+PLAIN = "layout,module"
 BUILDS = ["gcc -gdwarf-5", "clang -gdwarf-5", "gcc -gdwarf-4 -gstrict-dwarf -no-pie -gz",
           *(pytest.param(build, marks=LONG) for build in [
               "gcc -gdwarf-4", "clang -gdwarf-4 -no-pie", "gcc -g -O0", "clang -g -O0",
@@ -33,10 +35,10 @@ def line_of(text):
     return number
 
 
-def build(hone, how="gcc -g"):
+def build(hone, how="gcc -g", passes=PLAIN):
     compiler, *flags = how.split()
     program = compile_program("program", SOURCE, *flags, compiler=compiler)
-    return program, hone.train("output", program)
+    return program, hone.train("output", program, passes=passes)
 
 
 def gdb(commands, *program):
@@ -127,6 +129,15 @@ def test_breakpoints_are_hit_as_often(hone, how):
     assert found == expected
 
 
+@pytest.mark.parametrize("how", BUILDS[:2])
+def test_breakpoints_in_a_function_that_is_not_inlined_are_hit_as_often(hone, how):
+    program, output = build(hone, how, "-inline-calls,-inline-exits")
+    places = [f"{SOURCE}:{line_of(text)}" for text in
+              ["/* cold */", "/* hot */", "sink += value", "+= pointers", "value += 3", "printf"]]
+    assert hits(places, output, "unusual") == hits(places, program, "unusual")
+    assert complaints(output) <= complaints(program)
+
+
 @pytest.mark.parametrize("how", BUILDS)
 def test_copies_have_the_positions_of_their_originals(hone, how):
     program, output = build(hone, how)
@@ -210,7 +221,7 @@ def test_library(hone):
     run("gcc", "-o", "program", "-Lold", "-llines", "-Wl,-rpath,$ORIGIN/new:$ORIGIN/old")
     place = [f"{SOURCE}:{line_of('/* hot */')}"]
     os.mkdir("new")
-    hone("optimize", library, "-o", "new/liblines.so", "--", "./program")
+    hone("optimize", "--passes", PLAIN, library, "-o", "new/liblines.so", "--", "./program")
     assert_same_positions(library, "new/liblines.so", SYMBOLIZERS[:1])
     assert hits(place, "./program") == {place[0]: 6}
 
@@ -233,11 +244,11 @@ def test_a_separate_debug_file_gets_a_companion(hone):
     shipped = split(program, "shipped")
     before = Path("shipped.debug").read_bytes()
     os.mkdir("new")
-    output = hone.train("new/output", shipped)
+    output = hone.train("new/output", shipped, passes=PLAIN)
     (companion,) = Path("new").glob("hone-*.debug")
     assert Path("shipped.debug").read_bytes() == before
     assert ".debug_info" not in section_names(output)
-    assert line_hits(output) == line_hits(hone.train("whole", program))
+    assert line_hits(output) == line_hits(hone.train("whole", program, passes=PLAIN))
     addresses = [address for address, _ in instructions("whole", "-j", ".hone.text")["work"]][:20]
     for symbolizer in [*SYMBOLIZERS[:2], ["llvm-symbolizer-22", "--functions=none", "-a", "-e"]]:
         assert positions(symbolizer, output, addresses) == positions(symbolizer, "whole", addresses)
@@ -248,7 +259,7 @@ def test_a_companion_finds_the_file_that_dwz_made(hone):
     program = compile_program("program", SOURCE, "-g")
     run("dwz", "-m", "shared.debug", "-r", program, compile_program("other", SOURCE, "-g", "-O1"))
     os.mkdir("new")
-    output = hone.train("new/output", split(program, "shipped"))
+    output = hone.train("new/output", split(program, "shipped"), passes=PLAIN)
     places = [f"{SOURCE}:{line_of('/* hot */')}", "mix"]
     assert hits(places, output) == hits(places, program)
 

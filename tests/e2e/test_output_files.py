@@ -132,7 +132,7 @@ def disassembly(path):
 
 
 def test_copies_call_each_other_directly_and_use_short_branches(hone, scenarios):
-    fast = hone.train("fast", scenarios, "once")
+    fast = hone.train("fast", scenarios, "once", passes="layout,module")
     copies = disassembly(fast)
     calls = [int(text.split()[1], 16) for _, _, text in copies["work"] if text.startswith("call")]
     assert calls and set(calls) == {copies["tick"][0][0]}

@@ -198,13 +198,17 @@ static void the_address_map_keeps_every_block(void **state)
     Origin *origins = arena_array(&arena, Origin, BLOCK_COUNT + 1);
     uint64_t seed = 3, address = BIAS;
     for (uint32_t i = 0; i <= BLOCK_COUNT; i++, address += specimen_random(&seed, 200))
-        origins[i] = (Origin){address, 1 + specimen_random(&seed, BIAS)};
+        origins[i] = (Origin){address, 1 + specimen_random(&seed, BIAS),
+                              i % 2 ? RUN_ADDED : RUN_COPIED, true, 0};
     Bytes section = origins_encode(origins, BLOCK_COUNT, origins[BLOCK_COUNT].address, &arena);
     OriginMap map = origins_open(section, &arena);
     for (uint32_t i = 0; i < BLOCK_COUNT; i++)
         if (origins[i].address < origins[i + 1].address)
             assert_int_equal(origins_find(&map, origins[i + 1].address - 1)->origin,
                              origins[i].origin);
+    for (uint32_t i = 0; i < BLOCK_COUNT; i++)
+        if (origins[i].address < origins[i + 1].address)
+            assert_int_equal(origins_find(&map, origins[i].address)->is_one_instruction, i % 2);
     assert_null(origins_find(&map, BIAS - 1));
     assert_null(origins_find(&map, origins[BLOCK_COUNT].address));
     section.size--;

@@ -1,5 +1,6 @@
-/* stepped_lua SCRIPT [step] - compiles and runs Lua source text. With a second argument it does so
- * under stepper.c, and prints each step's offset from the file's start and whether it unwinds. */
+/* stepped_lua SCRIPT [step [all]] - compiles and runs Lua source text. With a second argument it
+ * does so under stepper.c, and prints each step's offset from the file's start and whether it
+ * unwinds; with a third, whether every frame on the way does. */
 #include <lauxlib.h>
 #include <lualib.h>
 #include <stdio.h>
@@ -32,6 +33,7 @@ int main(int argc, char **argv)
         interpret();
     puts(luaL_tolstring(lua, -1, NULL));
     for (size_t i = 0; i < count; i++)
-        printf("%lx %d\n", steps[i].address - (uintptr_t)__executable_start, steps[i].unwinds);
+        printf("%lx %d\n", steps[i].address - (uintptr_t)__executable_start,
+               steps[i].unwinds && (argc < 4 || steps[i].restores_all));
     return 0;
 }

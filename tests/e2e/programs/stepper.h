@@ -7,6 +7,7 @@
 typedef struct {
     uintptr_t address;
     bool unwinds;
+    bool restores_all; /* each frame on the way has the registers that it made its call with */
 } Step;
 
 /* Calls `subject`, and returns the number of steps recorded. */
