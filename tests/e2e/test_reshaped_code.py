@@ -101,7 +101,7 @@ def watch(program):
 def test_no_variable_has_a_wrong_value(hone, compiler):
     program = compile_program("program", "watched_values.c", "-g", compiler=compiler)
     _, wrong_before = watch(program)
-    right, wrong = watch(optimize(hone, program, "default", "inline-calls", "shrink-wrap"))
+    _, wrong = watch(optimize(hone, program, "default", "inline-calls", "shrink-wrap"))
     assert {place[:2] for place in wrong} <= {place[:2] for place in wrong_before}
     right, wrong = watch(optimize(hone, program, "paths,layout", "unroll-loops"))
     assert {place[:2] for place in wrong} <= {place[:2] for place in wrong_before}

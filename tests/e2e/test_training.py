@@ -170,10 +170,23 @@ def taken_branches(program, *arguments):
     return sum(map(int, re.findall(r"^(?:jump|jcnd)=(\d+)", trace.read_text(), re.M)))
 
 
-def test_summary_saves_the_branches_that_callgrind_sees_saved(hone):
+# How the runs divide between the copies of a repeated block is a guess.
+@pytest.mark.parametrize("passes, error", [("-paths", 0.02), ("default", 0.05)])
+def test_summary_saves_the_branches_that_callgrind_sees_saved(hone, passes, error):
     program = compile_program("scenarios", "scenarios.c", "-pthread", "-O0")
-    summary = hone("optimize", "-o", "fast", "--", program, "once").stderr.replace(",", "")
+    summary = hone("optimize", "--passes", passes, "-o", "fast", "--", program,
+                   "once").stderr.replace(",", "")
     before, after = map(int, re.search(r"(\d+) before (\d+) after", summary).groups())
     saved = taken_branches(program, "once") - taken_branches("./fast", "once")
     assert saved > before / 4
-    assert before - after == pytest.approx(saved, rel=0.02)
+    assert before - after == pytest.approx(saved, rel=error)
+
+
+def test_summary_counts_the_branches_of_inlined_code_once(hone):
+    program = compile_program("chain", "call_chain.c")
+    summary = hone("optimize", "--stats", "--passes", "calls,layout", "-o", "fast", "--", program,
+                   "300").stderr.replace(",", "")
+    before, after = map(int, re.search(r"(\d+) before (\d+) after", summary).groups())
+    saved = taken_branches(program, "300") - taken_branches("./fast", "300")
+    assert re.search(r"inline-calls +[1-9]", summary)
+    assert before - after == pytest.approx(saved, abs=0.02 * before)
