@@ -3,6 +3,7 @@
 
 #include "code/program.h"
 
-/* The module's .rodata; empty if the loader writes there, or if the module has the means to make
- * it writable. RELRO is no such data: start-up code runs while that still changes. */
+/* The module's .rodata; empty if the loader writes there, if the module has the means to, or if it
+ * shares its process with other code than the system's, which may have. RELRO is no such data:
+ * start-up code runs while that still changes. */
 AddressRange find_constant_data(const Program *program);

@@ -24,10 +24,12 @@ void note_pointer_field(FunctionPointers *pointers, uint64_t field, uint64_t tar
                  (PointerField){field, program_entry_at(pointers->program, target), is_distance});
 }
 
+/* Other files hold a prelinked module's addresses. */
 static bool has_unread_relocations(const Module *module)
 {
     static const int64_t tags[] = {0x6000000f, 0x60000011, 0x6fffe000, /* Android's packed forms */
-                                   0x40000026};                        /* DT_CREL */
+                                   0x40000026,                         /* DT_CREL */
+                                   DT_GNU_PRELINKED};
     for (size_t i = 0; i < COUNT(tags); i++)
         if (module_dynamic_tag(module, tags[i]))
             return true;
@@ -106,6 +108,13 @@ static bool has_reference_nearby(const Program *program, const Region *entry)
     return false;
 }
 
+/* A label there is for finding the function's size, or whether an address lies in it. */
+static bool has_end_taken(const Program *program, const Region *entry)
+{
+    return (program_marks(program, entry->end) & MARK_TAKEN) &&
+           !starts_known_function(program, entry->end);
+}
+
 /* A function in a section of its own was put there to be found by its place. */
 static void check_functions(FunctionPointers *pointers, AddressRange text)
 {
@@ -116,7 +125,7 @@ static void check_functions(FunctionPointers *pointers, AddressRange text)
         pointers->can_change[*number] =
             pointers->can_change[*number] && range_contains(text, entry->start) &&
             (program_marks(program, entry->start) & MARK_TAKEN) &&
-            starts_plainly(program, &decoder, entry) &&
+            starts_plainly(program, &decoder, entry) && !has_end_taken(program, entry) &&
             !may_have_prefix(program, &decoder, entry) && !has_reference_nearby(program, entry);
     }
     decoder_free(&decoder);
@@ -176,6 +185,21 @@ static void find_addends(FunctionPointers *pointers, int64_t address_tag, int64_
     }
 }
 
+/* With no padding, the label at one function's end looks like the next one's address. */
+static void check_pairs(FunctionPointers *pointers)
+{
+    const Module *module = pointers->program->module;
+    for (uint32_t i = 1; i < module->relocations.count; i++) {
+        const Relocation *second = &module->relocations.items[i], *first = second - 1;
+        const Region *entry = program_entry_at(pointers->program, first->value);
+        if (entry && entry->end == second->value &&
+            second->address == first->address + WORD_BYTES) {
+            keep_address(pointers, first->value);
+            keep_address(pointers, second->value);
+        }
+    }
+}
+
 /* RELR has its addends in the words themselves, and some linkers repeat RELA's there. */
 static void find_relocated_words(FunctionPointers *pointers)
 {
@@ -192,15 +216,14 @@ static void find_relocated_words(FunctionPointers *pointers)
     }
 }
 
-/* Such as `etext`, or `__executable_start` with `_end`. The copies lie beyond them all. */
+/* Such as `etext` or `_end`. The copies lie beyond them all. */
 static bool takes_bounds(const FunctionPointers *pointers, AddressRange text)
 {
     const Program *program = pointers->program;
     const AddressVec *bases = &pointers->bases;
     return (addresses_contain(bases, text.end) && !starts_known_function(program, text.end)) ||
            addresses_contain(bases, program->span.end) ||
-           (addresses_contain(bases, program->module->image.start) &&
-            addresses_contain(bases, program->module->image.end));
+           addresses_contain(bases, program->module->image.end);
 }
 
 static bool find_all(FunctionPointers *pointers)
@@ -213,6 +236,7 @@ static bool find_all(FunctionPointers *pointers)
     find_addends(pointers, DT_RELA, DT_RELASZ);
     find_addends(pointers, DT_JMPREL, DT_PLTRELSZ);
     find_relocated_words(pointers);
+    check_pairs(pointers);
     find_pointers_in_code(pointers);
     addresses_sort_unique(&pointers->bases);
     if (pointers->has_layout_in_mind || takes_bounds(pointers, text))

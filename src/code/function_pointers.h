@@ -7,7 +7,7 @@
 
 #include "code/program.h"
 
-/* The most that a pointer's low bits are relied on to be zero. */
+/* What compilers give any function, so that tags may take the bits below. */
 enum { POINTER_ALIGNMENT = 16 };
 
 /* 8 bytes that hold a function's link-time address, or 4 that hold the distance to it. */

@@ -9,12 +9,13 @@ enum {
     ADDRESSING_BITS = 0xc7, /* of a ModRM byte */
     RIP_RELATIVE = 0x05,
     TAIL_BYTES = 6, /* the opcode, that byte and the distance */
-    MAX_STEPS = 24,
+    MAX_STEPS = 32, /* of each trail */
+    MAX_TRAILS = 8,
 };
 
 /* Each is worse than those before it. */
 typedef enum {
-    USE_PLAIN,    /* called, stored, passed on, hashed or compared for equality */
+    USE_PLAIN,    /* called, stored, passed on or hashed */
     USE_PRYING,   /* that one function must keep its address */
     USE_MEASURED, /* it tells of other functions' addresses too */
 } Use;
@@ -33,23 +34,43 @@ typedef struct {
 
 typedef struct {
     const Program *program;
+    uint64_t offset_table; /* or 0 */
     Searcher searchers[MAX_WORKERS];
 } Search;
 
-/* The registers that hold the address, on the way that falls through. */
+/* What holds the address, on one way through the code. */
 typedef struct {
+    uint64_t address;
     RegisterSet holders;
+    int32_t slot;     /* below rbp, where unoptimized code keeps a variable; or 0 */
     bool is_compared; /* the flags say how */
+    bool is_far;      /* past a taken branch or a call, so perhaps on a way that never runs */
 } Trail;
+
+typedef struct {
+    Trail items[MAX_TRAILS];
+    uint32_t count;
+} Trails;
 
 static bool holds(const Trail *trail, uint8_t reg)
 {
     return reg < REGISTER_COUNT && (trail->holders & REGISTER_BIT(reg));
 }
 
-static bool is_holder(const Trail *trail, Operand operand)
+/* 0 unless the memory operand is such a slot. */
+static int32_t slot_in(const Shape *shape, const uint8_t *bytes)
 {
-    return operand.kind == OPERAND_REGISTER && holds(trail, operand.reg);
+    return shape->base == RBP && shape->index == NO_REGISTER
+               ? (int32_t)MIN(shape_displacement(shape, bytes), 0)
+               : 0;
+}
+
+static bool is_holder(const Trail *trail, const Shape *shape, const uint8_t *bytes, uint32_t number)
+{
+    Operand operand = shape->operands[number];
+    return operand.kind == OPERAND_MEMORY
+               ? trail->slot && trail->slot == slot_in(shape, bytes)
+               : operand.kind == OPERAND_REGISTER && holds(trail, operand.reg);
 }
 
 /* A small constant is a tag, or a step through the function's own bytes. */
@@ -59,52 +80,97 @@ static Use use_of_constant(int64_t constant)
                                                                          : USE_MEASURED;
 }
 
+/* A call through a pointer to a member adds it to a vtable's address, on the way for virtual ones.
+ */
+static Use use_of_sum(const Trail *trail, Use use)
+{
+    return trail->is_far ? USE_PRYING : use;
+}
+
+/* An old address that hone has missed still leads to the function, and does harm only if it is
+ * compared with the new one. So a function that the code compares with keeps its address. */
 static Use use_by(const Trail *trail, const Shape *shape, const uint8_t *bytes)
 {
-    if (trail->is_compared && (shape->reads & ARITHMETIC_FLAGS) &&
-        (shape->condition | 1) != CONDITION_NOT_EQUAL)
-        return USE_MEASURED;
+    if (trail->is_compared && (shape->reads & ARITHMETIC_FLAGS))
+        return (shape->condition | 1) == CONDITION_NOT_EQUAL ? USE_PRYING : USE_MEASURED;
     if (shape->has_memory_operand && shape->operation != OP_NOP &&
         (holds(trail, shape->base) || holds(trail, shape->index))) {
         if (shape->operation != OP_LOAD_ADDRESS)
             return USE_PRYING;
-        return shape->index == NO_REGISTER ? use_of_constant(shape_displacement(shape, bytes))
-                                           : USE_MEASURED;
+        return use_of_sum(trail, shape->index == NO_REGISTER
+                                     ? use_of_constant(shape_displacement(shape, bytes))
+                                     : USE_MEASURED);
     }
     if ((shape->operation != OP_ADD && shape->operation != OP_SUBTRACT) ||
-        !(shape->reads & trail->holders))
+        !(is_holder(trail, shape, bytes, 0) || is_holder(trail, shape, bytes, 1)))
         return USE_PLAIN;
-    return shape->immediate_size ? use_of_constant(shape_immediate(shape, bytes)) : USE_MEASURED;
+    if (shape->immediate_size)
+        return use_of_sum(trail, use_of_constant(shape_immediate(shape, bytes)));
+    return shape->operation == OP_ADD ? use_of_sum(trail, USE_MEASURED) : USE_MEASURED;
 }
 
-static void step(Trail *trail, const Shape *shape)
+static void step(Trail *trail, const Shape *shape, const uint8_t *bytes)
 {
-    Operand to = shape->operands[0], from = shape->operands[1];
-    bool may_move = shape->operation == OP_MOVE_IF;
-    bool gains = to.kind == OPERAND_REGISTER &&
-                 (((may_move || shape->operation == OP_MOVE) && is_holder(trail, from)) ||
-                  (may_move && is_holder(trail, to)));
+    Operand to = shape->operands[0];
+    bool in_first = is_holder(trail, shape, bytes, 0),
+         in_second = is_holder(trail, shape, bytes, 1);
+    bool gains = shape->operation == OP_MOVE_IF ? in_first || in_second
+                                                : shape->operation == OP_MOVE && in_second;
     if (shape->writes & ARITHMETIC_FLAGS)
-        trail->is_compared =
-            shape->operation == OP_COMPARE && (is_holder(trail, to) || is_holder(trail, from));
-    trail->holders = (trail->holders & ~shape->writes) | (gains ? REGISTER_BIT(to.reg) : 0);
+        trail->is_compared = shape->operation == OP_COMPARE && (in_first || in_second) &&
+                             !(trail->is_far && shape->immediate_size);
+    if (gains && to.kind == OPERAND_MEMORY && slot_in(shape, bytes))
+        trail->slot = slot_in(shape, bytes);
+    else if ((shape->writes & REGISTER_BIT(RBP)) || (shape->writes_memory && in_first))
+        trail->slot = 0;
+    trail->holders &= ~shape->writes;
+    trail->holders |= gains && to.kind == OPERAND_REGISTER ? REGISTER_BIT(to.reg) : 0;
 }
 
-static Use follow(const Program *program, Decoder *decoder, uint64_t address, Trail trail)
+static bool is_warm(const Trail *trail)
+{
+    return trail->holders || trail->slot || trail->is_compared;
+}
+
+static void fork_trail(Trails *trails, Trail trail, uint64_t address)
+{
+    for (uint32_t i = 0; i < trails->count; i++)
+        if (trails->items[i].address == address)
+            return;
+    trail.address = address;
+    trail.is_far = true;
+    if (is_warm(&trail) && trails->count < MAX_TRAILS)
+        trails->items[trails->count++] = trail;
+}
+
+/* Returns whether the call may come back. With -fipa-ra, any register may last through it. */
+static bool pass_call(const Program *program, Trails *trails, Trail *trail, uint64_t target)
+{
+    const Region *callee = program_entry_at(program, target);
+    if (callee && !callee->is_stub)
+        fork_trail(trails, (Trail){.holders = trail->holders & CALLER_SAVED}, target);
+    *trail = (Trail){trail->address, trail->holders & ~RESULT_REGISTERS, trail->slot, false, true};
+    return (!callee || callee->may_return) && !program_entry_at(program, trail->address);
+}
+
+static Use follow(const Program *program, Decoder *decoder, Trails *trails, Trail trail)
 {
     Use worst = USE_PLAIN;
-    for (int i = 0; i < MAX_STEPS && (trail.holders || trail.is_compared); i++) {
-        Bytes code = module_bytes_at(program->module, address);
+    for (int i = 0; i < MAX_STEPS && is_warm(&trail); i++) {
+        Bytes code = module_bytes_at(program->module, trail.address);
         const Shape *shape = decode(decoder, code.data, code.size);
         if (!shape)
             return MAX(worst, USE_PRYING);
         Use use = use_by(&trail, shape, code.data);
         worst = MAX(worst, use);
-        if (shape_is_call(shape) || (shape_is_terminator(shape) && shape->flow != FLOW_JUMP))
+        uint64_t target = shape_target(shape, code.data, trail.address);
+        trail.address = shape->flow == FLOW_JUMP ? target : trail.address + shape->length;
+        if (shape_is_call(shape) ? !pass_call(program, trails, &trail, target)
+                                 : shape_is_terminator(shape) && shape->flow != FLOW_JUMP)
             break;
-        step(&trail, shape);
-        address = shape->flow == FLOW_JUMP ? shape_target(shape, code.data, address)
-                                           : address + shape->length;
+        step(&trail, shape, code.data);
+        if (shape->flow == FLOW_BRANCH)
+            fork_trail(trails, trail, target);
     }
     return worst;
 }
@@ -114,8 +180,15 @@ static Use use_from(const Program *program, Decoder *decoder, const Shape *shape
 {
     if (shape->operation == OP_ADD || shape->operation == OP_SUBTRACT)
         return USE_MEASURED;
-    Trail trail = {shape->writes & GENERAL_REGISTERS, shape->operation == OP_COMPARE};
-    return follow(program, decoder, next, trail);
+    Trail first = {next, shape->writes & GENERAL_REGISTERS, 0, shape->operation == OP_COMPARE,
+                   false};
+    Trails trails = {{first}, 1};
+    Use worst = USE_PLAIN;
+    for (uint32_t i = 0; i < trails.count; i++) {
+        Use use = follow(program, decoder, &trails, trails.items[i]);
+        worst = MAX(worst, use);
+    }
+    return worst;
 }
 
 /* The instruction with a 64-bit operand that has this opcode, if it is known to be one. */
@@ -196,14 +269,24 @@ static void search_region(void *context, uint32_t worker, uint32_t number)
         uint64_t target = opcode + TAIL_BYTES + (uint64_t)signed_field(bytes + 2, sizeof(int32_t));
         Sighting sighting = (bytes[0] == LEA_OPCODE ? sight_lea : sight_load)(
             program, &searcher->decoder, region, opcode, target);
+        /* From there, constants reach any function. Start-up code names a neighbour's end. */
+        if (bytes[0] == LEA_OPCODE && target && target == search->offset_table && region->unwind)
+            sighting.use = USE_MEASURED;
         if (sighting.field || sighting.use)
             vec_push(&searcher->arena, &searcher->sightings, sighting);
     }
 }
 
+static uint64_t offset_table_of(const Module *module)
+{
+    const Elf64_Shdr *section = module_section(module, ".got.plt");
+    return section ? section->sh_addr : module_dynamic_value(module, DT_PLTGOT);
+}
+
 void find_pointers_in_code(FunctionPointers *pointers)
 {
-    Search search = {.program = pointers->program};
+    Search search = {.program = pointers->program,
+                     .offset_table = offset_table_of(pointers->program->module)};
     parallel_for(pointers->program->regions.count, search_region, &search);
     for (Searcher *each = search.searchers; each < search.searchers + MAX_WORKERS; each++) {
         VEC_EACH (sighting, &each->sightings) {

@@ -13,6 +13,7 @@ typedef struct {
     RegisterSet inherited_flags; /* not set since the region's start or the last call */
     uint32_t last_call;          /* the link of that call, or NO_INDEX */
     bool seen_call;
+    bool has_unread_test; /* the last use of the flags was to set them, and nothing else */
     uint64_t data_until, first_gs_use;
 } Sweep;
 
@@ -122,6 +123,15 @@ static void note_flag_use(Sweep *sweep, const Shape *shape, uint64_t target)
     sweep->inherited_flags &= shape_is_terminator(shape) ? 0 : ~shape->kills;
 }
 
+/* A caller that comes by a pointer is not seen to read the flags, but no test is made in vain. */
+static void note_tests(Sweep *sweep, const Shape *shape)
+{
+    sweep->region->returns_flags |= sweep->has_unread_test && shape->flow == FLOW_RETURN;
+    if (shape->flow != FLOW_NEXT || ((shape->reads | shape->writes) & ARITHMETIC_FLAGS))
+        sweep->has_unread_test = shape->flow == FLOW_NEXT && !(shape->writes & GENERAL_REGISTERS) &&
+                                 !(shape->reads & ARITHMETIC_FLAGS) && !shape->writes_memory;
+}
+
 /* In text, the letter e reads as a GS prefix. So a use near nonsense in a gap does not count. */
 static void note_gs_use(Sweep *sweep, const Shape *shape, uint64_t address)
 {
@@ -142,6 +152,7 @@ static void note_instruction(Sweep *sweep, const Shape *shape, const uint8_t *by
 {
     uint64_t target = shape_target(shape, bytes, address);
     note_gs_use(sweep, shape, address);
+    note_tests(sweep, shape);
     if (shape->writes & REGISTER_BIT(RSP))
         sweep->region->may_leave |= may_switch_stacks(shape);
     if (((shape->reads | shape->writes) & SPARE_REGISTERS) && shape->flow != FLOW_SYSTEM) {

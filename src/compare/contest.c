@@ -141,6 +141,11 @@ static bool has_same_output(const RunResult *a, const RunResult *b)
     return a->output_size == b->output_size && a->output_hash == b->output_hash;
 }
 
+static bool is_cut_short(const Referee *referee)
+{
+    return referee->limits.end_signal || referee->limits.is_late;
+}
+
 static bool check_printed(Referee *referee, uint32_t index, const RunResult *result, Error *err)
 {
     Contest *contest = referee->contest;
@@ -149,9 +154,13 @@ static bool check_printed(Referee *referee, uint32_t index, const RunResult *res
         has_same_output(result, &referee->expected))
         return true;
     RunResult again = index ? referee->expected : *result;
-    for (int i = 0; i < CONFIRMATIONS && has_same_output(&again, &referee->expected); i++)
-        if (!run_alone(referee, 0, contest->rules.warmups + contest->pairs, &again, err))
+    for (int i = 0; i < CONFIRMATIONS && has_same_output(&again, &referee->expected); i++) {
+        if (run_alone(referee, 0, contest->rules.warmups + contest->pairs, &again, err))
+            continue;
+        if (!is_cut_short(referee))
             return false;
+        break; /* Nothing has cleared the other output. */
+    }
     if (has_same_output(&again, &referee->expected)) {
         contest->disagrees = true;
         return error_set(err, "the output of %s differs from that of %s: %s",
@@ -280,7 +289,7 @@ bool contest_run(Contest *contest, Error *err)
     bool ok = play(&referee, deadline, err);
     sigprocmask(SIG_SETMASK, &before, NULL);
     contest->end_signal = referee.limits.end_signal;
-    if (!contest->end_signal && !referee.limits.is_late)
+    if (contest->disagrees || !is_cut_short(&referee))
         return ok;
     contest->end = contest->end_signal ? INTERRUPTED : AT_TIME_LIMIT;
     return contest->pairs ||

@@ -65,10 +65,13 @@ static uint64_t place_part(Fragment *fragment, uint64_t address)
     return fragment->address + fragment->size;
 }
 
+/* A coroutine starts with a function's address as its return address, and an unwinder looks at the
+ * byte before that. It must not be another copy's. */
 static uint64_t place_parts(Copy *const *copies, uint32_t count, PartKind part, uint64_t address)
 {
     for (uint32_t i = 0; i < count; i++) {
-        address = place_part(&written_for(copies[i])->parts[part], address);
+        bool needs_gap = part == PART_HOT && copies[i]->is_pointed_to;
+        address = place_part(&written_for(copies[i])->parts[part], address + needs_gap);
     }
     for (uint32_t i = 0; i < count; i++) {
         Fragment *fragment = &copies[i]->parts[part];

@@ -76,8 +76,10 @@ static void fill_cells(const Process *process, const Loaded *caller, const Bindi
     cells[CELL_TARGET] = provider && outlives(process, provider, caller, binding)
                              ? copy_of(provider, function)
                              : function;
-    cells[CELL_INLINED] =
-        guessed && outlives(process, guessed, caller, binding) ? guess : EMPTY_CELL;
+    /* Heads come from the file, and a module whose code has been changed has no package. */
+    cells[CELL_INLINED] = guessed && guessed->package && outlives(process, guessed, caller, binding)
+                              ? guess
+                              : EMPTY_CELL;
 }
 
 /* NULL if the slots cannot be read. They lie close together, so they are read at once. */

@@ -53,12 +53,30 @@ static bool lends_guard_register(const Liveness *liveness, const Block *block)
     return false;
 }
 
+/* The caller may have set it in any block, or only pass it on. This goes by the order of the
+ * callee's addresses, and looks at the flags too. */
+static bool takes_what_guard_spoils(Export callee, Decoder *decoder)
+{
+    Bytes code = module_bytes_at(&callee.provider->module, callee.function->address);
+    size_t size = MIN(code.size, callee.function->size), offset = 0;
+    RegisterSet spoilt = REGISTER_BIT(GUARD_REGISTER) | ARITHMETIC_FLAGS;
+    for (const Shape *shape;
+         spoilt && offset < size && (shape = decode(decoder, code.data + offset, size - offset));
+         offset += shape->length) {
+        if (shape->flow != FLOW_SYSTEM && (shape->reads & spoilt))
+            return true;
+        spoilt &= ~shape->writes;
+    }
+    return false;
+}
+
 static void drop_unguardable(const Function *function, ImportCallVec *calls)
 {
     Liveness liveness = liveness_compute(function, LIVENESS_OWN_READS);
     uint32_t kept = 0;
     VEC_EACH (call, calls)
-        if (!lends_guard_register(&liveness, function_block(function, call->block)))
+        if (!lends_guard_register(&liveness, function_block(function, call->block)) &&
+            !takes_what_guard_spoils(call->guess, function->decoder))
             calls->items[kept++] = *call;
     calls->count = kept;
 }

@@ -7,10 +7,21 @@
 #include "rewrite/module_passes.h"
 #include "x86/encode.h"
 
+enum { MAX_ALIGNMENT = 64 };
+
 static bool starts_with_end_branch(Decoder *decoder, Bytes code)
 {
     const Shape *first = decode(decoder, code.data, code.size);
     return first && first->operation == OP_END_BRANCH;
+}
+
+/* C++ tells a pointer to a member by its low bit, and other tags take more. A function that asks
+ * for more than is usual raises its section's alignment. */
+static uint64_t alignment_of(const Module *module, const Region *entry)
+{
+    const Elf64_Shdr *text = module_section(module, ".text");
+    uint64_t bits = entry->start | MAX(text ? text->sh_addralign : 0, POINTER_ALIGNMENT);
+    return bits & -bits;
 }
 
 static bool can_stand_in(ModuleRun *run, const Copy *copy)
@@ -20,6 +31,7 @@ static bool can_stand_in(ModuleRun *run, const Copy *copy)
     Decoder *decoder = &program->decoders[0];
     /* A copy of a table holds the original's addresses for the code outside its function. */
     return manager_allows(run->manager, &DIRECT_POINTERS, copy->entry) &&
+           alignment_of(program->module, copy->entry) <= MAX_ALIGNMENT &&
            !addresses_contain(&run->copier->table_targets, copy->entry->start) &&
            (starts_with_end_branch(decoder, (Bytes){hot->bytes, hot->size}) ||
             !starts_with_end_branch(decoder, module_bytes_at(program->module, copy->entry->start)));
@@ -47,11 +59,9 @@ static uint32_t *list_fields(ModuleRun *run, const FunctionPointers *pointers)
     return counts;
 }
 
-/* C++ tells a pointer to a member by its low bit, and other tags take more. */
-static void stand_in(Copy *copy)
+static void stand_in(const Module *module, Copy *copy)
 {
-    uint64_t start = copy->entry->start;
-    uint64_t alignment = MIN(start & -start, POINTER_ALIGNMENT);
+    uint64_t alignment = alignment_of(module, copy->entry);
     copy->parts[PART_HOT].alignment = (uint8_t)MAX(copy->parts[PART_HOT].alignment, alignment);
     copy->is_pointed_to = true;
 }
@@ -73,7 +83,7 @@ void direct_pointers(ModuleRun *run)
     for (Copy *const *copy = copies; copy < end; copy++) {
         uint32_t number = region_number(program, (*copy)->entry);
         if (pointers.can_change[number]) {
-            stand_in(*copy);
+            stand_in(program->module, *copy);
             copy_changed(run, &DIRECT_POINTERS, *copy, MAX(field_counts[number], 1));
         }
     }

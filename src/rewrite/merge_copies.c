@@ -132,7 +132,7 @@ static Copy *make_jump(Merger *merger, const Copy *copy)
                                       .size = (uint32_t)bytes.size,
                                       .fixups = arena_copy(&copier->arena, &fixup, 1, sizeof fixup),
                                       .fixup_count = 1,
-                                      .alignment = MIN(hot->alignment, POINTER_ALIGNMENT)};
+                                      .alignment = hot->alignment};
     vec_push(&copier->arena, &jump.runs, (Run){copy->entry->start, 0, PART_HOT, RUN_ADDED, true});
     return arena_copy(&copier->arena, &jump, 1, sizeof jump);
 }

@@ -68,6 +68,12 @@ def compile_library(output, *flags):
     return compile_program(output, "library.c", "-shared", "-fPIC", *flags)
 
 
+def compile_helped(folder):
+    """helped.c, with its library beside it."""
+    helper = compile_program(folder / "libhelper.so", "helped.c", "-shared", "-fPIC", "-DHELPER")
+    return compile_program(folder / "helped", "helped.c", helper)
+
+
 def stripped(path, output):
     run("strip", path, "-o", output)
     return Path(output).absolute()

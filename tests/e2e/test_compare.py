@@ -47,6 +47,13 @@ def test_verdicts_and_expectations(hone):
     assert "too few pairs" in hone("compare", "--pairs=5", "true", "true").stdout
 
 
+def test_an_interruption_does_not_hide_another_output(hone):
+    """The baseline is interrupted when it runs again, to confirm its output."""
+    baseline = "mkdir $HONE_ROUND || { kill $(cut -d' ' -f4 /proc/$PPID/stat); sleep 100; }; echo 0"
+    result = hone("compare", "--warmup=0", baseline, "echo $HONE_ROUND", status=-signal.SIGTERM)
+    assert "the output of B differs" in result.stderr and not result.stdout
+
+
 def test_rounds_are_shuffled_prepared_and_counted(hone):
     result = compare(hone, "--pairs=40", "--warmup=2", "--prepare=echo p >>log",
                      *(f"echo {name}$HONE_ROUND >>log" for name in "abc"))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import assert_one_line, compile_program, finish, run, started
+from harness import assert_one_line, compile_helped, compile_program, finish, run, started
 from live import ask, read_line
 
 BIND, INLINE = "bind-imports,layout", "inline-imports,layout"
@@ -207,6 +207,21 @@ def test_a_running_process_is_optimized_and_stays_so(files, passes):
         assert ways == bound("cell")
     else:
         assert_inlined(ways)
+
+
+def test_an_argument_in_r11_arrives(hone, tmp_path):
+    program = compile_helped(tmp_path)
+    expected = hone.record(program, "r11").stdout
+    assert hone("run", "--passes", BIND, "-p", "hone.prof", "--", program, "r11").stdout == expected
+
+
+def test_a_function_that_was_changed_in_memory_is_not_inlined(hone, tmp_path):
+    program = compile_helped(tmp_path)
+    hone.record(program)
+    with started(program, "patch", stdin=subprocess.PIPE) as process:
+        assert read_line(process.stdout) == "waiting\n"
+        hone("run", "--passes", INLINE, "-p", "hone.prof", "--pid", process.pid, "--for", 0.01)
+        assert ask(process) + finish(process).stdout == f"{sum(range(2, 1002))}\n"
 
 
 def test_statistics_come_on_every_run(hone, files):

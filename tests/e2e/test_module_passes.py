@@ -46,13 +46,23 @@ def test_pointers_move_only_if_all_references_are_known(hone, compiler, flags):
     assert {"plain", "tagged"} <= moved <= {"first", "plain", "tagged", "last"}
 
 
-@pytest.mark.parametrize("flag",
-                         ["-DORDERS", "-DMEASURES", "-DBOUNDS", "-mcmodel=large", "-no-pie"])
-def test_no_pointer_moves_if_the_layout_can_matter(hone, flag):
-    program = compile_program("pointed", "pointed.c", flag)
+@pytest.mark.parametrize("flags", ["-DORDERS", "-DMEASURES", "-DPASSES_ON", "-DPASSES_ON -O0",
+                                   "-DBOUNDS", "-DENDS", "-DOFFSETS", "-mcmodel=large", "-no-pie"])
+def test_no_pointer_moves_if_the_layout_can_matter(hone, flags):
+    program = compile_program("pointed", "pointed.c", *flags.split())
     optimized = optimize(hone, program)
     result, expected = run(optimized), run(program)
     assert (result.stdout, result.stderr) == (expected.stdout, expected.stderr)
+
+
+def test_no_copy_ends_where_a_pointer_leads(hone):
+    optimized = optimize(hone, compile_program("pointed", "pointed.c", "-Os"))
+    new_code = oracles.new_code(optimized)
+    ends = {int(address, 16) + int(size, 16)
+            for address, size in re.findall(r"^(\w+) (\w+) t ", run("nm", "-S", optimized).stdout,
+                                            re.M)}
+    assert not [offset for _, offset in map(str.split, run(optimized).stderr.splitlines())
+                if int(offset) in new_code and int(offset) in ends]
 
 
 def test_a_copy_that_pointers_lead_to_starts_with_endbr64(hone):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import compile_program, run
+from harness import compile_helped, compile_program, run
 
 VALUES = ("fold-branches,thread-jumps,propagate-constants,reuse-values,propagate-copies,"
           "peepholes,remove-dead-code")
@@ -28,6 +28,11 @@ def watched(request, tmp_path_factory):
 @pytest.mark.parametrize("case", ["thread", "signal", "unused", "stage", "constant"])
 def test_what_is_shared_or_faults_stays(hone, watched, case):
     assert_same_when_optimized(hone, watched, case)
+
+
+@pytest.mark.parametrize("case", ["constant", "flags"])
+def test_what_unseen_code_writes_or_reads_stays(hone, tmp_path, case):
+    assert_same_when_optimized(hone, compile_helped(tmp_path), case)
 
 
 def test_a_landing_pad_finds_its_registers_after_a_fault(hone):

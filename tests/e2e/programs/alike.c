@@ -92,8 +92,9 @@ int main(int argc, char **argv)
         sum += with_tail_1(sum, way) + with_tail_2(sum, way) + with_twins(sum, way);
         sum += with_rare_code(sum, round);
     }
-    printf("%lu %s %s %d %d\n", sum, calling_1(), calling_2(), taken[0] == taken[1],
-           taken[1] == taken_2);
+    printf("%lu %s %s %d %d\n", sum, calling_1(), calling_2(),
+           hidden((void *)taken[0]) == hidden((void *)taken[1]),
+           hidden((void *)taken[1]) == hidden((void *)taken_2));
     show("taken_1", (void *)taken[0]);
     show("taken_2", (void *)taken[1]);
     return 0;

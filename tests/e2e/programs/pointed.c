@@ -15,26 +15,35 @@ typedef long Step(long);
 STEP(first, 11)
 STEP(plain, 13)
 STEP(untrained, 17)
-__attribute__((aligned(16))) STEP(tagged, 19) STEP(self_relative, 23) STEP(packed_relative, 29)
-    STEP(row_start, 31) STEP(row_next, 37) STEP(in_record, 41) STEP(inspected, 43)
-        STEP(hidden_lea, 47) STEP(with_addend, 53) __attribute__((section("own_section")))
-        STEP(in_section, 59) __attribute__((patchable_function_entry(5))) STEP(patchable, 61)
-            __attribute__((patchable_function_entry(5, 5))) STEP(prefixed, 67) STEP(last, 71)
+/* clang-format off */
+__attribute__((aligned(64))) STEP(tagged, 19)
+STEP(self_relative, 23)
+STEP(packed_relative, 29)
+STEP(row_start, 31)
+STEP(row_next, 37)
+STEP(in_record, 41)
+STEP(inspected, 43)
+STEP(hidden_lea, 47)
+STEP(with_addend, 53)
+STEP(compared, 73)
+__attribute__((section("own_section"))) STEP(in_section, 59)
+__attribute__((patchable_function_entry(5))) STEP(patchable, 61)
+__attribute__((patchable_function_entry(5, 5))) STEP(prefixed, 67)
+STEP(last, 71)
 
-#define NAMED(function)                                                                            \
-    {                                                                                              \
-#function, function                                                                        \
-    }
+#define NAMED(function) {#function, function}
 
-                static struct {
+static struct {
     const char *name;
     Step *volatile step;
 } steps[] = {NAMED(first),           NAMED(plain),      NAMED(tagged),      NAMED(self_relative),
              NAMED(packed_relative), NAMED(row_start),  NAMED(row_next),    NAMED(in_record),
              NAMED(inspected),       NAMED(hidden_lea), NAMED(with_addend), NAMED(in_section),
-             NAMED(patchable),       NAMED(prefixed),   NAMED(last),        NAMED(untrained)};
+             NAMED(patchable),       NAMED(prefixed),   NAMED(last),        NAMED(compared),
+             NAMED(untrained)};
+/* clang-format on */
 
-enum { TRAINED = sizeof steps / sizeof *steps - 1, TAG = 15 };
+enum { TRAINED = sizeof steps / sizeof *steps - 1, TAG = 63 };
 
 static char *volatile tagged_by_loader = (char *)with_addend + 1;
 
@@ -55,16 +64,22 @@ __asm__(".pushsection .rodata\n"
         "1:  lea hidden_lea(%rip), %rax\n"
         "    ret\n"
         "    .cfi_endproc\n"
+        /* One has padding after its end, and the other a function. */
+        ".p2align 4; padded: .cfi_startproc; mov $1, %eax; ret; .cfi_endproc; 2:\n"
+        ".p2align 4; tight: .cfi_startproc; mov $2, %eax; ret; .cfi_endproc\n"
+        "next: .cfi_startproc; mov $3, %eax; ret; .cfi_endproc\n"
+        ".data; .balign 8; bounds: .quad padded, 0, 2b, tight, next\n"
         ".popsection");
 
 #define LOCAL __attribute__((visibility("hidden")))
 LOCAL extern char distances[], row_header[], records[];
+LOCAL extern char *bounds[];
 LOCAL Step *take_hidden(void);
 
 APART static const char *name_of(void *pointer)
 {
     for (size_t i = 0; i <= TRAINED; i++)
-        if ((void *)steps[i].step == pointer)
+        if (hidden((void *)steps[i].step) == pointer)
             return steps[i].name;
     return "nothing";
 }
@@ -84,7 +99,7 @@ APART static void *take_plain(void)
 
 APART static void run_untrained_code(void)
 {
-    printf("%s %s %ld\n", name_of((void *)plain), name_of((void *)untrained),
+    printf("%s %s %ld\n", name_of(hidden((void *)plain)), name_of((void *)untrained),
            steps[TRAINED].step(9));
 }
 
@@ -98,7 +113,7 @@ __attribute__((constructor)) static void construct(void)
 static void print_names(void)
 {
     char *with_tag = hidden((char *)hidden((void *)tagged) + TAG);
-    void *pointers[] = {take_plain(),
+    void *pointers[] = {hidden(take_plain()),
                         with_tag - ((uintptr_t)with_tag & TAG),
                         follow((char *)hidden(distances) + 4, 0),
                         follow((char *)hidden(distances) + 9, 0),
@@ -118,7 +133,21 @@ APART static unsigned byte_of_inspected(void)
     return byte;
 }
 
-extern char etext[];
+static void print_sizes(void)
+{
+    char **ends = hidden(bounds);
+    long sum = ((Step *)ends[0])(0) + ((Step *)ends[3])(0) + ((Step *)ends[4])(0);
+    printf("%ld %td %td %s\n", sum, ends[2] - ends[0], ends[4] - ends[3],
+           name_of((void *)compared));
+}
+
+extern char etext[], end[];
+
+APART __attribute__((unused)) static int distance(Step *from, Step *to)
+{
+    (void)hidden(NULL);
+    return (int)((char *)to - (char *)from);
+}
 
 APART static int looks_at_layout(void)
 {
@@ -129,6 +158,15 @@ APART static int looks_at_layout(void)
     return (int)((char *)steps[1].step - (char *)first);
 #elif defined(BOUNDS)
     return (char *)steps[1].step < etext;
+#elif defined(PASSES_ON)
+    return distance(hidden((void *)steps[1].step), last);
+#elif defined(ENDS)
+    return (char *)steps[1].step < end;
+#elif defined(OFFSETS)
+    char *table, *offset;
+    __asm__("lea _GLOBAL_OFFSET_TABLE_(%%rip), %0; movabs $plain@GOTOFF, %1"
+            : "=r"(table), "=r"(offset));
+    return table + (intptr_t)offset == (char *)steps[1].step;
 #else
     return 0;
 #endif
@@ -144,6 +182,7 @@ int main(int argc, char **argv)
     printf("%lu %d %d\n", sum, constructions, looks_at_layout());
     (void)hidden(byte_of_inspected() ? NULL : &sum);
     print_names();
+    print_sizes();
     if (argc > 1)
         run_untrained_code();
     for (size_t i = 0; i <= TRAINED; i++)

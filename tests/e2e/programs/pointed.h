@@ -18,6 +18,7 @@ APART static void *hidden(void *pointer)
 APART __attribute__((unused)) static void show(const char *name, void *pointer)
 {
     Dl_info info;
+    pointer = hidden(pointer); /* or hone would see it measured */
     if (dladdr(pointer, &info))
         fprintf(stderr, "%s %zu\n", name, (size_t)((char *)pointer - (char *)info.dli_fbase));
 }

@@ -31,7 +31,7 @@ using Member = long (Shape::*)(long) const;
 APART static long apply(const Shape *shape, Member member, long by)
 {
     try {
-        return (shape->*member)(by) + (member == &Shape::twice);
+        return (shape->*member)(by) + (member == &Shape::thrice);
     } catch (long thrown) {
         return thrown;
     }
@@ -51,7 +51,7 @@ int main()
     Square square;
     long sum = 0;
     for (long round = 0; round < 100; round++)
-        for (Member member : members)
+        for (Member member : *(decltype(&members))hidden(members))
             sum += apply((Shape *)hidden(&shape), member, round) +
                    apply((Shape *)hidden(&square), member, round) + pointer(round);
     printf("%ld\n", sum);
