@@ -32,6 +32,14 @@ uint32_t count_below(const void *records, uint32_t count, size_t record_size, ui
     return low;
 }
 
+bool indexes_contain(const uint32_t *indexes, uint32_t count, uint32_t index)
+{
+    while (count-- > 0)
+        if (indexes[count] == index)
+            return true;
+    return false;
+}
+
 void addresses_sort_unique(AddressVec *addresses)
 {
     vec_sort(addresses, compare_leading_address);

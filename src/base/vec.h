@@ -49,5 +49,8 @@ uint32_t count_below(const void *records, uint32_t count, size_t record_size, ui
 
 #define vec_count_below(vec, key) count_below((vec)->items, (vec)->count, sizeof *(vec)->items, key)
 
+/* By a linear search. */
+bool indexes_contain(const uint32_t *indexes, uint32_t count, uint32_t index);
+
 void addresses_sort_unique(AddressVec *addresses);
 bool addresses_contain(const AddressVec *sorted, uint64_t address);

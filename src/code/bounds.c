@@ -83,6 +83,7 @@ static bool extends_small_index(const Instruction *instruction, Value value)
 {
     const Shape *shape = instruction->shape;
     return shape->operation == OP_SIGN_EXTEND && same_place(value_of(instruction, 0), value) &&
+           operand_is_register(shape->operands[0], HALF_WORD) &&
            operand_is_register(shape->operands[1], HALF_WORD);
 }
 

@@ -101,7 +101,7 @@ static bool step_over_call(Trace *trace, const Instruction *call, RegisterSet wa
 {
     if (call->reference == REFERENCE_RUNTIME)
         return true;
-    if (wanted & RESULT_REGISTERS) {
+    if (wanted & (call->reference == REFERENCE_SIDE_ENTRY ? CALLER_SAVED : RESULT_REGISTERS)) {
         trace->failed = true;
         return false;
     }

@@ -12,7 +12,7 @@ bool reads_flags_from(const Program *program, Decoder *decoder, uint64_t address
             return false;
         if (shape->reads & flags)
             return true;
-        flags &= ~shape->kills;
+        flags &= ~surely_killed(shape, code.data);
         if (shape->flow == FLOW_JUMP) {
             address = shape_target(shape, code.data, address);
             code = module_bytes_at(program->module, address);

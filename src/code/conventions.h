@@ -22,3 +22,12 @@ bool may_switch_stacks(const Shape *shape);
 
 /* Spreads what the sweep found in each region to the regions that call it or jump to it. */
 void propagate_conventions(Program *program);
+
+/* A shift keeps the flags only if its count is zero, which a shape alone cannot rule out. */
+static inline RegisterSet surely_killed(const Shape *shape, const uint8_t *bytes)
+{
+    enum { COUNT_MASK = 31 };
+    bool shifts = shape->shifts_by_constant &&
+                  (!shape->immediate_size || (shape_immediate(shape, bytes) & COUNT_MASK));
+    return shape->kills | (shifts ? shape->writes & ARITHMETIC_FLAGS : 0);
+}

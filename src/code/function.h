@@ -216,12 +216,35 @@ static inline Instruction *block_last(const Block *block)
     return &block->instructions[block->instruction_count - 1];
 }
 
+static inline bool block_ends_with_call(const Block *block)
+{
+    return block->end == END_CALL || block->end == END_INDIRECT_CALL;
+}
+
+static inline bool block_ends_with_tail_call(const Block *block)
+{
+    return block->end == END_TAIL_CALL || block->end == END_INDIRECT_TAIL;
+}
+
+/* Whether it only falls, jumps or branches to other blocks. */
+static inline bool block_ends_plainly(const Block *block)
+{
+    return block->end == END_FALL || block->end == END_JUMP || block->end == END_BRANCH;
+}
+
+/* Where an exception from the instruction goes, or NO_INDEX. */
+static inline BlockId instruction_landing_pad(const Function *function,
+                                              const Instruction *instruction)
+{
+    uint32_t site = instruction->frame.site;
+    return site == NO_INDEX ? NO_INDEX : function->site_pads.items[site];
+}
+
 /* The landing pad of the call that ends the block, or NO_INDEX. */
 static inline BlockId block_landing_pad(const Function *function, const Block *block)
 {
-    bool calls = block->end == END_CALL || block->end == END_INDIRECT_CALL;
-    uint32_t site = calls ? block_last(block)->frame.site : NO_INDEX;
-    return site == NO_INDEX ? NO_INDEX : function->site_pads.items[site];
+    return block_ends_with_call(block) ? instruction_landing_pad(function, block_last(block))
+                                       : NO_INDEX;
 }
 
 /* Alignment no-ops are left out of a copy, and so is the endbr64 of an entry that only direct jumps

@@ -116,6 +116,11 @@ bool import_never_returns(const char *name)
     return is_listed(name, never_returning, COUNT(never_returning)) || is_standard_thrower(name);
 }
 
+bool import_is_reserved(const char *name)
+{
+    return name && (name[0] == '_' || strcmp(name, "abort") == 0);
+}
+
 bool import_always_returns(const char *name)
 {
     return is_listed(name, always_returning, COUNT(always_returning));

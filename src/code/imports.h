@@ -12,6 +12,9 @@ bool import_never_returns(const char *name);
 bool import_returns_twice(const char *name);
 bool import_is_cold(const char *name);
 
+/* Whether no program can have a function of its own by that name. */
+bool import_is_reserved(const char *name);
+
 /* Whether it always comes back exactly once, in the same process, and calls nothing of ours. */
 bool import_always_returns(const char *name);
 

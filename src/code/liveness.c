@@ -1,5 +1,6 @@
 #include "code/liveness.h"
 
+#include "code/conventions.h"
 #include "code/stack.h"
 #include "elf/expressions.h"
 #include "x86/meaning.h"
@@ -16,22 +17,15 @@ static Effect effect_of_call(const Liveness *liveness, const Instruction *call)
         return (Effect){0, ARITHMETIC_FLAGS};
     if (liveness->kind == LIVENESS_OWN_READS)
         return (Effect){call->shape->reads, RESULT_REGISTERS | ARITHMETIC_FLAGS};
+    /* The survey cannot see whether flags pass through a pointer's call. */
+    if (liveness->kind == LIVENESS_COMPLETE && call->shape->flow == FLOW_INDIRECT_CALL &&
+        call->shape->base != RIP)
+        return (Effect){EVERYTHING, 0};
     const Region *callee = call->shape->flow == FLOW_CALL
                                ? program_region_at(liveness->function->program, call->target)
                                : NULL;
     return (Effect){GENERAL_REGISTERS | (callee && callee->takes_flags ? ARITHMETIC_FLAGS : 0),
                     callee && callee->returns_flags ? 0 : ARITHMETIC_FLAGS};
-}
-
-/* A shift keeps the flags only if its count is zero, which a shape alone cannot rule out. */
-static inline RegisterSet kills_of(const Instruction *instruction)
-{
-    enum { COUNT_MASK = 31 };
-    const Shape *shape = instruction->shape;
-    bool shifts =
-        shape->shifts_by_constant &&
-        (!shape->immediate_size || (shape_immediate(shape, instruction->bytes) & COUNT_MASK));
-    return shape->kills | (shifts ? shape->writes & ARITHMETIC_FLAGS : 0);
 }
 
 /* With -fnon-call-exceptions, a signal's handler throws. */
@@ -63,7 +57,7 @@ static inline Effect effect_of(const Liveness *liveness, const Instruction *inst
     if (shape_is_call(shape))
         return effect_of_call(liveness, instruction);
     return (Effect){shape->reads | (is_watched(liveness, instruction) ? GENERAL_REGISTERS : 0),
-                    kills_of(instruction)};
+                    surely_killed(shape, instruction->bytes)};
 }
 
 RegisterSet live_before(const Liveness *liveness, const Instruction *instruction, RegisterSet after)

@@ -64,8 +64,9 @@ typedef struct {
     bool calls_outside; /* has a tail call to code that is not known or stays, or reaches one */
     bool takes_flags, returns_flags;
     bool uses_return_address;
-    bool calls_unknown_code;                    /* that returns, and follows the ABI */
-    uint16_t spares_written, spares_read_first; /* in the order of addresses: see spares.h */
+    bool calls_unknown_code;           /* that returns, and follows the ABI */
+    uint16_t written;                  /* general registers: see spares.h */
+    uint16_t read_first, stored_first; /* before that, in the order of addresses */
 } Region;
 
 typedef struct {

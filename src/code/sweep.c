@@ -109,7 +109,7 @@ static void note_flow(Sweep *sweep, const Shape *shape, uint64_t target)
 }
 
 /* The ABI passes no flags into or out of a function, but assembly code may. */
-static void note_flag_use(Sweep *sweep, const Shape *shape, uint64_t target)
+static void note_flag_use(Sweep *sweep, const Shape *shape, const uint8_t *bytes, uint64_t target)
 {
     bool jumps = shape->flow == FLOW_JUMP;
     if ((shape->reads & sweep->inherited_flags) ||
@@ -120,7 +120,7 @@ static void note_flag_use(Sweep *sweep, const Shape *shape, uint64_t target)
         else if (sweep->last_call != NO_INDEX)
             sweep->links.items[sweep->last_call].flags_read_after = true;
     }
-    sweep->inherited_flags &= shape_is_terminator(shape) ? 0 : ~shape->kills;
+    sweep->inherited_flags &= shape_is_terminator(shape) ? 0 : ~surely_killed(shape, bytes);
 }
 
 /* A caller that comes by a pointer is not seen to read the flags, but no test is made in vain. */
@@ -147,6 +147,16 @@ static void note_gs_use(Sweep *sweep, const Shape *shape, uint64_t address)
     }
 }
 
+static void note_registers(Region *region, const Shape *shape)
+{
+    RegisterSet fresh = shape->reads & GENERAL_REGISTERS & ~(RegisterSet)region->written;
+    bool stores = shape->operation == OP_PUSH ||
+                  (shape->operation == OP_MOVE && shape->writes_memory && shape->base == RSP);
+    region->read_first |= (uint16_t)fresh;
+    region->stored_first |= (uint16_t)(stores ? fresh : 0);
+    region->written |= (uint16_t)shape->writes;
+}
+
 static void note_instruction(Sweep *sweep, const Shape *shape, const uint8_t *bytes,
                              uint64_t address)
 {
@@ -155,13 +165,10 @@ static void note_instruction(Sweep *sweep, const Shape *shape, const uint8_t *by
     note_tests(sweep, shape);
     if (shape->writes & REGISTER_BIT(RSP))
         sweep->region->may_leave |= may_switch_stacks(shape);
-    if (((shape->reads | shape->writes) & SPARE_REGISTERS) && shape->flow != FLOW_SYSTEM) {
-        sweep->region->spares_read_first |=
-            shape->reads & SPARE_REGISTERS & ~sweep->region->spares_written;
-        sweep->region->spares_written |= shape->writes & SPARE_REGISTERS;
-    }
+    if (shape->flow != FLOW_SYSTEM)
+        note_registers(sweep->region, shape);
     if (sweep->inherited_flags)
-        note_flag_use(sweep, shape, target);
+        note_flag_use(sweep, shape, bytes, target);
     /* In the large code model, an instruction takes its own address to find the offset table. */
     if (shape->base == RIP && !(target == address && sweep->program->trusts_frames))
         note_relative_operand(sweep, shape, target);

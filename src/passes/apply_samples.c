@@ -34,7 +34,7 @@ static double call_events(const Evidence *evidence, AddressRange range)
 static Observation observe_time(const Evidence *evidence, const Block *block)
 {
     AddressRange range = block_original_range(block);
-    bool calls = block->end == END_CALL || block->end == END_INDIRECT_CALL;
+    bool calls = block_ends_with_call(block);
     if (!range.end)
         return (Observation){0};
     return (Observation){(double)evidence_samples_in(evidence, range) +

@@ -147,5 +147,5 @@ static void branches_to_moves(PassRun *run)
 }
 
 const Pass BRANCHES_TO_MOVES = {"branches-to-moves",
-                                "runs both short arms of a branch that goes both ways", 0, 0,
-                                branches_to_moves};
+                                "runs both short arms of a branch that goes both ways",
+                                PREDECESSORS | LIVENESS, 0, branches_to_moves};

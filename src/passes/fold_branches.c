@@ -23,5 +23,5 @@ static void fold_branches(PassRun *run)
     settle_diversions(run, &diversions);
 }
 
-const Pass FOLD_BRANCHES = {"fold-branches", "takes out branches whose way is known", 0, 0,
-                            fold_branches};
+const Pass FOLD_BRANCHES = {"fold-branches", "takes out branches whose way is known",
+                            PREDECESSORS | LOOPS, 0, fold_branches};

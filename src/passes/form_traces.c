@@ -1,12 +1,13 @@
 /* form_traces.c - the three uses of tail duplication. */
 #include "passes/traces.h"
 
-static bool enters_loop_head(const PassRun *run, uint32_t edge)
+static bool enters_loop_head(PassRun *run, uint32_t edge)
 {
+    pass_provide(run, LOOPS);
     return run->loops.nodes[run->function->edges.items[edge].to].is_header;
 }
 
-static bool is_any_edge(const PassRun *run, uint32_t edge)
+static bool is_any_edge(PassRun *run, uint32_t edge)
 {
     (void)run, (void)edge;
     return true;

@@ -10,7 +10,7 @@ static const double LEAST_HEAT = 1;
 typedef struct {
     BlockId block;
     uint32_t load;     /* its position */
-    Table table;       /* with the numbers of the old dispatch's edges */
+    Table table;       /* with no entries yet */
     Dispatch dispatch; /* with the old one's block */
     bool is_done;
 } Finding;
@@ -54,7 +54,8 @@ static bool locate_table(Search *search, Finding *finding)
     return base.is_known && !base.through_stack;
 }
 
-/* As far as they are constant, and lead where the jump is known to go. */
+/* As far as they are constant, and lead where the jump is known to go. Their edges count from the
+ * dispatch's first. */
 static void read_entries(const Function *function, const Block *dispatch, Table *table)
 {
     const Module *module = function->program->module;
@@ -96,12 +97,9 @@ static bool find_table(const PassRun *run, Search *search, Liveness *liveness, B
         *search = search_begin(function);
         *liveness = liveness_compute(function, LIVENESS_SAFE);
     }
-    if (finding->load == NO_INDEX || (live_at(liveness, block, finding->load) & ARITHMETIC_FLAGS) ||
-        !locate_table(search, finding))
-        return false;
-    read_entries(function, function_block(function, block_edge(function, block, 0)->to),
-                 &finding->table);
-    return finding->table.entries.count > 0;
+    return finding->load != NO_INDEX &&
+           !(live_at(liveness, block, finding->load) & ARITHMETIC_FLAGS) &&
+           locate_table(search, finding);
 }
 
 static bool is_alike(const Finding *a, const Finding *b)
@@ -125,7 +123,7 @@ static BlockId add_dispatch(Function *function, const Finding *finding, uint64_t
     return dispatch.block;
 }
 
-static void add_guard(PassRun *run, const Finding *finding, BlockId dispatch)
+static void add_guard(PassRun *run, const Finding *finding, BlockId dispatch, uint32_t bound)
 {
     Function *function = run->function;
     BlockId beyond = function_split_block(function, finding->block, finding->load);
@@ -134,8 +132,7 @@ static void add_guard(PassRun *run, const Finding *finding, BlockId dispatch)
     jump->table_load = jump->instruction_count - 1;
     block_edge(function, jump, 0)->to = dispatch;
     Snippet test = snippet_at(function, jump->frame);
-    snippet_add(&test, encode_compare_short(jump->instructions->shape->index,
-                                            (int32_t)finding->table.entries.count));
+    snippet_add(&test, encode_compare_short(jump->instructions->shape->index, (int32_t)bound));
     snippet_add(&test, encode_branch(CONDITION_ABOVE_OR_EQUAL, true, 0));
     pass_changed(run, jump->count);
     block_end_with_branch(function, finding->block, &test, (Edge){beyond, 0},
@@ -149,12 +146,14 @@ static void guard_all_alike(PassRun *run, Finding *first, const Finding *end)
     for (const Finding *each = first; each < end; each++)
         if (is_alike(first, each))
             count += block_edge(function, function_block(function, each->block), 0)->count;
-    BlockId dispatch = add_dispatch(function, first, count);
-    for (Finding *each = first; each < end; each++)
-        if (is_alike(first, each)) {
-            add_guard(run, each, dispatch);
-            each->is_done = true;
-        }
+    read_entries(function, function_block(function, first->dispatch.block), &first->table);
+    uint32_t bound = first->table.entries.count;
+    BlockId dispatch = bound ? add_dispatch(function, first, count) : NO_INDEX;
+    for (Finding *each = first; each < end; each++) {
+        each->is_done |= is_alike(first, each);
+        if (bound && is_alike(first, each))
+            add_guard(run, each, dispatch, bound);
+    }
 }
 
 static void guard_tables(PassRun *run)
@@ -171,7 +170,7 @@ static void guard_tables(PassRun *run)
     VEC_EACH (finding, &findings)
         if (!finding->is_done)
             guard_all_alike(run, finding, finding_end);
-    if (findings.count)
+    if (function->dispatches.count > first_new)
         redirect_tables_from(function, first_new);
 }
 

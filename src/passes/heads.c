@@ -1,6 +1,7 @@
 #include "passes/heads.h"
 
 #include "base/map.h"
+#include "code/stack.h"
 #include "code/verify.h"
 #include "flow/probability.h"
 
@@ -20,16 +21,17 @@ bool may_want_head(const ModuleView *module, uint64_t count, uint64_t callee_siz
     return heat >= LEAST_HEAT || (heat > 0 && callee_size <= TINY_BYTES);
 }
 
+/* The caller's unwind rules take the callee-saved registers to stay as they are. */
 static bool needs_no_frame(const Function *function, const Instruction *instruction)
 {
     const Shape *shape = instruction->shape;
-    uint32_t site = instruction->frame.site;
     if (shape->flow == FLOW_RETURN)
         return shape->immediate_size == 0;
-    return !((shape->reads | shape->writes) & REGISTER_BIT(RSP)) && shape->flow != FLOW_TRAP &&
+    return !((shape->reads | shape->writes) & REGISTER_BIT(RSP)) &&
+           !(shape->writes & CALLEE_SAVED) && shape->flow != FLOW_TRAP &&
            shape->operation != OP_SITE &&
            !(shape->operation == OP_NOP && instruction_is_copied(function, instruction)) &&
-           (site == NO_INDEX || function->site_pads.items[site] == NO_INDEX);
+           instruction_landing_pad(function, instruction) == NO_INDEX;
 }
 
 static bool can_be_in_head(const Function *function, const Block *block)
@@ -46,14 +48,6 @@ typedef struct {
     IndexMap new_ids; /* in the head, of members and of the blocks that it calls */
     Function head;
 } Taker;
-
-static bool holds(const IndexVec *ids, BlockId id)
-{
-    VEC_EACH (each, ids)
-        if (*each == id)
-            return true;
-    return false;
-}
 
 static BlockId pop_hottest(const Function *function, IndexVec *ids)
 {
@@ -85,7 +79,7 @@ static void choose_members(Taker *taker)
         total += size + SHORT_JUMP_BYTES;
         vec_push(function->arena, &taker->members, id);
         EACH_SUCCESSOR (edge, function, block)
-            if (!holds(&seen, edge->to)) {
+            if (!indexes_contain(seen.items, seen.count, edge->to)) {
                 vec_push(function->arena, &seen, edge->to);
                 vec_push(function->arena, &frontier, edge->to);
             }
@@ -104,14 +98,14 @@ static void drop_dead_ends(Taker *taker)
             const Block *block = function_block(function, id);
             bool leads_out = block->edge_count == 0;
             EACH_SUCCESSOR (edge, function, block)
-                leads_out |= holds(&useful, edge->to);
-            if (leads_out && !holds(&useful, id))
+                leads_out |= indexes_contain(useful.items, useful.count, edge->to);
+            if (leads_out && !indexes_contain(useful.items, useful.count, id))
                 vec_push(function->arena, &useful, id);
         }
     }
     uint32_t kept = 0;
     VEC_EACH (id, &taker->members)
-        if (holds(&useful, *id))
+        if (indexes_contain(useful.items, useful.count, *id))
             taker->members.items[kept++] = *id;
     taker->members.count = kept;
 }
@@ -238,7 +232,7 @@ static Head weigh(const Function *head)
     Head result = {.misfit = count_misfit(head)};
     VEC_EACH (block, &head->blocks) {
         double share = (double)block->count / HEAD_CALLS;
-        bool calls = block->end == END_CALL || block->end == END_INDIRECT_CALL;
+        bool calls = block_ends_with_call(block);
         bool leaves = calls && block_last(block)->reference == REFERENCE_SIDE_ENTRY;
         if (block->count)
             result.size +=

@@ -106,7 +106,7 @@ ImportCallVec find_import_calls(const PassRun *run)
 
 static void go_to_target(Function *function, Block *block, uint64_t slot)
 {
-    bool calls = block->end == END_CALL || block->end == END_INDIRECT_CALL;
+    bool calls = block_ends_with_call(block);
     Snippet snippet = snippet_at(function, block->frame);
     snippet_add_reference(
         &snippet, encode_memory(calls ? MEMORY_CALL : MEMORY_JUMP, NO_REGISTER, memory_at(RIP, 0)),

@@ -3,11 +3,6 @@
 #include "passes/heads.h"
 #include "profile/counts.h"
 
-static bool is_tail_call(const Block *block)
-{
-    return block->end == END_TAIL_CALL || block->end == END_INDIRECT_TAIL;
-}
-
 static bool ends_with_transfer(const Block *block)
 {
     return block->instruction_count && block_last(block)->shape->flow != FLOW_NEXT;
@@ -15,8 +10,9 @@ static bool ends_with_transfer(const Block *block)
 
 bool can_take_head(const Block *block)
 {
-    return is_tail_call(block) ? ends_with_transfer(block) || block->instruction_count == 0
-                               : block->edge_count > 0;
+    return block_ends_with_tail_call(block)
+               ? ends_with_transfer(block) || block->instruction_count == 0
+               : block->edge_count > 0;
 }
 
 static void end_as_function(Function *function, Block *block)
@@ -45,7 +41,7 @@ static void add_inlined(Function *function, const Head *head, const Block *sourc
     block.count = scaled_count(call->count, source->count, HEAD_CALLS);
     block.frame = call->frame;
     block.is_inlined = true;
-    block.may_leave = call->may_leave && (block.end == END_CALL || block.end == END_INDIRECT_CALL);
+    block.may_leave = call->may_leave && block_ends_with_call(&block);
     block.instructions = arena_copy(function->arena, block.instructions, block.instruction_count,
                                     sizeof(Instruction));
     for (uint32_t i = 0; i < block.instruction_count; i++)
@@ -55,7 +51,7 @@ static void add_inlined(Function *function, const Head *head, const Block *sourc
     EACH_SUCCESSOR (edge, head, source)
         vec_push(function->arena, &function->edges,
                  (Edge){first + edge->to, scaled_count(call->count, edge->count, HEAD_CALLS)});
-    if (source->edge_count == 0 && is_tail_call(call)) {
+    if (source->edge_count == 0 && block_ends_with_tail_call(call)) {
         end_as_function(function, &block);
     } else if (source->edge_count == 0) {
         BlockId after = block_edge(function, call, 0)->to;
@@ -85,7 +81,7 @@ void inline_head(PassRun *run, BlockId id, const Head *head)
         call.address = last->origin && !call.is_inlined ? last->origin : call.address;
         function_block(function, id)->instruction_count--;
     }
-    if (is_tail_call(&call) && function->has_exception_table)
+    if (block_ends_with_tail_call(&call) && function->has_exception_table)
         call.frame.site = add_open_site(function);
     VEC_EACH (source, &head->blocks)
         add_inlined(function, head, source, &call, first);

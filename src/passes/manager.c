@@ -96,6 +96,7 @@ void pass_provide(PassRun *run, uint8_t analyses)
     if (missing & LOOPS)
         run->loops = find_loops(function_graph(function), function->arena);
     run->valid |= analyses;
+    run->asked |= analyses;
 }
 
 void pass_refresh(PassRun *run, uint8_t analyses)
@@ -145,7 +146,8 @@ static bool verify(Journey *journey, const Pass *pass)
 {
     PassManager *manager = journey->manager;
     const Function *function = journey->run.function;
-    const char *fault = find_fault(journey);
+    const char *fault = journey->run.asked & ~pass->needs ? "an analysis was used but not declared"
+                                                          : find_fault(journey);
     if (!fault)
         return true;
     pthread_mutex_lock(&manager->lock);
@@ -165,7 +167,7 @@ static void take_step(Journey *journey, uint32_t position)
     PassRun *run = &journey->run;
     uint64_t start = manager_clock(manager);
     run->changes = run->weight = 0;
-    pass_provide(run, pass->needs);
+    run->asked = 0;
     pass->run(run);
     if (run->changes) {
         if ((pass->keeps & SAME_GRAPH) != SAME_GRAPH)

@@ -71,8 +71,7 @@ static uint64_t resume_of(const Function *function, const Block *block)
     const Region *callee =
         block->resume ? program_entry_at(function->program, block->callee) : NULL;
     const char *name = callee ? callee->import : NULL;
-    bool is_reserved = name && (name[0] == '_' || strcmp(name, "abort") == 0);
-    return is_reserved && import_never_returns(name) ? 0 : block->resume;
+    return import_is_reserved(name) && import_never_returns(name) ? 0 : block->resume;
 }
 
 /* Each stretch of the original has rows of its own. */

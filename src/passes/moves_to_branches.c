@@ -154,5 +154,5 @@ static void moves_to_branches(PassRun *run)
 }
 
 const Pass MOVES_TO_BRANCHES = {"moves-to-branches",
-                                "branches where a conditional move nearly always goes one way", 0,
-                                0, moves_to_branches};
+                                "branches where a conditional move nearly always goes one way",
+                                LIVENESS, 0, moves_to_branches};

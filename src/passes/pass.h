@@ -12,7 +12,7 @@
 #include "flow/loops.h"
 #include "profile/profile.h"
 
-/* The analyses. The manager works one out when a pass needs it, and keeps it while it holds. */
+/* The analyses. The manager works one out when a pass asks for it, and keeps it while it holds. */
 enum {
     PREDECESSORS = 1 << 0,
     LIVENESS = 1 << 1,
@@ -43,6 +43,7 @@ typedef struct {
     Liveness liveness; /* LIVENESS_COMPLETE */
     Loops loops;
     uint8_t valid; /* which of those three hold */
+    uint8_t asked; /* by the running pass */
 
     uint64_t changes, weight; /* by the running pass */
     double imported_misfit;   /* see code/verify.h: what came in with another function's counts */
@@ -51,7 +52,8 @@ typedef struct {
 typedef struct {
     const char *name;
     const char *summary; /* starts with a verb: "copies ..." */
-    uint8_t needs, keeps;
+    uint8_t needs;       /* all that it may ask pass_provide for */
+    uint8_t keeps;
     void (*run)(PassRun *run); /* NULL if it works on a module's copies; src/rewrite has those */
 } Pass;
 
@@ -62,7 +64,7 @@ static inline void pass_changed(PassRun *run, uint64_t count)
     run->weight += count;
 }
 
-/* For a pass that needs an analysis in few functions. Those that it has spoilt it takes out of
+/* A pass asks once it knows that the function is worth it. Those that it has spoilt it takes out of
  * `valid` first. */
 void pass_provide(PassRun *run, uint8_t analyses);
 

@@ -150,5 +150,5 @@ static void peepholes(PassRun *run)
     rewrite_by_values(run, improve);
 }
 
-const Pass PEEPHOLES = {"peepholes", "drops needless tests and moves, and shortens instructions", 0,
-                        SAME_GRAPH, peepholes};
+const Pass PEEPHOLES = {"peepholes", "drops needless tests and moves, and shortens instructions",
+                        ALL_ANALYSES, SAME_GRAPH, peepholes};

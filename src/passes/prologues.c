@@ -1,6 +1,10 @@
 #include "passes/prologues.h"
 
-static int32_t whole_depth(const FrameForm *form)
+#include "code/imports.h"
+
+enum { MAX_LOCAL_BYTES = 1 << 30 };
+
+int32_t whole_depth(const FrameForm *form)
 {
     return WORD_BYTES * (1 + form->count) + form->local_bytes;
 }
@@ -79,8 +83,8 @@ static bool read_prologue(Surveyor *surveyor, BlockId id, FrameCode *code)
     if (!surveyor->has_form)
         *known = form;
     surveyor->has_form = true;
-    return code->last != NO_INDEX && form.count == known->count &&
-           form.local_bytes == known->local_bytes &&
+    return code->last != NO_INDEX && form.local_bytes <= MAX_LOCAL_BYTES &&
+           form.count == known->count && form.local_bytes == known->local_bytes &&
            memcmp(form.registers, known->registers, form.count) == 0;
 }
 
@@ -145,9 +149,28 @@ static bool stays_clear_of_saves(const Surveyor *surveyor, const Instruction *in
                (!uses_stack(instruction) || (addresses_stack(instruction, &offset) && offset >= 0));
     if (depth < whole_depth(form) || !stack_growth(instruction, &growth))
         return false;
-    int64_t from_caller = addresses_stack(instruction, &offset) ? (int64_t)offset - depth : 0;
-    return shape->operation == OP_LOAD_ADDRESS || from_caller >= -WORD_BYTES ||
-           from_caller < -WORD_BYTES * (1 + form->count);
+    /* A pointer to the slots is as good as an access. */
+    bool copies_pointer =
+        (shape->reads & ~shape->writes & REGISTER_BIT(RSP)) && shape->flow != FLOW_SYSTEM;
+    if (shape->base != RSP && !copies_pointer)
+        return true;
+    int64_t from_caller =
+        (shape->base == RSP ? shape_displacement(shape, instruction->bytes) : 0) - depth;
+    return from_caller >= -WORD_BYTES || from_caller < -WORD_BYTES * (1 + form->count);
+}
+
+/* In the original code. A handler may step over a trap, and a library may have an `exit` of its
+ * own. */
+static bool may_resume(const Function *function, const Block *block)
+{
+    const Program *program = function->program;
+    const Region *callee = program_entry_at(program, block->callee);
+    const char *name = callee ? callee->import : NULL;
+    if (block->end == END_TRAP)
+        return program_marks(program, block->resume) & MARK_TARGET;
+    if (block_last(block)->reference == REFERENCE_ORIGINAL)
+        import_slot(program->module, block_last(block)->target, &name);
+    return import_never_returns(name) && !import_is_reserved(name);
 }
 
 static bool check_block(Surveyor *surveyor, BlockId id)
@@ -165,6 +188,7 @@ static bool check_block(Surveyor *surveyor, BlockId id)
             return false;
         if (instruction->shape->operation != OP_POP)
             surveyor->frame->used |= instruction->shape->writes;
+        surveyor->frame->written_in_part |= instruction->shape->writes & ~instruction->shape->kills;
         if (is_within(code->prologue, i) || is_within(code->epilogue, i))
             continue;
         if (stack_growth(instruction, &growth) && growth < 0 &&
@@ -181,11 +205,10 @@ static bool check_block(Surveyor *surveyor, BlockId id)
             return false;
         }
     }
-    /* A handler may step over a trap, into the original code. */
-    if (block->end == END_TRAP && (program_marks(function->program, block->resume) & MARK_TARGET))
+    if (block->resume && may_resume(function, block))
         return false;
     int32_t depth = frame_depth(function, block->frame);
-    if (block->end != END_TAIL_CALL && block->end != END_INDIRECT_TAIL)
+    if (!block_ends_with_tail_call(block))
         return depth == WORD_BYTES || depth >= whole;
     return code->epilogue.first != NO_INDEX ||
            (depth == WORD_BYTES && code->prologue.first == NO_INDEX);
@@ -203,14 +226,27 @@ static bool names_stack(const Function *function)
     return false;
 }
 
+/* That has the frame as it was. A jump with no table goes there, and so does an entry with no edge.
+ */
+static bool may_jump_to_original(const Function *function)
+{
+    VEC_EACH (dispatch, &function->dispatches) {
+        if (dispatch->table == NO_INDEX)
+            return true;
+        VEC_EACH (entry, &function->tables.items[dispatch->table].entries)
+            if (entry->edge == NO_INDEX &&
+                (program_marks(function->program, entry->address) & MARK_TAKEN))
+                return true;
+    }
+    return false;
+}
+
 bool know_frame(const PassRun *run, KnownFrame *frame)
 {
     Function *function = run->function;
     *frame = (KnownFrame){.function = function};
-    /* A jump with no table goes by way of the original code, which has the frame as it was. */
-    VEC_EACH (dispatch, &function->dispatches)
-        if (dispatch->table == NO_INDEX)
-            return false;
+    if (may_jump_to_original(function))
+        return false;
     frame->blocks = arena_reserve(function->arena, function->blocks.count, sizeof *frame->blocks);
     Surveyor surveyor = {run, frame, .names_stack = names_stack(function)};
     for (BlockId id = 0; id < function->blocks.count; id++) {

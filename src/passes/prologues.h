@@ -32,8 +32,12 @@ typedef struct {
     Function *function;
     FrameForm form;          /* as it is */
     RegisterSet saved, used; /* the latter of those that it changes, but by its pops */
-    BlockFrameCode *blocks;  /* by BlockId */
+    RegisterSet written_in_part;
+    BlockFrameCode *blocks; /* by BlockId */
 } KnownFrame;
+
+/* From rsp to the caller's rsp. */
+int32_t whole_depth(const FrameForm *form);
 
 /* False unless every use of the saved registers' slots is known. Needs LIVENESS. */
 bool know_frame(const PassRun *run, KnownFrame *frame);

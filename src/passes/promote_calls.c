@@ -40,18 +40,17 @@ static bool fits_immediate(const Function *function, uint64_t address)
     return !function->program->module->position_independent && address <= INT32_MAX;
 }
 
-/* One that holds nothing for the function, for its callers or for whatever the pointer leads to. */
-static Register find_scratch(const PassRun *run, const Liveness *own_reads, BlockId id)
+/* r11, if it holds nothing for the function, for its callers or for whatever the pointer leads to.
+ * Compilers give r10 static chains, and keep values there across preserve_most functions. */
+static Register find_scratch(const PassRun *run, const Block *block, RegisterSet live_after)
 {
     const Function *function = run->function;
-    const Block *block = function_block(function, id);
     const Spares *spares = &run->module->spares;
-    RegisterSet spare = spares->untaken[region_number(function->program, function->entry)] &
-                        spares->untaken_by_pointers & ~block_last(block)->shape->reads &
-                        ~live_at_end(own_reads, block);
+    RegisterSet spare = spares->unkept[region_number(function->program, function->entry)] &
+                        ~spares->taken_by_pointers & ~block_last(block)->shape->reads & ~live_after;
     for (uint32_t i = 0; i < block->instruction_count; i++)
         spare &= ~block->instructions[i].shape->writes;
-    return spare & REGISTER_BIT(R11) ? R11 : spare ? R10 : NO_REGISTER;
+    return spare & REGISTER_BIT(R11) ? R11 : NO_REGISTER;
 }
 
 static void add_comparison(Snippet *test, const Instruction *transfer, uint64_t address,
@@ -134,11 +133,16 @@ typedef struct {
 
 static bool is_candidate(const PassRun *run, const Block *block)
 {
-    const Region *entry = run->function->entry;
-    bool may_carry_flags = entry->takes_flags || entry->returns_flags;
-    return (block->end == END_INDIRECT_CALL ||
-            (block->end == END_INDIRECT_TAIL && !may_carry_flags)) &&
+    return (block->end == END_INDIRECT_CALL || block->end == END_INDIRECT_TAIL) &&
            block->target_count && heat_of(run, block->count) >= LEAST_HEAT;
+}
+
+/* The test changes the flags, which assembly code may pass through a pointer's call. */
+static bool may_pass_flags(const PassRun *run)
+{
+    const Region *entry = run->function->entry;
+    return entry->takes_flags || entry->returns_flags ||
+           (run->module->spares.taken_by_pointers & ARITHMETIC_FLAGS);
 }
 
 static void promote_calls(PassRun *run)
@@ -146,12 +150,15 @@ static void promote_calls(PassRun *run)
     Function *function = run->function;
     VEC(Site) sites = {0};
     Liveness own_reads = {0};
-    for (BlockId id = 0; id < function->blocks.count; id++) {
-        if (!is_candidate(run, function_block(function, id)))
+    for (BlockId id = 0; id < function->blocks.count && !may_pass_flags(run); id++) {
+        const Block *block = function_block(function, id);
+        if (!is_candidate(run, block))
             continue;
         if (!own_reads.function)
             own_reads = liveness_compute(function, LIVENESS_OWN_READS);
-        vec_push(function->arena, &sites, (Site){id, find_scratch(run, &own_reads, id)});
+        RegisterSet live_after = live_at_end(&own_reads, block);
+        if (!(live_after & ARITHMETIC_FLAGS))
+            vec_push(function->arena, &sites, (Site){id, find_scratch(run, block, live_after)});
     }
     VEC_EACH (site, &sites)
         promote_site(run, site->id, site->scratch);

@@ -86,6 +86,7 @@ static BlockId promote_case(PassRun *run, BlockId id)
     uint32_t load = block->end == END_INDIRECT_JUMP ? find_table_load(block) : NO_INDEX;
     if (load == NO_INDEX || heat_of(run, block->count) < LEAST_HEAT)
         return NO_INDEX;
+    pass_provide(run, LIVENESS); /* From before the first change, which adds no reads. */
     const Instruction *read = &block->instructions[load];
     const Table *table = &function->tables.items[read->target];
     const Block *dispatch = function_block(function, block_edge(function, block, 0)->to);
@@ -103,11 +104,10 @@ static void promote_cases(PassRun *run)
 {
     if (run->function->tables.count == 0)
         return;
-    pass_provide(run, LIVENESS);
     for (BlockId id = 0, count = run->function->blocks.count; id < count; id++)
         for (BlockId jump = id, cases = 0; cases < MAX_CASES && jump != NO_INDEX; cases++)
             jump = promote_case(run, jump);
 }
 
-const Pass PROMOTE_CASES = {"promote-cases", "tests for a switch's hot case before its table", 0, 0,
-                            promote_cases};
+const Pass PROMOTE_CASES = {"promote-cases", "tests for a switch's hot case before its table",
+                            LIVENESS, 0, promote_cases};

@@ -70,5 +70,5 @@ static void propagate_constants(PassRun *run)
 }
 
 const Pass PROPAGATE_CONSTANTS = {"propagate-constants",
-                                  "puts numbers in place of known values and of read-only data", 0,
-                                  SAME_GRAPH, propagate_constants};
+                                  "puts numbers in place of known values and of read-only data",
+                                  ALL_ANALYSES, SAME_GRAPH, propagate_constants};

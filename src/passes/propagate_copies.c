@@ -50,5 +50,5 @@ static void propagate_copies(PassRun *run)
 }
 
 const Pass PROPAGATE_COPIES = {"propagate-copies",
-                               "reads a value from the register that had it first", 0, SAME_GRAPH,
-                               propagate_copies};
+                               "reads a value from the register that had it first", ALL_ANALYSES,
+                               SAME_GRAPH, propagate_copies};

@@ -144,4 +144,4 @@ static void remove_dead_code(PassRun *run)
 }
 
 const Pass REMOVE_DEAD_CODE = {"remove-dead-code", "drops instructions whose results nothing reads",
-                               0, SAME_GRAPH, remove_dead_code};
+                               LIVENESS, SAME_GRAPH, remove_dead_code};

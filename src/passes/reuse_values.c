@@ -56,5 +56,5 @@ static void reuse_values(PassRun *run)
 }
 
 const Pass REUSE_VALUES = {"reuse-values",
-                           "takes from a register what was computed or loaded before", 0,
+                           "takes from a register what was computed or loaded before", ALL_ANALYSES,
                            SAME_GRAPH, reuse_values};

@@ -25,8 +25,7 @@ typedef VEC(Thread) ThreadVec;
 static bool can_pass_through(const ValueWalk *walk, BlockId id)
 {
     const Block *block = function_block(walk->run->function, id);
-    return walk->at_end[id] && !walk->run->loops.nodes[id].is_header &&
-           (block->end == END_FALL || block->end == END_JUMP || block->end == END_BRANCH) &&
+    return walk->at_end[id] && !walk->run->loops.nodes[id].is_header && block_ends_plainly(block) &&
            block_can_be_copied(block);
 }
 
@@ -159,5 +158,5 @@ static void thread_jumps(PassRun *run)
         pass_refresh(run, 0);
 }
 
-const Pass THREAD_JUMPS = {"thread-jumps", "sends an edge past a branch whose way it settles", 0, 0,
-                           thread_jumps};
+const Pass THREAD_JUMPS = {"thread-jumps", "sends an edge past a branch whose way it settles",
+                           PREDECESSORS | LOOPS, 0, thread_jumps};

@@ -72,14 +72,6 @@ static uint32_t weigh_edges(const Function *function, const Block *block, double
     return chances[1] > chances[0];
 }
 
-static bool holds(const BlockId *ids, uint32_t count, BlockId id)
-{
-    while (count-- > 0)
-        if (ids[count] == id)
-            return true;
-    return false;
-}
-
 static Trace choose_trace(const Tracer *tracer, BlockId from, uint32_t edge)
 {
     const PassRun *run = tracer->run;
@@ -90,7 +82,7 @@ static Trace choose_trace(const Tracer *tracer, BlockId from, uint32_t edge)
     double flow = flow_along(tracer, edge), unit = heat_of(run, 1), best = 0;
     double saved = flow - flow_along(tracer, tracer->falls_by.items[from]);
     Trace trace = {0};
-    for (uint32_t i = 0, bytes = 0; i < MAX_TRACE_BLOCKS && !holds(ids, i + 1, id); i++) {
+    for (uint32_t i = 0, bytes = 0; i < MAX_TRACE_BLOCKS && !indexes_contain(ids, i + 1, id); i++) {
         const Block *block = function_block(function, ids[i + 1] = id);
         bytes += block_copied_size(function, block) + (block->end == END_BRANCH ? BRANCH_BYTES : 0);
         if (bytes > tracer->policy->max_bytes || !block_can_be_copied(block))
@@ -165,7 +157,7 @@ static int compare_seeds(const void *a, const void *b)
     return by_heat ? by_heat : compare_numbers(((const Seed *)a)->edge, ((const Seed *)b)->edge);
 }
 
-static Seeds find_seeds(const PassRun *run, const TracePolicy *policy)
+static Seeds find_seeds(PassRun *run, const TracePolicy *policy)
 {
     const Function *function = run->function;
     Seeds seeds = {0};

@@ -5,7 +5,7 @@
 #include "passes/pass.h"
 
 typedef struct {
-    bool (*may_start)(const PassRun *run, uint32_t edge);
+    bool (*may_start)(PassRun *run, uint32_t edge);
     bool (*may_end)(const Block *last);
     uint32_t max_bytes;
     double saving_per_byte; /* taken jumps, in a million instructions */

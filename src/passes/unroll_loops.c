@@ -30,10 +30,9 @@ static bool find_cycle(const Function *function, BlockId header, Cycle *cycle)
     for (BlockId id = header; cycle->length == 0 || id != header; cycle->length++) {
         const Block *block = function_block(function, id);
         uint32_t edge = likeliest_edge(function, block);
-        bool is_plain =
-            block->end == END_FALL || block->end == END_JUMP || block->end == END_BRANCH;
-        if (cycle->length == MAX_CYCLE_BLOCKS || !is_plain || !block_can_be_copied(block) ||
-            !adds_up(function, block, edge))
+        if (cycle->length == MAX_CYCLE_BLOCKS || !block_ends_plainly(block) ||
+            !adds_up(function, block, edge) || block->instruction_count > MAX_CYCLE_BYTES ||
+            !block_can_be_copied(block))
             return false;
         cycle->ids[cycle->length] = id;
         cycle->edges[cycle->length] = edge;
@@ -68,14 +67,20 @@ static bool pays(const PassRun *run, const Cycle *cycle)
            heat_of(run, turns / 2) > SAVING_PER_BYTE * cycle->bytes;
 }
 
+static bool has_cycle_that_pays(const PassRun *run, BlockId id, Cycle *cycle)
+{
+    return find_cycle(run->function, id, cycle) && pays(run, cycle);
+}
+
 static void unroll_loops(PassRun *run)
 {
     Cycle cycle;
     for (BlockId id = 0, count = run->function->blocks.count; id < count; id++)
-        for (int round = 0; round < DOUBLINGS && run->loops.nodes[id].is_header &&
-                            find_cycle(run->function, id, &cycle) && pays(run, &cycle);
-             round++)
-            double_cycle(run, &cycle);
+        for (int round = 0; round < DOUBLINGS && has_cycle_that_pays(run, id, &cycle); round++) {
+            pass_provide(run, LOOPS); /* They stay as they were before the first change. */
+            if (run->loops.nodes[id].is_header)
+                double_cycle(run, &cycle);
+        }
 }
 
 const Pass UNROLL_LOOPS = {"unroll-loops", "repeats the hot way round a small loop", LOOPS, 0,

@@ -155,7 +155,8 @@ class Writer:
         count = self.chance.randint(1, max(4 - depth, 1))
         return "{ " + "\n".join(self.statement(depth, times) for _ in range(count)) + " }"
 
-    def interpreter(self):
+    def interpreter(self, opcode):
+        """A wide type of opcode leaves the table of labels with no proved bound."""
         count, length = 6, 24
         code = [self.pick(1, 1, *range(1, count + 1)) for _ in range(length)] + [0]
         step = self.pick("goto *labels[*next++];", "goto dispatch;")
@@ -163,8 +164,8 @@ class Writer:
                            for op in range(1, count + 1))
         return (f"static const void *const labels[] = "
                 f"{{{', '.join(f'&&op{op}' for op in range(count + 1))}}};\n"
-                f"static const u8 code[] = {{{str(code)[1:-1]}}};\n"
-                f"const u8 *next = code + (a & 7);\n"
+                f"static const {opcode} code[] = {{{str(code)[1:-1]}}};\n"
+                f"const {opcode} *next = code + (a & 7);\n"
                 f"dispatch: goto *labels[*next++];\n{handlers}op0:;")
 
     def body(self, number):
@@ -176,7 +177,7 @@ class Writer:
             text += f"u64 {(name := self.name('v'))} = {self.value()};\n"
             self.variables.append(name)
         if number % 5 == 4:
-            text += self.interpreter()
+            text += self.interpreter("u32" if number % 2 else "u8")
         else:
             text += self.block(0 if self.calls else self.pick(1, 3), 1)
         result = " + ".join(f"{v} * {2 * i + 1}" for i, v in enumerate(self.variables))
