@@ -104,7 +104,7 @@ static void add_function(Placing *placing, const ProfileFunction *function)
 {
     bool has_moved = false;
     VEC_EACH (block, &function->blocks)
-        has_moved = has_moved || map_get(&placing->copy_of, block->address) != NO_INDEX;
+        has_moved = has_moved || (block->count && first_copy(placing, block) != NO_INDEX);
     VEC_EACH (block, &function->blocks) {
         uint32_t copy = block->count && has_moved ? first_copy(placing, block) : NO_INDEX;
         if (copy < placing->copies.count)
