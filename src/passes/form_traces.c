@@ -1,6 +1,11 @@
 /* form_traces.c - the three uses of tail duplication. */
 #include "passes/traces.h"
 
+enum { MAX_TRACE_BYTES = 96, MAX_TEST_BYTES = 48 };
+
+/* A dispatch of its own is also predicted better, so it has to save fewer jumps. */
+static const double SAVING_PER_BYTE = 1, DISPATCH_SAVING_PER_BYTE = 0.2;
+
 static bool enters_loop_head(PassRun *run, uint32_t edge)
 {
     pass_provide(run, LOOPS);
@@ -31,17 +36,20 @@ static bool tests_for_exit(const Block *last)
 static void copy_dispatch(PassRun *run)
 {
     if (run->function->dispatches.count)
-        copy_traces(run, &(TracePolicy){is_any_edge, dispatches, 96, knob("DISPATCH", 0.2)});
+        copy_traces(run, &(TracePolicy){is_any_edge, dispatches, MAX_TRACE_BYTES,
+                                        DISPATCH_SAVING_PER_BYTE});
 }
 
 static void rotate_loops(PassRun *run)
 {
-    copy_traces(run, &(TracePolicy){enters_loop_head, tests_for_exit, 48, knob("ROTATE", 1)});
+    copy_traces(run,
+                &(TracePolicy){enters_loop_head, tests_for_exit, MAX_TEST_BYTES, SAVING_PER_BYTE});
 }
 
 static void form_traces(PassRun *run)
 {
-    copy_traces(run, &(TracePolicy){is_any_edge, does_not_dispatch, 96, knob("TRACE", 1)});
+    copy_traces(run,
+                &(TracePolicy){is_any_edge, does_not_dispatch, MAX_TRACE_BYTES, SAVING_PER_BYTE});
 }
 
 const Pass COPY_DISPATCH = {"copy-dispatch", "gives an interpreter's handlers their own dispatch",

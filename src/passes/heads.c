@@ -12,8 +12,8 @@ enum {
     TINY_BYTES = 16,
 };
 
-static const double LEAST_SAVING = 0.5;
-#define LEAST_HEAT knob("HEAD", 0.03)
+/* Taken transfers for each call; and calls in a million instructions. */
+static const double LEAST_SAVING = 0.5, LEAST_HEAT = 0.03;
 
 bool may_want_head(const ModuleView *module, uint64_t count, uint64_t callee_size)
 {

@@ -1,8 +1,9 @@
 /* inline_calls.c - puts a callee's head in place of a hot call. */
 #include "passes/heads.h"
 
-/* For each byte that the caller grows by, in a million instructions. */
-#define SAVING_PER_BYTE knob("INLINE", 0.005)
+/* For each byte that the caller grows by, in a million instructions. Even lukewarm calls pay, as
+ * they are the ones whose callees have left the caches. */
+static const double SAVING_PER_BYTE = 0.005;
 
 /* With more of its calls going on in the callee than this, a head is only an early exit. */
 static const double MOST_LEFT = 0.1;

@@ -71,13 +71,6 @@ void pass_provide(PassRun *run, uint8_t analyses);
 /* For a pass that works in rounds: tidies the function, and works those analyses out again. */
 void pass_refresh(PassRun *run, uint8_t analyses);
 
-#include <stdlib.h> /* TUNING: goes before the merge */
-static inline double knob(const char *name, double value)
-{
-    const char *text = getenv(name);
-    return text ? strtod(text, NULL) : value;
-}
-
 /* How often something ran in a million of the module's instructions. It is 0 where counts say too
  * little for code to be copied by them. */
 static inline double heat_of(const PassRun *run, uint64_t count)

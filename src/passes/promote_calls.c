@@ -2,10 +2,10 @@
 #include "passes/pass.h"
 #include "profile/counts.h"
 
-#define MAX_TARGETS knob("CALL_TARGETS", 4)
+enum { MAX_TARGETS = 4 };
 
-#define LEAST_SHARE knob("CALL_SHARE", 0.3)
-#define LEAST_HEAT knob("CALL", 0.05)
+/* Of the calls that earlier tests have left; and in a million instructions. */
+static const double LEAST_SHARE = 0.3, LEAST_HEAT = 0.05;
 
 typedef struct {
     uint64_t address, count, all;
@@ -46,8 +46,12 @@ static Register find_scratch(const PassRun *run, const Block *block, RegisterSet
 {
     const Function *function = run->function;
     const Spares *spares = &run->module->spares;
-    RegisterSet spare = spares->unkept[region_number(function->program, function->entry)] &
-                        ~spares->taken_by_pointers & ~block_last(block)->shape->reads & ~live_after;
+    const Program *program = function->program;
+    const Region *usual = program_entry_at(program, find_favourite(block, (Favourite){0}).address);
+    RegisterSet spare = spares->unkept[region_number(program, function->entry)];
+    if (usual) /* No caller can count on what the usual target changes. */
+        spare |= spares->spoilt[region_number(program, usual)];
+    spare &= ~spares->taken_by_pointers & ~block_last(block)->shape->reads & ~live_after;
     for (uint32_t i = 0; i < block->instruction_count; i++)
         spare &= ~block->instructions[i].shape->writes;
     return spare & REGISTER_BIT(R11) ? R11 : NO_REGISTER;

@@ -3,8 +3,8 @@
 
 enum { MAX_CASES = 2 };
 
-#define LEAST_SHARE knob("CASE_SHARE", 0.6)
-#define LEAST_HEAT knob("CASE", 10)
+/* Of the switch's runs; and in a million instructions. */
+static const double LEAST_SHARE = 0.6, LEAST_HEAT = 10;
 
 static uint32_t find_table_load(const Block *block)
 {

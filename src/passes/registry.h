@@ -51,4 +51,4 @@ extern const Pass BIND_IMPORTS, INLINE_IMPORTS, INLINE_CALLS, INLINE_EXITS, ORDE
 extern const Pass DIRECT_POINTERS, MERGE_FUNCTIONS, MERGE_COLD;
 
 /* Those that want more of a training run than its edges. */
-extern const Pass FORM_TRACES, MOVES_TO_BRANCHES;
+extern const Pass MOVES_TO_BRANCHES;

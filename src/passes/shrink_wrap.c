@@ -9,8 +9,7 @@
 enum { MAX_MEMBERS = 64, RARITY = 50, EXIT_BYTES = 12 };
 
 /* In instructions: for each call, and for each new byte in a million instructions. */
-#define LEAST_SAVING knob("WRAP_LEAST", 1)
-#define SAVING_PER_BYTE knob("WRAP", 0.1)
+static const double LEAST_SAVING = 1, SAVING_PER_BYTE = 0.1;
 
 static RegisterSet deferred_set(const Deferred *deferred)
 {
@@ -197,14 +196,14 @@ static bool provide_more(Plan *next, const Plan *plan, RegisterSet *spare)
         next->stand_ins[most] = 0;
         next->kept |= REGISTER_BIT(most);
     }
-    return most != RAX && (most != RSP || knob("WRAP_FRAMED", 1));
+    return most != RAX;
 }
 
 static Plan choose_plan(PassRun *run, const KnownFrame *frame, BlockId start)
 {
     Liveness own_reads = liveness_compute(run->function, LIVENESS_OWN_READS);
     Plan best = {0}, next = {.run = run, .frame = frame, .own_reads = &own_reads}, plan;
-    RegisterSet spare = knob("RENAME", 1) ? find_free_spares(run, &own_reads, start) : 0;
+    RegisterSet spare = find_free_spares(run, &own_reads, start);
     do {
         plan = next;
         grow(&plan, start);

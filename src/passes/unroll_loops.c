@@ -1,14 +1,11 @@
 /* unroll_loops.c - doubles the hot way round a small loop, so that every other turn falls through.
  * Each copy keeps its tests, so nothing has to be known of the number of turns. */
-#include <math.h>
-
 #include "passes/pass.h"
 
-enum { MAX_CYCLE_BLOCKS = 8, DOUBLINGS = 2 };
+enum { MAX_CYCLE_BLOCKS = 8, MAX_CYCLE_BYTES = 40, DOUBLINGS = 2 };
 
-#define MAX_CYCLE_BYTES knob("UNROLL_BYTES", 40)
-#define LEAST_CHANCE knob("UNROLL_CHANCE", 0.8)
-#define SAVING_PER_BYTE knob("UNROLL", 2)
+/* Of getting round; and jumps saved for each new byte, in a million instructions. */
+static const double LEAST_CHANCE = 0.8, SAVING_PER_BYTE = 2;
 
 typedef struct {
     BlockId ids[MAX_CYCLE_BLOCKS];
