@@ -210,7 +210,8 @@ def test_samples_of_an_optimized_file_count_for_the_original(hone, traced):
     execution = traced("fixed")
     imported(hone, preaggregated_text(execution), "--binary", execution.program)
     original = function_named(functions(hone), "face")["address"]
-    fast = Execution(hone.optimize(execution.program, "hone.prof", "fast"))
+    no_inlining = ("--passes", "-inline-calls,-inline-exits")
+    fast = Execution(hone.optimize(execution.program, "hone.prof", "fast", *no_inlining))
     imported(hone, "".join(f" {stack[0]:16x}\n" for stack, _ in fast.samples()), "--binary", "fast")
     face = function_named(functions(hone), "face")
     assert face["address"] == original and face["samples"] > len(fast.samples()) / 3
