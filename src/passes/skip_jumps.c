@@ -18,9 +18,8 @@ static void skip_from(PassRun *run, Edge *edge, const bool *empty)
         Edge *onward = block_edge(run->function, block, 0);
         if (onward == edge)
             return;
-        uint64_t count = MIN(edge->count, MIN(block->count, onward->count));
-        block->count -= count;
-        onward->count -= count;
+        block->count -= MIN(block->count, edge->count);
+        onward->count -= MIN(onward->count, edge->count);
         edge->to = onward->to;
         pass_changed(run, edge->count);
     }
