@@ -28,8 +28,8 @@ const Registration REGISTRY[] = {
     {&SKIP_STUBS, "calls", CODE_STAGE, ON},
     {&INLINE_CALLS, "calls", CODE_STAGE, ON},
     {&INLINE_EXITS, "calls", CODE_STAGE, ON},
-    {&INLINE_IMPORTS, "calls", CODE_STAGE, ON},
-    {&BIND_IMPORTS, "calls", CODE_STAGE, ON},
+    {&INLINE_IMPORTS, "calls", CODE_STAGE, OFF},
+    {&BIND_IMPORTS, "calls", CODE_STAGE, OFF},
 
     {&GUARD_TABLES, "paths", CODE_STAGE, ON},
     {&PROMOTE_CASES, "paths", CODE_STAGE, ON},
