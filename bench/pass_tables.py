@@ -32,11 +32,11 @@ def time_flips(bench: Bench, subject: Subject, passes: dict[str, bool]) -> dict[
     for index, (name, is_on) in enumerate(passes.items(), 1):
         files = optimized(index, f"--passes={'-' if is_on else '+'}{name}")
         if not all(filecmp.cmp(*pair, shallow=False) for pair in zip(files, default)):
-            rivals[name] = subject.command(files)
+            rivals[name] = subject.command(files, "short")
     note(f"{subject.name}: timing {len(rivals)} pipelines against the default")
     commands, results = list(rivals.values()), []
     for start in range(0, len(commands), RIVALS_AT_ONCE):
-        results += compare(bench.hone, subject.command(default),
+        results += compare(bench.hone, subject.command(default, "short"),
                            commands[start:start + RIVALS_AT_ONCE], bench.pairs, "--together")
     shutil.rmtree(subject.folder / "ablation")
     return dict(zip(rivals, results))
