@@ -1,4 +1,5 @@
-/* hone.h - write instrumentation tools for x86-64 Linux programs. The manual is docs/tool-api.md.
+/* hone.h - write instrumentation tools and optimizers for x86-64 Linux programs. The manuals are
+ * docs/tool-api.md and docs/optimizer-api.md.
  *
  * A tool has two kinds of code. Callbacks run in hone, one at a time, and may use any library.
  * Routines are inserted into the program, run on its threads, and may call only the tool's own
@@ -467,6 +468,156 @@ void *hone_this_thread_data(void);
  * address that it was called from. The tool must be built with -g.
  *     void *wrapper(void *(*original)(size_t), uint64_t caller, size_t size) */
 #define hone_wrap(function, routine) hone_insert_wrapper(function, (hone_routine)(routine))
+
+/* ---- The optimizer. It has four parts, and a tool can replace each one by itself.
+ *
+ * Callbacks are registered in the tool's start. They run one at a time, while the program runs on,
+ * and what they ask for happens once they have returned. A call that hone refuses changes nothing
+ * and returns false or NULL; hone_last_error says why. ---- */
+
+enum { HONE_MONITOR = 1, HONE_GENERATOR = 2, HONE_OPTIMIZER = 4, HONE_CACHE_MANAGER = 8 };
+
+/* Has `hone run` optimize the program. hone's own parts do all but `own_parts`. */
+void hone_start_optimizer(unsigned own_parts);
+
+/* All that was generated up to one moment, for all modules. It lasts as long as the tool. */
+typedef struct hone_code hone_code;
+
+/* -- The monitor decides when to look at the program. -- */
+
+void hone_on_timer(double seconds, void (*callback)(void));
+
+/* Once the program has been observed: it has begun to spend its time elsewhere. */
+void hone_on_phase_change(void (*callback)(void));
+
+/* Samples for hot code, counts it for about that long, and then calls the generator. */
+void hone_observe(double seconds);
+
+/* In the start: observations count paths too. */
+void hone_count_paths(void);
+
+/* CPU seconds: of the program that has run longest, over all its processes; and of hone. */
+double hone_program_time(void);
+double hone_own_time(void);
+
+/* After an observation, hottest first: each module that has counts; and each function's entry and
+ * loop's header that ran at least `runs` times. */
+void hone_on_counts(void (*callback)(hone_module *module));
+void hone_on_threshold(uint64_t runs, void (*callback)(hone_block *head));
+
+/* Counts are those of the last observation, plus half of what they were before it. */
+typedef struct {
+    uint64_t address; /* 0 past the last */
+    uint64_t calls, instructions;
+} hone_hot_function;
+
+hone_hot_function hone_module_hot_function(hone_module *module, size_t index); /* hottest first */
+uint64_t hone_block_runs(const hone_block *block);
+uint64_t hone_edge_runs(const hone_edge *edge);
+
+/* A path has no block twice. The most frequent comes first; past the last, it has 0 runs. */
+uint64_t hone_path_runs(const hone_function *function, size_t path);
+hone_block *hone_path_block(const hone_function *function, size_t path, size_t index);
+
+/* -- The generator chooses the code. Its handles last until the callback returns. -- */
+
+/* What holds the address, in a module that has been observed. */
+hone_function *hone_fetch_function(hone_module *module, uint64_t address);
+hone_block *hone_fetch_block(hone_module *module, uint64_t address);
+
+/* The blocks that start from `start` up to `end`, by address. Returns how many there are, of which
+ * it stores as many as there is room for. */
+size_t hone_fetch_range(hone_module *module, uint64_t start, uint64_t end, hone_block **blocks,
+                        size_t room);
+
+/* Blocks that are to lie one after another. Control enters at the first only. */
+typedef struct hone_hot_trace hone_hot_trace;
+
+hone_hot_trace *hone_trace_start(const hone_block *head);
+
+/* Each adds a block, and returns it. An edge back to the head closes the trace as a loop. */
+hone_block *hone_trace_add_edge(hone_hot_trace *trace, const hone_edge *edge);
+hone_block *hone_trace_follow_call(hone_hot_trace *trace);   /* the callee's entry */
+hone_block *hone_trace_follow_return(hone_hot_trace *trace); /* the block after that call */
+
+bool hone_trace_is_closed(const hone_hot_trace *trace);
+size_t hone_trace_instruction_count(const hone_hot_trace *trace);
+
+/* Each adds to the next code, and to all later ones until hone_flush. A trace replaces one with the
+ * same head. `passes` is a list as for --passes, or NULL for the optimizer's. */
+bool hone_generate(hone_hot_trace *trace, const char *passes);
+bool hone_generate_function(hone_module *module, uint64_t address, const char *passes);
+
+/* -- The optimizer runs passes over each function that is generated, with its traces. It starts
+ * with hone's default passes, or with none if the tool has this part. -- */
+
+/* In the start. A pass of one's own also runs under `hone optimize --tool`, and goes by its name
+ * in lists of passes. */
+void hone_add_pass(const char *name, const char *summary, void (*pass)(hone_function *function));
+
+/* The rest is for such a pass. This runs a list of hone's own passes at once. Only the function's
+ * handle outlasts it. */
+bool hone_run_passes(hone_function *function, const char *passes);
+
+/* Whether anything may read the register after the instruction, before it is written. */
+bool hone_is_live_after(const hone_instruction *instruction, hone_register reg);
+
+typedef struct {
+    size_t size; /* 0 if there is no such instruction; an edit then refuses it */
+    uint8_t bytes[15];
+    uint64_t address; /* of the module's file, if it has an operand with HONE_RIP */
+} hone_encoding;
+
+hone_operand hone_operand_register(hone_register reg, uint32_t size);
+hone_operand hone_operand_immediate(int64_t value);
+hone_encoding hone_encode(const char *mnemonic, size_t count, const hone_operand *operands);
+
+/* Edits take effect when the pass returns or calls hone_run_passes, so handles stay good. */
+bool hone_insert_before(const hone_instruction *instruction, hone_encoding encoding);
+bool hone_replace_instruction(const hone_instruction *instruction, hone_encoding encoding);
+bool hone_delete_instruction(const hone_instruction *instruction);
+
+/* -- The cache manager decides where code lies, and which code runs. -- */
+
+typedef struct {
+    uint64_t address; /* of the function's original */
+    uint64_t hot_bytes, other_bytes;
+    uint64_t calls, instructions;
+} hone_piece;
+
+/* The callback may put the pieces in another order. They come with callers near their callees. */
+void hone_on_placement(void (*callback)(hone_module *module, hone_piece *pieces, size_t count));
+
+/* The code has been generated. It does not run until it is patched in. */
+void hone_on_code(void (*callback)(hone_code *code));
+
+/* One code at a time is patched in, in all processes. */
+bool hone_patch(hone_code *code);
+void hone_unpatch(void);
+hone_code *hone_patched_code(void); /* or NULL */
+
+/* Unpatches, retires every code for good, and forgets what was asked to be generated. */
+void hone_flush(void);
+
+/* Runs the code and the original in turn, for at most that long, and then calls `done`. */
+bool hone_try(hone_code *code, double seconds, void (*done)(hone_code *code));
+
+typedef struct {
+    size_t function_count, bytes;
+    bool is_retired;
+
+    /* The share of CPU time that it saved in its last trial, with a 95% interval. */
+    bool is_measured;
+    double gain, least_gain, most_gain;
+
+    double fit; /* the share of the latest samples that lie in what it was made for */
+} hone_code_facts;
+
+hone_code *hone_code_at(size_t index);
+hone_code_facts hone_code_describe(const hone_code *code);
+
+/* Whether code has been turned away. Its room is never used again, as a thread may return there. */
+bool hone_cache_is_full(void);
 
 /* ---- What the macros stand for. They also have the compiler count a routine's parameters. ---- */
 
