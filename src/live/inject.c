@@ -270,11 +270,15 @@ typedef struct {
 } Receipt;
 
 /* The main thread's descriptors may be gone, or be others. Linux before 6.9 gives only those. */
-static int open_thread(const Thread *thread)
+int borrow_file(const Thread *thread, int file_there)
 {
     enum { OF_THREAD = O_EXCL };
     int handle = pidfd_open(thread->tid, OF_THREAD);
-    return handle >= 0 ? handle : pidfd_open(thread->pid, 0);
+    if (handle < 0 && (handle = pidfd_open(thread->pid, 0)) < 0)
+        return -1;
+    int file = pidfd_getfd(handle, file_there, 0);
+    close(handle);
+    return file;
 }
 
 static bool send_files(const Thread *thread, int socket_there, const int *files, uint32_t count,
@@ -285,12 +289,10 @@ static bool send_files(const Thread *thread, int socket_there, const int *files,
     struct cmsghdr *header = (struct cmsghdr *)sent.control;
     *header = (struct cmsghdr){CMSG_LEN(count * sizeof *files), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(header), files, count * sizeof *files);
-    int process = open_thread(thread),
-        socket = process < 0 ? -1 : pidfd_getfd(process, socket_there, 0);
+    int socket = borrow_file(thread, socket_there);
     bool ok = (socket >= 0 && sendmsg(socket, &sent.message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0) ||
               error_from_errno(err, "cannot hand it a file");
     close(socket);
-    close(process);
     return ok;
 }
 

@@ -195,6 +195,8 @@ static bool install_hooks(Thread *thread, Arena *scratch, Error *err)
                        loader.file ? loader.bias + loader.file->facts.loader_hook : process->runner,
                        err))
         return false;
+    if (!thread->is_job_stopped) /* Its call may have needed the agent. */
+        restart_after_stop(thread);
     if (loader.file)
         agent_hook_module(process, &loader);
     return true;

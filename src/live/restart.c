@@ -1,53 +1,161 @@
 #include "live/restart.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
-#include <sys/syscall.h>
+#include <termios.h>
+#include <unistd.h>
 
-static bool was_interrupted(const Thread *thread, Registers *registers)
+#include "live/agent_image.h"
+#include "live/inject.h"
+#include "runtime/agent_calls.h"
+#include "x86/encode.h"
+
+_Static_assert(sizeof(FinishFrame) + RED_ZONE_BYTES == FINISH_STACK_BYTES, "agent_entry.S pops it");
+
+static AgentCall call_in(const Registers *at)
 {
-    return thread_registers(thread, registers) && (int64_t)registers->orig_rax >= 0 &&
-           (int64_t)registers->rax == -EINTR;
+    return (AgentCall){(int64_t)at->orig_rax,
+                       {at->rdi, at->rsi, at->rdx, at->r10, at->r8, at->r9},
+                       (int64_t)at->rax == -ERESTARTNOHAND ? -EINTR : (int64_t)at->rax};
 }
 
-static void restart(const Thread *thread, Registers *registers)
+/* Unless a handler runs first, the thread goes on two bytes before `address`. */
+static void restart_at(const Thread *thread, Registers *registers, uint64_t address)
 {
     registers->rax = (uint64_t)-ERESTARTNOHAND;
+    registers->rip = address;
     thread_set_registers(thread, registers);
+}
+
+/* Go's stacks have no room to spare, and its runtime expects signals anyway. A static program's
+ * unwinder does not know the agent, so it could not cancel a thread there. */
+static bool suits_agent(const Process *process)
+{
+    VEC_EACH (module, &process->modules)
+        if (module->file->facts.has_go_code ||
+            (module->file->facts.is_static && process->thread_count > 1))
+            return false;
+    return process->agent;
+}
+
+static bool send_to_agent(const Thread *thread, Registers *registers, int64_t result, int signal)
+{
+    const Process *process = thread->process;
+    FinishFrame frame = {result, registers->rip, registers->eflags,
+                         registers->ss << 48 | registers->cs};
+    uint64_t place = registers->rsp - FINISH_STACK_BYTES;
+    TaskStatus status;
+    if (!suits_agent(process) || !task_status_read(thread->tid, &status) ||
+        is_sandboxed(process->session, &status) ||
+        (signal && (status.caught_signals >> (signal - 1) & 1)) ||
+        !process_write(process, place, &frame, sizeof frame))
+        return false;
+    registers->rsp = place;
+    restart_at(thread, registers, process->agent + agent_image()->header->finish);
+    return true;
+}
+
+/* A timeout would start again too, so that a stream of signals could put it off for good. */
+static bool waits_for_ever(const AgentCall *call)
+{
+    return call->number == SYS_semop || (timeout_position(call) && !has_timeout(call));
+}
+
+static void restart(const Thread *thread, int signal)
+{
+    Registers registers;
+    if (!thread_registers(thread, &registers) || (int64_t)registers.orig_rax < 0)
+        return;
+    const AgentHeader *header = agent_image()->header;
+    uint64_t agent = thread->process->agent;
+    AgentCall call = call_in(&registers);
+    /* Else the call was made the 32-bit way, or the thread has been sent elsewhere since. */
+    bool is_fresh = registers.rcx == registers.rip;
+    if (agent && registers.rip == agent + header->own_call_end) {
+        registers.r11 = (uint64_t)call.result;
+        if (call.result > 0 || call.result == -EINTR)
+            restart_at(thread, &registers, agent + header->own_call_cut);
+    } else if ((is_fresh && may_be_unfinished(&call) &&
+                send_to_agent(thread, &registers, call.result, signal)) ||
+               (int64_t)registers.rax != -EINTR) {
+        return;
+    } else if (call.number == SYS_close && !signal) { /* The descriptor is gone all the same. */
+        registers.rax = 0;
+        thread_set_registers(thread, &registers);
+    } else if (!signal || waits_for_ever(&call)) {
+        restart_at(thread, &registers, registers.rip);
+    }
 }
 
 void restart_after_stop(const Thread *thread)
 {
-    Registers registers;
-    if (was_interrupted(thread, &registers) && registers.orig_rax != SYS_close &&
-        registers.orig_rax != SYS_connect)
-        restart(thread, &registers);
+    restart(thread, 0);
 }
 
-static bool waits_for_ever(const Registers *call)
-{
-    switch (call->orig_rax) {
-    case SYS_epoll_wait:
-    case SYS_epoll_pwait:
-        return (int32_t)call->r10 < 0;
-    case SYS_rt_sigtimedwait:
-        return !call->rdx;
-    case SYS_epoll_pwait2:
-    case SYS_semtimedop:
-        return !call->r10;
-    case SYS_io_getevents:
-        return !call->r8;
-    default:
-        return call->orig_rax == SYS_semop;
-    }
-}
-
-/* A timeout would start again too, so that a stream of signals could put it off for good. */
 void restart_after_signal(const Thread *thread, int signal)
 {
-    Registers registers;
     bool stops = signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
-    if (!stops && signal != SIGCONT && was_interrupted(thread, &registers) &&
-        waits_for_ever(&registers))
-        restart(thread, &registers);
+    if (!stops && signal != SIGCONT)
+        restart(thread, signal);
+}
+
+/* False if the thread runs, or sleeps outside a system call. */
+static bool read_sleeping_call(const Thread *thread, AgentCall *call)
+{
+    char text[256] = "", *rest;
+    int file = procfs_open(thread->tid, "syscall", O_RDONLY);
+    ssize_t size = read(file, text, sizeof text - 1);
+    close(file);
+    call->number = strtol(text, &rest, 10);
+    bool is_call = size > 0 && rest != text && call->number >= 0;
+    for (size_t i = 0; i < COUNT(call->arguments); i++)
+        call->arguments[i] = strtoull(rest, &rest, 16);
+    return is_call;
+}
+
+/* A terminal or a socket can be told to gather input, and a terminal has a timer for that. */
+static bool gathers_input(const Thread *thread, int file_there)
+{
+    struct termios terminal;
+    int file = borrow_file(thread, file_there), least = 0;
+    socklen_t size = sizeof least;
+    bool gathers = getsockopt(file, SOL_SOCKET, SO_RCVLOWAT, &least, &size) == 0
+                       ? least > 1
+                       : tcgetattr(file, &terminal) == 0 && !(terminal.c_lflag & ICANON) &&
+                             (terminal.c_cc[VMIN] > 1 ||
+                              (terminal.c_cc[VMIN] == 0 && terminal.c_cc[VTIME] > 0));
+    close(file);
+    return gathers;
+}
+
+static bool takes_control(const Thread *thread, uint64_t address)
+{
+    struct msghdr message;
+    return process_read(thread->process, address, &message, sizeof message) && message.msg_control;
+}
+
+bool stop_would_show(const Thread *thread)
+{
+    AgentCall call;
+    if (!read_sleeping_call(thread, &call))
+        return false;
+    const uint64_t *arguments = call.arguments;
+    switch (call.number) {
+    case SYS_close:
+    case SYS_sendmmsg:
+        return true;
+    case SYS_recvmmsg:
+        return (uint32_t)arguments[2] > 1 && !(arguments[3] & MSG_WAITFORONE);
+    case SYS_io_uring_enter:
+        return (uint32_t)arguments[1] > 0 || (uint32_t)arguments[2] > 1;
+    case SYS_recvmsg:
+        return ((arguments[2] & MSG_WAITALL) && takes_control(thread, arguments[1])) ||
+               gathers_input(thread, (int)arguments[0]);
+    case SYS_read:
+    case SYS_readv:
+    case SYS_recvfrom:
+        return gathers_input(thread, (int)arguments[0]);
+    default:
+        return false;
+    }
 }

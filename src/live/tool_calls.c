@@ -6,6 +6,7 @@
 #include <sys/ptrace.h>
 
 #include "live/inject.h"
+#include "runtime/agent_calls.h"
 
 typedef struct __ptrace_syscall_info CallInfo;
 
@@ -41,11 +42,11 @@ static bool is_same_call(const ToolThread *tool, const CallInfo *info)
 static void at_entry(Thread *thread, const CallInfo *info)
 {
     ToolThread *tool = &thread->tool;
-    if (tool->call_state == CALL_CUT_SHORT && is_same_call(tool, info)) {
+    if (tool->call_state == CALL_CUT_SHORT && tool->call.result < 0 && is_same_call(tool, info)) {
         tool->call_state = CALL_RUNNING;
         return;
     }
-    tool_end_call(thread, -EINTR);
+    tool_end_call(thread, tool->call_state == CALL_CUT_SHORT ? tool->call.result : -EINTR);
     if (info->entry.nr == SYS_restart_syscall) /* of a call from before hone came */
         return;
     if (info->arch != AUDIT_ARCH_X86_64) {
@@ -59,16 +60,21 @@ static void at_entry(Thread *thread, const CallInfo *info)
     host_thread_system_call(tool->handle, ON_SYSTEM_CALL, &tool->call);
 }
 
-/* hone itself starts a call again that failed because it asked for a stop. */
+/* A call that hone's own stop has cut short starts again, or is finished by the agent. */
 static void at_return(Thread *thread, int64_t result)
 {
-    if (thread->tool.call_state != CALL_RUNNING)
+    ToolThread *tool = &thread->tool;
+    if (tool->call_state != CALL_RUNNING)
         return;
+    AgentCall call = {.number = (int64_t)tool->call.number, .result = result};
+    memcpy(call.arguments, tool->call.arguments, sizeof call.arguments);
     if ((result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK) ||
-        (result == -EINTR && thread->wants_stop))
-        thread->tool.call_state = CALL_CUT_SHORT;
-    else
+        (thread->wants_stop && (result == -EINTR || may_be_unfinished(&call)))) {
+        tool->call_state = CALL_CUT_SHORT;
+        tool->call.result = result > 0 ? result : -EINTR;
+    } else {
         tool_end_call(thread, result);
+    }
 }
 
 /* To the tool, the stand-in for an mlockall is that call. */
@@ -82,6 +88,8 @@ static bool is_programs_call(Thread *thread, CallInfo *info)
     }
     if (!is_hones_own(thread->process, info->instruction_pointer))
         return true;
+    if (info->entry.nr == FINISH_MARK && tool->call_state == CALL_CUT_SHORT)
+        tool_end_call(thread, (int64_t)info->entry.args[0]);
     tool->has_locked |= info->entry.nr == SYS_mlock2;
     return false;
 }

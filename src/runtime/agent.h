@@ -28,7 +28,7 @@
     X(prlimit)                                                                                     \
     X(prlimit64)
 
-#define AGENT_TEXT_BYTES 0x2000 /* AgentData follows */
+#define AGENT_TEXT_BYTES 0x3000 /* AgentData follows */
 #define AGENT_SIGNAL 28         /* SIGWINCH */
 
 /* At a stop %r12 holds one of these, and hone answers by clearing it. */
@@ -37,6 +37,7 @@
 #define AGENT_NEWS_SANDBOX 3 /* a seccomp filter is likely to come */
 
 #define AGENT_CALL_BYTES 64
+#define FINISH_STACK_BYTES 160 /* a FinishFrame and the red zone */
 
 #ifndef __ASSEMBLER__
 #include <elf.h>
@@ -58,6 +59,7 @@ typedef struct {
     uint32_t hooks[HOOK_COUNT];
     uint32_t loader_hook, stop, frame_index;
     uint32_t runner, runner_end; /* code that works at any address: see AgentCall */
+    uint32_t finish, own_call_end, own_call_cut; /* see agent_calls.h */
 } AgentHeader;
 
 /* The runner makes the system calls listed at %rbx. A negative number ends the list, and the word

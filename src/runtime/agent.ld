@@ -5,7 +5,7 @@ SECTIONS
 {
     . = 0;
     .text : {
-        hone_agent_data = . + 0x2000;
+        hone_agent_data = . + 0x3000;
         *(.text.header) *(.text .text.*)
     } :image
     .rodata : { *(.rodata .rodata.*) }

@@ -18,6 +18,8 @@ hone_agent_header:
     .long loader_hook - hone_agent_header, stop - hone_agent_header
     .long hone_agent_frame_index - hone_agent_header
     .long runner - hone_agent_header, runner_end - hone_agent_header
+    .long finish - hone_agent_header
+    .long own_call_end - hone_agent_header, own_call_cut - hone_agent_header
 
 .macro set_mask how, new, old
     mov $\how, %edi
@@ -26,6 +28,16 @@ hone_agent_header:
     mov $8, %r10d
     mov $SYS_rt_sigprocmask, %eax
     syscall
+.endm
+
+/* Of the AgentCall at %rbx. */
+.macro load_arguments
+    mov 8(%rbx), %rdi
+    mov 16(%rbx), %rsi
+    mov 24(%rbx), %rdx
+    mov 32(%rbx), %r10
+    mov 40(%rbx), %r8
+    mov 48(%rbx), %r9
 .endm
 
 /* Keeps every register but %r12 and the flags. */
@@ -122,17 +134,47 @@ routine call_from_module
     jmp *%r11
 end call_from_module
 
+keeping_routine finish_keeping_registers, hone_finish_call
+
+/* The stack starts with a FinishFrame, and %rax is the call's number: see agent_calls.h. */
+routine finish_system_call
+    .cfi_def_cfa_offset FINISH_STACK_BYTES
+    .cfi_offset %rip, 8 - FINISH_STACK_BYTES
+1:  call finish_keeping_registers
+    jmp finish
+    jmp 1b
+finish:
+    pop %rax
+    .cfi_adjust_cfa_offset -8
+    ret $FINISH_STACK_BYTES - 16
+end finish_system_call
+
+/* A stop in this call needs no other frame: hone moves the result to %r11. */
+routine hone_make_call
+    save rbx
+    mov %rdi, %rbx
+    mov (%rbx), %rax
+    load_arguments
+    syscall
+own_call_end:
+    mov %rax, %r11
+    jmp own_call_cut
+1:  mov $1, %eax
+    jmp 2f
+    jmp 1b
+own_call_cut:
+    xor %eax, %eax
+2:  mov %r11, AGENT_CALL_BYTES - 8(%rbx)
+    restore rbx
+    ret
+end hone_make_call
+
 /* %rbp is all ones after a call that failed, and starts as zero. */
 runner:
     mov (%rbx), %rax
     test %rax, %rax
     js 1f
-    mov 8(%rbx), %rdi
-    mov 16(%rbx), %rsi
-    mov 24(%rbx), %rdx
-    mov 32(%rbx), %r10
-    mov 40(%rbx), %r8
-    mov 48(%rbx), %r9
+    load_arguments
     add $AGENT_CALL_BYTES, %rbx
     and -8(%rbx), %rbp
     jnz runner
