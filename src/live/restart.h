@@ -1,8 +1,9 @@
 /* restart.h - hides from a thread that a system call was cut short only because it is traced. The
- * call starts again, or the agent finishes it (runtime/agent_calls.h). A signal with a handler still
- * cuts it short.
+ * call starts again, or the agent finishes it (runtime/agent_calls.h). A signal with a handler
+ * still cuts it short.
  *
- * A thread that is sent to the agent has its place on its stack, in the shape of a signal's context.
+ * A thread that is sent to the agent has its place on its stack, in the shape of a signal's
+ * context.
  */
 #pragma once
 

@@ -60,7 +60,16 @@ static void at_entry(Thread *thread, const CallInfo *info)
     host_thread_system_call(tool->handle, ON_SYSTEM_CALL, &tool->call);
 }
 
-/* A call that hone's own stop has cut short starts again, or is finished by the agent. */
+static bool has_pending_signal(const Thread *thread)
+{
+    struct __ptrace_peeksiginfo_args own = {.nr = 1}, shared = {0, PTRACE_PEEKSIGINFO_SHARED, 1};
+    siginfo_t signal;
+    return ptrace(PTRACE_PEEKSIGINFO, thread->tid, &own, &signal) > 0 ||
+           ptrace(PTRACE_PEEKSIGINFO, thread->tid, &shared, &signal) > 0;
+}
+
+/* A call that a stop or an ignored signal has cut short starts again, or is finished by the agent.
+ */
 static void at_return(Thread *thread, int64_t result)
 {
     ToolThread *tool = &thread->tool;
@@ -69,7 +78,8 @@ static void at_return(Thread *thread, int64_t result)
     AgentCall call = {.number = (int64_t)tool->call.number, .result = result};
     memcpy(call.arguments, tool->call.arguments, sizeof call.arguments);
     if ((result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK) ||
-        (thread->wants_stop && (result == -EINTR || may_be_unfinished(&call)))) {
+        (thread->wants_stop && result == -EINTR) ||
+        (may_be_unfinished(&call) && (thread->wants_stop || has_pending_signal(thread)))) {
         tool->call_state = CALL_CUT_SHORT;
         tool->call.result = result > 0 ? result : -EINTR;
     } else {

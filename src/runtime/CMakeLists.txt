@@ -21,5 +21,6 @@ hone_image(hone_tool_runtime image.ld ${shared_sources} allowances.c ${tool_sour
 target_compile_options(hone_tool_runtime PRIVATE -fasm)
 
 # The agent, which goes into each process that hone follows.
-hone_image(hone_agent agent.ld agent_entry.S agent.c agent_allowances.c agent_calls.c allowances.c)
+hone_image(hone_agent agent.ld
+    agent_entry.S agent.c agent_allowances.c agent_calls.c allowances.c system.c)
 target_link_options(hone_agent PRIVATE LINKER:--eh-frame-hdr)

@@ -58,7 +58,7 @@ typedef enum {
 typedef struct {
     uint32_t hooks[HOOK_COUNT];
     uint32_t loader_hook, stop, frame_index;
-    uint32_t runner, runner_end; /* code that works at any address: see AgentCall */
+    uint32_t runner, runner_end;                 /* code that works at any address: see AgentCall */
     uint32_t finish, own_call_end, own_call_cut; /* see agent_calls.h */
 } AgentHeader;
 

@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "runtime/system.h"
-#include "runtime/tool.h"
 
 enum { MILLISECOND = 1000000, SECOND = 1000000000, MAX_TRANSFER = 0x7ffff000 };
 
@@ -107,7 +106,7 @@ static Peer peer_of(uint64_t file, bool is_output)
     bool is_socket = SYSTEM(getsockopt, file, SOL_SOCKET, is_output ? SO_SNDTIMEO : SO_RCVTIMEO,
                             &time, &size) == 0;
     int64_t patience = nanoseconds(time.tv_sec, time.tv_usec * 1000);
-    return (Peer){(int)file, is_output ? POLLOUT : POLLIN, is_socket, is_socket, patience,
+    return (Peer){(int)file,       is_output ? POLLOUT : POLLIN, is_socket, is_socket, patience,
                   now() + patience};
 }
 
@@ -201,7 +200,8 @@ static struct iovec next_piece(const AgentCall *call, const FileCall *form, uint
         piece = ((const struct msghdr *)call->arguments[1])->msg_iov;
         count = ((const struct msghdr *)call->arguments[1])->msg_iovlen;
     } else {
-        whole = (struct iovec){(void *)call->arguments[form->size - 1], call->arguments[form->size]};
+        whole =
+            (struct iovec){(void *)call->arguments[form->size - 1], call->arguments[form->size]};
     }
     if (form->shape == DATA_VECTOR) {
         piece = whole.iov_base;
@@ -216,7 +216,8 @@ static struct iovec next_piece(const AgentCall *call, const FileCall *form, uint
 
 /* An address and control messages have gone with the first part. A socket raises SIGPIPE only if
  * nothing was sent, and splice waits for its pipe only if nothing was there. */
-static void aim_at_piece(AgentCall *step, const FileCall *form, const Peer *peer, struct iovec piece)
+static void aim_at_piece(AgentCall *step, const FileCall *form, const Peer *peer,
+                         struct iovec piece)
 {
     uint64_t flags = form->flags ? step->arguments[form->flags] : 0;
     if (form->shape == DATA_COPY || step->number == SYS_getrandom) {

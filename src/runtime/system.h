@@ -26,6 +26,13 @@ static inline __attribute__((always_inline)) long system_call(long number, long 
     return number;
 }
 
+/* The program's registers, as `keeping_routine` hands them to C and then restores them. */
+typedef struct {
+    uint64_t flags, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax, rbp;
+    uint64_t return_address;
+    uint64_t arguments[]; /* from the one that was pushed last */
+} SavedRegisters;
+
 /* Zeroed memory, at `address` unless that is zero. Returns zero on failure. */
 uintptr_t map_private(uintptr_t address, size_t size, int protection);
 

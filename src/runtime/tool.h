@@ -15,13 +15,6 @@ extern const ToolConfig hone_tool_config;
 _Static_assert(sizeof(ToolConfig) <= TOOL_CONFIG_BYTES, "the image has room for it");
 _Static_assert(RECORD_HEADER_BYTES + sizeof(ThreadArea) <= THREAD_AREA_BYTES, "counters follow it");
 
-/* The program's registers, as `keeping_routine` hands them to C and then restores them. */
-typedef struct {
-    uint64_t flags, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax, rbp;
-    uint64_t return_address;
-    uint64_t arguments[]; /* from the one that was pushed last */
-} SavedRegisters;
-
 static inline ToolControl *tool_control(void)
 {
     return (ToolControl *)hone_tool_config.commons.start;

@@ -8,6 +8,7 @@
 
 #include "runtime/allowances.h"
 #include "runtime/sidecar_abi.h"
+#include "runtime/system.h"
 #include "runtime/tool.h"
 
 #pragma GCC visibility push(hidden)
