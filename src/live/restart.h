@@ -2,9 +2,7 @@
  * call starts again, or the agent finishes it (runtime/agent_calls.h). A signal with a handler
  * still cuts it short.
  *
- * A thread that is sent to the agent has its place on its stack, in the shape of a signal's
- * context.
- */
+ * A thread that is sent to the agent has its place on its stack, as in a signal's context. */
 #pragma once
 
 #include "live/tracee.h"

@@ -27,9 +27,7 @@ typedef struct {
 
 typedef enum { DATA_NONE, DATA_BUFFER, DATA_VECTOR, DATA_MESSAGE, DATA_COPY } DataShape;
 
-/* A call on a file. The last three are positions of arguments; a buffer or vector precedes its
- * size.
- */
+/* The last three are positions of arguments. A buffer or a vector precedes its size. */
 typedef struct {
     uint16_t number;
     uint8_t shape;

@@ -1,4 +1,4 @@
-"""To the kernel a stop is a signal, but no system call may show that hone has stopped its thread."""
+"""To the kernel a stop is a signal, but no system call may show that hone stopped its thread."""
 import contextlib
 import ctypes
 import errno
@@ -279,14 +279,14 @@ def test_stops_do_not_nest_and_hone_may_die(hone, waiter, files):
     process = waiter(("write", near))
     (thread,) = process.threads
     process.await_sleep()
-    stack_pointers = set()
+    call, stack_pointers = Path(f"/proc/{thread}/syscall"), set()
     with attached(hone, process.pid, "exact", "--module", "waiter") as tracer:
         process.await_sleep(PPOLL)
         for _ in range(20):
             process.signal(signal.SIGURG)
             wait_until(lambda: not int(live.status_field(thread, "SigPnd"), 16), "it has arrived")
-            words = wait_until(lambda: (words := Path(f"/proc/{thread}/syscall").read_text().split())
-                               [0] == str(PPOLL) and words, "the thread sleeps again")
+            words = wait_until(lambda: (words := call.read_text().split())[0] == str(PPOLL)
+                               and words, "the thread sleeps again")
             stack_pointers.add(words[-2])
         tracer.kill()
         finish(tracer, -signal.SIGKILL)

@@ -28,7 +28,7 @@ static _Noreturn void sleep_in_call(Way way)
         if (way == MANY || way == ONE_OF_MANY)
             recvmmsg(ends[0], messages, 2, way == MANY ? 0 : MSG_WAITFORONE, NULL);
         else if (way == ALL || way == ALL_WITH_CONTROL)
-            recvmsg(ends[0], &messages[0].msg_hdr, MSG_WAITALL);
+            (void)recvmsg(ends[0], &messages[0].msg_hdr, MSG_WAITALL);
         else if (read(ends[0], data, sizeof data) < 0)
             _exit(1);
 }
