@@ -254,12 +254,18 @@ typedef enum {
     HONE_OPERAND_ADDRESS, /* the same, but only computed */
 } hone_operand_kind;
 
+enum { HONE_NO_SEGMENT, HONE_FS, HONE_GS };
+
 typedef struct {
     hone_operand_kind kind;
     hone_register reg, index;
     uint32_t scale, size; /* the size is in bytes */
     int64_t value;
     bool is_read, is_written, is_implicit;
+    bool is_high_byte; /* ah, ch, dh or bh */
+    bool is_narrow;    /* the address is computed in 32 bits */
+    uint8_t segment;
+    uint16_t detail; /* hone's business: 0 in an operand of your own making */
 } hone_operand;
 
 hone_block *hone_instruction_block(const hone_instruction *instruction);
@@ -568,6 +574,10 @@ typedef struct {
     uint64_t address; /* of the module's file, if it has an operand with HONE_RIP */
 } hone_encoding;
 
+/* Its opcode's name with the other words that hone_encode needs, as in "lock add". */
+const char *hone_instruction_mnemonic(const hone_instruction *instruction);
+
+/* hone_encode takes operands in Intel's order, and passes over the implicit ones. */
 hone_operand hone_operand_register(hone_register reg, uint32_t size);
 hone_operand hone_operand_immediate(int64_t value);
 hone_encoding hone_encode(const char *mnemonic, size_t count, const hone_operand *operands);

@@ -1,5 +1,6 @@
 /* graph.c - inspecting functions, traces, blocks and edges. */
 #include "api/view.h"
+#include "code/reshape.h"
 
 #define FUNCTION(handle) (open_handle(handle, HANDLE_FUNCTION, __func__).view)
 #define BLOCK(handle) open_handle(handle, HANDLE_BLOCK, __func__)
@@ -85,7 +86,15 @@ uint64_t hone_block_address(const hone_block *block)
 size_t hone_block_size(const hone_block *block)
 {
     const Block *lifted = subject_block(BLOCK(block));
-    return block_last(lifted)->origin + block_last(lifted)->shape->length - lifted->address;
+    size_t size = 0;
+    for (uint32_t i = 0; i < lifted->instruction_count; i++)
+        size += lifted->instructions[i].shape->length;
+    return size;
+}
+
+uint64_t hone_block_runs(const hone_block *block)
+{
+    return subject_block(BLOCK(block))->count;
 }
 
 size_t hone_block_instruction_count(const hone_block *block)
@@ -182,4 +191,17 @@ uint64_t hone_edge_target(const hone_edge *edge)
 {
     Subject subject = EDGE(edge);
     return function_block(subject.view->function, subject_edge(subject)->to)->address;
+}
+
+/* The jumps that share a dispatch each get their share of its edges. */
+uint64_t hone_edge_runs(const hone_edge *edge)
+{
+    Subject subject = EDGE(edge);
+    const Function *function = subject.view->function;
+    const Block *block = subject_block(subject);
+    uint64_t runs = subject_edge(subject)->count;
+    if (block->end != END_INDIRECT_JUMP)
+        return runs;
+    uint64_t all = function_block(function, block_edge(function, block, 0)->to)->count;
+    return block->count < all ? scaled_count(runs, block->count, all) : runs;
 }

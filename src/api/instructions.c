@@ -39,7 +39,7 @@ const char *hone_instruction_text(const hone_instruction *instruction)
     Subject subject = INSTRUCTION(instruction);
     const Instruction *lifted = subject_instruction(subject);
     char text[MAX_INSTRUCTION_TEXT];
-    disassemble((Bytes){lifted->bytes, lifted->shape->length}, lifted->origin, text);
+    disassemble((Bytes){lifted->bytes, lifted->shape->length}, subject_base_address(subject), text);
     return keep_text(subject.view->inspection, text);
 }
 
@@ -63,8 +63,9 @@ hone_flow hone_instruction_flow(const hone_instruction *instruction)
 
 uint64_t hone_instruction_target(const hone_instruction *instruction)
 {
-    const Instruction *lifted = LIFTED(instruction);
-    return shape_is_direct_transfer(lifted->shape) ? lifted->target : 0;
+    Subject subject = INSTRUCTION(instruction);
+    return shape_is_direct_transfer(subject_instruction(subject)->shape) ? subject_target(subject)
+                                                                         : 0;
 }
 
 bool hone_instruction_leaves(const hone_instruction *instruction)
@@ -83,7 +84,7 @@ hone_operand hone_instruction_operand(const hone_instruction *instruction, size_
     Subject subject = INSTRUCTION(instruction);
     const Instruction *lifted = subject_instruction(subject);
     FullOperand operand = instruction_operand(&subject.view->inspection->operands, lifted->shape,
-                                              lifted->bytes, lifted->origin, index);
+                                              lifted->bytes, subject_base_address(subject), index);
     return (hone_operand){.kind = (hone_operand_kind)operand.form,
                           .reg = (hone_register)operand.reg,
                           .index = (hone_register)operand.index,
@@ -98,7 +99,8 @@ hone_operand hone_instruction_operand(const hone_instruction *instruction, size_
 hone_source_line hone_instruction_source(const hone_instruction *instruction)
 {
     Subject subject = INSTRUCTION(instruction);
-    return source_line_at(subject.view->inspection, subject_instruction(subject)->origin);
+    uint64_t origin = subject_instruction(subject)->origin;
+    return origin ? source_line_at(subject.view->inspection, origin) : (hone_source_line){0};
 }
 
 const char *hone_instruction_callee(const hone_instruction *instruction)
@@ -106,13 +108,14 @@ const char *hone_instruction_callee(const hone_instruction *instruction)
     Subject subject = INSTRUCTION(instruction);
     const Instruction *lifted = subject_instruction(subject);
     Inspection *inspection = subject.view->inspection;
-    if (!lifted->target || !(shape_is_call(lifted->shape) || subject_leaves(subject)))
+    uint64_t target = subject_target(subject);
+    if (!target || !(shape_is_call(lifted->shape) || subject_leaves(subject)))
         return NULL;
     if (!shape_is_direct_transfer(lifted->shape)) {
-        const char *import = slot_symbol(inspection->module, lifted->target);
+        const char *import = slot_symbol(inspection->module, target);
         return import ? keep_name(inspection, TEXT_DEMANGLED, import) : NULL;
     }
-    const Region *entry = program_entry_at(inspection->program, lifted->target);
+    const Region *entry = program_entry_at(inspection->program, target);
     return entry ? entry_name(inspection, entry, true) : NULL;
 }
 

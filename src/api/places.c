@@ -128,6 +128,9 @@ static InsertionSite site_of(Subject subject, HandleKind kind, bool *is_reached)
 
 Collector *view_collector(const View *view, const char *function)
 {
+    if (view->editor)
+        host_misuse(function, "a pass cannot instrument code; it edits with hone_insert_before, "
+                              "hone_replace_instruction and hone_delete_instruction");
     if (!view->collector)
         host_misuse(function, "a module from hone_module_open can only be inspected");
     return view->collector;

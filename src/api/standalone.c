@@ -1,5 +1,6 @@
 /* standalone.c - inspecting a file that nothing runs. */
 #include "api/noted_functions.h"
+#include "api/refusal.h"
 #include "api/view.h"
 #include "code/lift.h"
 
@@ -9,16 +10,15 @@ typedef struct {
     Program program;
 } OpenModule;
 
-static _Thread_local Error last_error;
-
 static bool read_module(OpenModule *opened, const char *path)
 {
-    if (!module_open(&opened->module, path, &last_error))
-        return false;
-    if (program_survey_with_stubs(&opened->program, &opened->module, &last_error))
+    Error err;
+    if (!module_open(&opened->module, path, &err))
+        return refuse("%s", err.message);
+    if (program_survey_with_stubs(&opened->program, &opened->module, &err))
         return true;
     module_close(&opened->module);
-    return false;
+    return refuse("%s", err.message);
 }
 
 hone_module *hone_module_open(const char *path)
@@ -41,11 +41,6 @@ hone_module *hone_module_open(const char *path)
     host_module_set_functions(inspection->handle, &functions);
     inspection_begin(inspection);
     return inspection->handle;
-}
-
-const char *hone_last_error(void)
-{
-    return last_error.message;
 }
 
 static OpenModule *open_module_of(const hone_module *module, const char *function)

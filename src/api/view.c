@@ -4,28 +4,63 @@
 
 _Thread_local View *current_view;
 
-static bool is_shown(const Block *block)
+/* The jump for the targets that a dispatch does not find only stands in for the real ones. */
+static bool is_for_misses(const Block *dispatch, const Block *last)
 {
-    return block->instruction_count && block->instructions[0].origin;
+    return last->end == END_INDIRECT_TAIL && last->address == dispatch->address &&
+           !last->instructions[0].origin;
+}
+
+static const Block *block_for_misses(const Function *function, const Block *dispatch)
+{
+    if (!dispatch->edge_count)
+        return NULL;
+    const Block *last =
+        function_block(function, block_edge(function, dispatch, dispatch->edge_count - 1)->to);
+    return is_for_misses(dispatch, last) ? last : NULL;
+}
+
+static void show_blocks_of(View *view)
+{
+    const Function *function = view->function;
+    bool *is_hidden = arena_array(function->arena, bool, function->blocks.count);
+    VEC_EACH (dispatch, &function->dispatches) {
+        const Block *misses = block_for_misses(function, function_block(function, dispatch->block));
+        if (misses)
+            is_hidden[misses - function->blocks.items] = true;
+    }
+    view->blocks = arena_reserve(function->arena, function->blocks.count, sizeof(Block *));
+    view->numbers = arena_indexes(function->arena, function->blocks.count);
+    VEC_EACH (id, &function->order) {
+        const Block *block = function_block(function, *id);
+        if (block->instruction_count && !is_hidden[*id] &&
+            (view->editor || block->instructions[0].origin)) {
+            view->numbers[*id] = view->block_count;
+            view->blocks[view->block_count++] = block;
+        }
+    }
+}
+
+void view_renew(View *view)
+{
+    static atomic_uint generations;
+    view->generation = atomic_fetch_add(&generations, 1) % (1U << GENERATION_BITS);
+    view->block_count = 0;
+    view->predecessors = (Predecessors){0};
+    view->edges_in = NULL;
+    view->trace_starts = (IndexVec){0};
+    view->nest = NULL;
+    show_blocks_of(view);
 }
 
 void view_open(View *view, Inspection *inspection, Function *function, Collector *collector)
 {
-    static atomic_uint generations;
-    *view = (View){
-        .outer = current_view,
-        .inspection = inspection,
-        .function = function,
-        .collector = collector,
-        .generation = atomic_fetch_add(&generations, 1) % (1U << GENERATION_BITS),
-        .blocks = arena_reserve(function->arena, function->blocks.count, sizeof(Block *)),
-        .numbers = arena_indexes(function->arena, function->blocks.count),
-    };
-    VEC_EACH (id, &function->order)
-        if (is_shown(function_block(function, *id))) {
-            view->numbers[*id] = view->block_count;
-            view->blocks[view->block_count++] = function_block(function, *id);
-        }
+    *view = (View){.outer = current_view,
+                   .inspection = inspection,
+                   .function = function,
+                   .collector = collector};
+    view_renew(view);
+    view->function_generation = view->generation;
     current_view = view;
 }
 
@@ -47,8 +82,9 @@ static const char *type_name(HandleKind kind)
 
 void refuse_stale_handle(HandleKind kind, const char *function)
 {
-    host_misuse(function, "the %s is stale: it lasts only for the callbacks of its own function",
-                type_name(kind));
+    host_misuse(function, "the %s is stale: it lasts only for the callbacks of its own function%s",
+                type_name(kind),
+                current_view && current_view->editor ? ", and until hone_run_passes" : "");
 }
 
 View *view_of(const void *handle, HandleKind kind, const char *function)
@@ -77,12 +113,7 @@ static const Block *edge_source(const Function *function, const Block *block)
 uint32_t shown_edge_count(const Function *function, const Block *block)
 {
     const Block *source = edge_source(function, block);
-    if (source == block || !source->edge_count)
-        return source->edge_count;
-    const Block *last =
-        function_block(function, block_edge(function, source, source->edge_count - 1)->to);
-    bool last_is_for_misses = last->end == END_INDIRECT_TAIL && !is_shown(last);
-    return source->edge_count - last_is_for_misses;
+    return source->edge_count - (source != block && block_for_misses(function, source));
 }
 
 Subject open_edge(const void *handle, HandleKind kind, const char *function)
@@ -97,6 +128,37 @@ const Edge *subject_edge(Subject edge)
 {
     const Function *function = edge.view->function;
     return block_edge(function, edge_source(function, subject_block(edge)), edge.part);
+}
+
+uint64_t subject_target(Subject instruction)
+{
+    const Function *function = instruction.view->function;
+    const Block *block = subject_block(instruction);
+    const Instruction *lifted = subject_instruction(instruction);
+    switch (lifted->reference) {
+    case REFERENCE_ORIGINAL:
+    case REFERENCE_FUNCTION:
+        return lifted->target;
+    case REFERENCE_SIDE_ENTRY:
+        return block->callee;
+    case REFERENCE_NONE:
+        break;
+    default:
+        return 0;
+    }
+    if (!instruction.view->editor || !shape_is_direct_transfer(lifted->shape))
+        return lifted->target;
+    return block->edge_count
+               ? function_block(function, block_edge(function, block, EDGE_TAKEN)->to)->address
+               : block->callee;
+}
+
+uint64_t subject_base_address(Subject instruction)
+{
+    const Instruction *lifted = subject_instruction(instruction);
+    if (!instruction.view->editor)
+        return lifted->origin;
+    return subject_target(instruction) - shape_target(lifted->shape, lifted->bytes, 0);
 }
 
 bool subject_leaves(Subject instruction)

@@ -4,7 +4,8 @@
  *
  * and name a piece of the one lifted function that is on view. So there is nothing to allocate, and
  * a handle that is stale, NULL or of another kind can be told from a good one. Blocks are numbered
- * as the tool sees them: only those with original instructions, in the function's order. */
+ * as the tool sees them, in the function's order: those with original instructions, or in a pass
+ * all that have code. */
 #pragma once
 
 #include "api/inspection.h"
@@ -63,8 +64,10 @@ typedef struct View {
     struct View *outer; /* a callback may visit another module */
     Inspection *inspection;
     Function *function;
-    Collector *collector; /* NULL if the function is only looked at */
+    Collector *collector;  /* NULL if the function is only looked at */
+    struct Editor *editor; /* only in a pass */
     uint32_t generation;
+    uint32_t function_generation; /* that handle outlasts view_renew */
     uint32_t block_count;
     const Block **blocks;
     uint32_t *numbers; /* by BlockId; NO_INDEX for a block that the tool does not see */
@@ -88,6 +91,9 @@ extern _Thread_local View *current_view;
 void view_open(View *view, Inspection *inspection, Function *function, Collector *collector);
 void view_close(View *view);
 
+/* Shows the function as it is now, and makes all handles but its own stale. */
+void view_renew(View *view);
+
 /* The view that a handle belongs to. Anything else is a misuse of the API's `function`. */
 View *view_of(const void *handle, HandleKind kind, const char *function);
 
@@ -100,7 +106,8 @@ static inline HandleKind handle_kind(const void *handle)
 
 static inline uint64_t handle_tag(const View *view, HandleKind kind)
 {
-    return (uint64_t)kind << GENERATION_BITS | view->generation;
+    return (uint64_t)kind << GENERATION_BITS |
+           (kind == HANDLE_FUNCTION ? view->function_generation : view->generation);
 }
 
 static inline void *make_handle(const View *view, HandleKind kind, uint32_t block, uint32_t part)
@@ -180,6 +187,11 @@ static inline Subject open_instruction(const void *handle, HandleKind kind, cons
 uint32_t shown_edge_count(const Function *function, const Block *block);
 Subject open_edge(const void *handle, HandleKind kind, const char *function);
 const Edge *subject_edge(Subject edge);
+
+/* The address in the module that the instruction names, or 0; and where its bytes would mean that.
+ * After a pass, the distances in the bytes may be stale or blank. */
+uint64_t subject_target(Subject instruction);
+uint64_t subject_base_address(Subject instruction);
 
 /* Whether the instruction is a return or a tail call, perhaps a conditional one. */
 bool subject_leaves(Subject instruction);

@@ -106,6 +106,29 @@ void pass_refresh(PassRun *run, uint8_t analyses)
     pass_provide(run, analyses);
 }
 
+static void run_pass(PassRun *run, const Pass *pass)
+{
+    run->pass = pass;
+    run->changes = run->weight = 0;
+    run->asked = 0;
+    pass->run(run);
+    if (!run->changes)
+        return;
+    if ((pass->keeps & SAME_GRAPH) != SAME_GRAPH)
+        function_tidy(run->function);
+    run->valid &= pass->keeps;
+}
+
+void pass_run_inner(PassRun *run, const Pass *pass)
+{
+    PassRun outer = *run;
+    run_pass(run, pass);
+    run->pass = outer.pass;
+    run->changes += outer.changes;
+    run->weight += outer.weight;
+    run->asked = outer.asked;
+}
+
 /* One function's way through the pipeline. */
 typedef struct {
     PassManager *manager;
@@ -166,15 +189,9 @@ static void take_step(Journey *journey, uint32_t position)
     PassStats *stats = &manager->log->stats[position];
     PassRun *run = &journey->run;
     uint64_t start = manager_clock(manager);
-    run->changes = run->weight = 0;
-    run->asked = 0;
-    pass->run(run);
-    if (run->changes) {
-        if ((pass->keeps & SAME_GRAPH) != SAME_GRAPH)
-            function_tidy(run->function);
-        run->valid &= pass->keeps;
+    run_pass(run, pass);
+    if (run->changes)
         add_changes(stats, run->changes, run->weight);
-    }
     if (start)
         stats->nanoseconds += manager_clock(manager) - start;
 }

@@ -22,6 +22,7 @@ enum {
 };
 
 typedef struct Head Head;
+typedef struct Pass Pass;
 typedef struct Providers Providers;
 
 /* What the passes know of the module. */
@@ -45,17 +46,18 @@ typedef struct {
     uint8_t valid; /* which of those three hold */
     uint8_t asked; /* by the running pass */
 
+    const Pass *pass;         /* that is running */
     uint64_t changes, weight; /* by the running pass */
     double imported_misfit;   /* see code/verify.h: what came in with another function's counts */
 } PassRun;
 
-typedef struct {
+struct Pass {
     const char *name;
     const char *summary; /* starts with a verb: "copies ..." */
     uint8_t needs;       /* all that it may ask pass_provide for */
     uint8_t keeps;
     void (*run)(PassRun *run); /* NULL if it works on a module's copies; src/rewrite has those */
-} Pass;
+};
 
 /* A pass must report each change, with how often that place ran. */
 static inline void pass_changed(PassRun *run, uint64_t count)
@@ -70,6 +72,9 @@ void pass_provide(PassRun *run, uint8_t analyses);
 
 /* For a pass that works in rounds: tidies the function, and works those analyses out again. */
 void pass_refresh(PassRun *run, uint8_t analyses);
+
+/* Runs another pass as a part of the running one, which gets the credit for its changes. */
+void pass_run_inner(PassRun *run, const Pass *pass);
 
 /* How often something ran in a million of the module's instructions. It is 0 where counts say too
  * little for code to be copied by them. */

@@ -22,7 +22,7 @@ const Pass MERGE_FUNCTIONS = {"merge-functions",
 enum { OFF, ON };
 
 /* clang-format off */
-const Registration REGISTRY[] = {
+static Registration registry[MAX_PIPELINE] = {
     /* A promoted call may lead to a stub, or be inlined. */
     {&PROMOTE_CALLS, "calls", CODE_STAGE, ON},
     {&SKIP_STUBS, "calls", CODE_STAGE, ON},
@@ -50,6 +50,8 @@ const Registration REGISTRY[] = {
     {&PEEPHOLES, "values", CODE_STAGE, ON},
     {&REMOVE_DEAD_CODE, "values", CODE_STAGE, ON},
 
+    /* Added passes come here, and so see what the others have made of the code. */
+
     /* Once inlining has taken calls off the hot path. */
     {&SHRINK_WRAP, "frames", CODE_STAGE, ON},
 
@@ -65,11 +67,24 @@ const Registration REGISTRY[] = {
 };
 /* clang-format on */
 
-const uint32_t REGISTRY_COUNT = COUNT(REGISTRY);
+static uint32_t added_count;
+
+const Registration *registry_start(void)
+{
+    return registry;
+}
+
+const Registration *registry_end(void)
+{
+    const Registration *end = registry;
+    while (end->pass)
+        end++;
+    return end;
+}
 
 const Registration *registration_of(const Pass *pass)
 {
-    const Registration *entry = REGISTRY;
+    const Registration *entry = registry;
     while (entry->pass != pass)
         entry++;
     return entry;
@@ -86,7 +101,7 @@ uint32_t pipeline_position(const Pipeline *pipeline, const Pass *pass)
 Pipeline default_pipeline(void)
 {
     Pipeline pipeline = {.limit = UINT64_MAX};
-    for (const Registration *entry = REGISTRY; entry < REGISTRY + REGISTRY_COUNT; entry++)
+    for (const Registration *entry = registry; entry->pass; entry++)
         if (entry->is_default)
             pipeline.passes[pipeline.count++] = entry->pass;
     return pipeline;
@@ -122,11 +137,43 @@ static bool is_named(const Registration *entry, const char *name)
            strcmp(name, "all") == 0 || (entry->is_default && strcmp(name, "default") == 0);
 }
 
-static bool take_word(Pipeline *pipeline, const char *word, Error *err)
+bool register_pass(const Pass *pass, Error *err)
+{
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
+    const char *name = pass->name;
+    if (!*name || *name == '-' || name[strspn(name, allowed)])
+        return error_set(err, "a pass's name has letters, digits, '_' and inner '-'; not '%s'",
+                         name);
+    bool is_taken = !strcmp(name, "none") || !strcmp(name, "input") || !strcmp(name, ADDED_GROUP);
+    for (const Registration *entry = registry; entry->pass; entry++)
+        is_taken |= is_named(entry, name);
+    if (is_taken)
+        return error_set(err, "the name '%s' is taken", name);
+    if (added_count == MAX_ADDED_PASSES)
+        return error_set(err, "a tool can add at most %d passes", MAX_ADDED_PASSES);
+    Registration *place = &registry[registration_of(&SHRINK_WRAP) - registry];
+    memmove(place + 1, place, (size_t)(registry_end() - place) * sizeof *place);
+    *place = (Registration){pass, ADDED_GROUP, CODE_STAGE, ON};
+    added_count++;
+    return true;
+}
+
+uint32_t added_pass_count(void)
+{
+    return added_count;
+}
+
+bool is_added_pass(const Pass *pass)
+{
+    return strcmp(registration_of(pass)->group, ADDED_GROUP) == 0;
+}
+
+bool pipeline_change(Pipeline *pipeline, const char *word, Error *err)
 {
     const char *name = word + (*word == '+' || *word == '-');
     bool is_known = strcmp(name, "none") == 0;
-    for (const Registration *entry = REGISTRY; entry < REGISTRY + REGISTRY_COUNT; entry++) {
+    for (const Registration *entry = registry; entry->pass; entry++) {
         if (!is_named(entry, name))
             continue;
         is_known = true;
@@ -152,7 +199,7 @@ bool parse_pipeline(const char *text, Pipeline *pipeline, Error *err)
     if (word && *word != '+' && *word != '-')
         pipeline->count = 0;
     for (; ok && word; word = strtok_r(NULL, separators, &rest))
-        ok = take_word(pipeline, word, err);
+        ok = pipeline_change(pipeline, word, err);
     arena_free(&arena);
     return ok;
 }

@@ -15,10 +15,18 @@ typedef struct {
     bool is_default;
 } Registration;
 
-extern const Registration REGISTRY[];
-extern const uint32_t REGISTRY_COUNT;
+/* In the order in which they run. */
+const Registration *registry_start(void);
+const Registration *registry_end(void);
 
-enum { MAX_PIPELINE = 64 };
+enum { MAX_PIPELINE = 64, MAX_ADDED_PASSES = 16 };
+
+#define ADDED_GROUP "own"
+
+/* Before any pipeline is made: one more default pass, in that group. It outlives the registry. */
+bool register_pass(const Pass *pass, Error *err);
+uint32_t added_pass_count(void);
+bool is_added_pass(const Pass *pass);
 
 typedef struct Pipeline {
     const Pass *passes[MAX_PIPELINE];
@@ -37,6 +45,9 @@ Pipeline default_pipeline(void);
  * out, and one after "+" goes where the registry has it; if the list starts so, it changes the
  * default. */
 bool parse_pipeline(const char *text, Pipeline *pipeline, Error *err);
+
+/* One word of such a list. */
+bool pipeline_change(Pipeline *pipeline, const char *word, Error *err);
 
 /* `name` is that of a pass in the pipeline, "input" or "all". */
 bool pipeline_dump_after(Pipeline *pipeline, const char *name, Error *err);

@@ -31,7 +31,7 @@ void print_pipeline(const Pipeline *pipeline, FILE *out)
     for (uint32_t i = 0; i < pipeline->count; i++)
         print_in_group(pipeline->passes[i], &group, out);
     group = "";
-    for (const Registration *entry = REGISTRY; entry < REGISTRY + REGISTRY_COUNT; entry++)
+    for (const Registration *entry = registry_start(); entry < registry_end(); entry++)
         if (pipeline_position(pipeline, entry->pass) == NO_INDEX) {
             fputs(*group ? "" : "off\n", out);
             print_in_group(entry->pass, &group, out);
