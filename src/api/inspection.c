@@ -45,6 +45,18 @@ Inspection *inspection_of(const hone_module *handle, const char *function)
     return inspection;
 }
 
+Inspection *inspection_of_program(const Program *program)
+{
+    Inspection *found = NULL;
+    pthread_mutex_lock(&list_lock);
+    for (Inspection *each = inspections; each; each = each->next)
+        if (each->program == program ||
+            (!found && !each->program && each->module == program->module))
+            found = each;
+    pthread_mutex_unlock(&list_lock);
+    return found;
+}
+
 const char *keep_text(Inspection *inspection, const char *text)
 {
     return inspection->is_standalone ? arena_copy(&inspection->arena, text, strlen(text) + 1, 1)

@@ -42,6 +42,9 @@ void inspection_end(Inspection *inspection);
 /* Anything else is a misuse of the API's `function`. */
 Inspection *inspection_of(const hone_module *handle, const char *function);
 
+/* The one with that program, or else with its module and no program yet; or NULL. */
+Inspection *inspection_of_program(const Program *program);
+
 /* A copy that lasts for the tool. */
 const char *keep_text(Inspection *inspection, const char *text);
 

@@ -93,7 +93,13 @@ hone_operand hone_instruction_operand(const hone_instruction *instruction, size_
                           .value = operand.value,
                           .is_read = operand.is_read,
                           .is_written = operand.is_written,
-                          .is_implicit = operand.is_implicit};
+                          .is_implicit = operand.is_implicit,
+                          .is_high_byte = operand.is_high_byte,
+                          .is_narrow = operand.is_narrow,
+                          .segment = operand.segment == SEGMENT_FS ? HONE_FS
+                                     : operand.segment             ? HONE_GS
+                                                                   : HONE_NO_SEGMENT,
+                          .detail = operand.exact};
 }
 
 hone_source_line hone_instruction_source(const hone_instruction *instruction)

@@ -9,6 +9,8 @@
 #include "cli/marks.h"
 #include "cli/messages.h"
 #include "cli/pipeline.h"
+#include "cli/tool.h"
+#include "cli/tool_passes.h"
 #include "cli/training.h"
 #include "install/file.h"
 #include "live/launch.h"
@@ -21,6 +23,7 @@ typedef struct {
     const Pipeline *pipeline;
     MarksSummary *marks; /* NULL unless they are to be converted */
     ResultCheck *check;  /* NULL without --check */
+    bool has_siblings;   /* so the tool is not done with it */
 } Product;
 
 /* Frees the overlay. */
@@ -40,6 +43,16 @@ static bool write_overlay(const Module *module, Overlay *overlay, const RewriteS
     return ok;
 }
 
+/* An overlay that a failed tool has had a hand in is not written. */
+static bool hear_tool(Inspection *inspection, Product output, Overlay *built, Error *err)
+{
+    bool ok = end_tool_passes(inspection, err) &&
+              (!built || output.has_siblings || finish_tool_passes(err));
+    if (built && !ok)
+        arena_free(&built->arena);
+    return ok;
+}
+
 static bool write_optimized(const Module *module, const Profile *profile,
                             const ProfileModule *counts, Product output, Error *err)
 {
@@ -48,8 +61,11 @@ static bool write_optimized(const Module *module, const Profile *profile,
     show_progress("optimizing %s", module->path);
     PassLog log = {0};
     OptimizeOptions options = {.pipeline = output.pipeline, .log = &log, .marks = output.marks};
-    bool ok = optimize_module(profile, module, counts, options, &overlay, &summary, err) &&
-              write_overlay(module, &overlay, &summary, output, err);
+    Inspection inspection;
+    begin_tool_passes(&inspection, module);
+    bool ok = optimize_module(profile, module, counts, options, &overlay, &summary, err);
+    ok = hear_tool(&inspection, output, ok ? &overlay : NULL, err) && ok &&
+         write_overlay(module, &overlay, &summary, output, err);
     show_pass_log(output.pipeline, &log);
     return ok;
 }
@@ -64,7 +80,10 @@ static bool write_from_earlier_build(const Module *module, const Profile *profil
     show_progress("matching the profile to %s", module->path);
     PassLog log = {0};
     OptimizeOptions options = {.pipeline = output.pipeline, .log = &log, .marks = output.marks};
+    Inspection inspection;
+    begin_tool_passes(&inspection, module);
     bool ok = optimize_later_build(profile, module, earlier, options, &overlay, &summary, err);
+    ok = hear_tool(&inspection, output, ok && summary.fits ? &overlay : NULL, err) && ok;
     *fits = summary.fits;
     if (ok && summary.fits) {
         say_line(describe_carry(module, &summary, &overlay.arena));
@@ -79,7 +98,7 @@ static bool optimize_from(const Module *module, const Profile *profile, const Ar
 {
     static const ProfileModule nothing;
     MarksSummary marks;
-    Product output = {arguments->output, pipeline, arguments->marks ? &marks : NULL, check};
+    Product output = {arguments->output, pipeline, arguments->marks ? &marks : NULL, check, false};
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(module, identity);
     const ProfileModule *counts = profile_find_module(profile, identity);
@@ -149,7 +168,7 @@ static bool optimize_recorded(Batch *batch, const Profile *profile, const Profil
     }
     module_identity(&module, identity);
     const char *output = output_for(batch, &module);
-    Product product = {output, batch->pipeline, NULL, batch->check};
+    Product product = {output, batch->pipeline, NULL, batch->check, true};
     bool ok, fits = true;
     if (is_same_file(output, module.path))
         ok = error_set(err, "%s: the output would replace the original; name another folder",
@@ -190,10 +209,15 @@ static bool optimize_all(const Arguments *arguments, const Pipeline *pipeline, R
             if (ok && module_is_hot(&profile, counts) &&
                 profile_find_module(&profile, counts->identity) == counts)
                 ok = optimize_recorded(&batch, &profile, counts, err);
-        ok = ok && (batch.written.count ||
-                    error_set(err, "the profile has no hot module that is still there"));
+        ok = ok &&
+             (batch.written.count ||
+              error_set(err, "the profile has no hot module that is still there")) &&
+             finish_tool_passes(err);
         profile_free(&profile);
     }
+    if (host.has_failed && !check)
+        VEC_EACH (path, &batch.written)
+            unlink(*path);
     ok = check ? check_finish(check, ok, err) : ok;
     if (is_new && !ok)
         rmdir(batch.folder); /* if it is empty */
@@ -204,7 +228,7 @@ static bool optimize_all(const Arguments *arguments, const Pipeline *pipeline, R
 static bool run(const Arguments *arguments, Error *err)
 {
     Pipeline pipeline;
-    if (!pipeline_from_arguments(arguments, &pipeline, err))
+    if (!start_tool_passes(arguments, err) || !pipeline_from_arguments(arguments, &pipeline, err))
         return false;
     if (arguments->list_passes) {
         print_pipeline(&pipeline, stdout);
@@ -229,6 +253,12 @@ static bool run(const Arguments *arguments, Error *err)
     bool ok = path && optimize_file(arguments, &pipeline, check, path, err);
     arena_free(&arena);
     return ok;
+}
+
+/* No shipped tool has a pass. */
+static bool print_help(const Arguments *arguments, Error *err)
+{
+    return !arguments->tool || print_tool_help(arguments, err);
 }
 
 const Command OPTIMIZE_COMMAND = {
@@ -259,9 +289,12 @@ const Command OPTIMIZE_COMMAND = {
         "      --dump-after PASS  print functions after PASS, or 'input' or 'all'\n"
         "      --function GLOB    print only these\n"
         "      --limit N          stop after N steps, each one pass on one function, to bisect\n"
-        "      --verify           check each function after each pass\n",
+        "      --verify           check each function after each pass\n"
+        "      --tool T           also run the passes of this C file or shared object; takes\n"
+        "                         --tool-option and --tool-output as 'hone run' does\n",
     .options = "output profile quiet all marks passes list-passes stats dump-after function limit "
-               "verify check " TIMING_OPTIONS,
+               "verify check " TOOL_OPTIONS " " TIMING_OPTIONS,
     .operands = FILE_AND_COMMAND,
     .run = run,
+    .help = print_help,
 };

@@ -22,7 +22,7 @@ bool start_tool(const Arguments *arguments, HostOptions options, Error *err)
         return error_set(err, "%s: the tool's result would replace the tool", result);
     options.name = arguments->tool;
     options.options = arguments->tool_options;
-    options.notify = say_line;
+    options.notify = options.notify ? options.notify : say_line;
     return find_tool(arguments->tool, &kept, &options.object, err) && host_start(&options, err);
 }
 

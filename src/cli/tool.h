@@ -1,4 +1,4 @@
-/* tool.h - the tool that `run` and `instrument` are given. */
+/* tool.h - the tool that a command is given. */
 #pragma once
 
 #include "cli/arguments.h"
@@ -13,7 +13,8 @@
 /* Refuses a tool's options if no tool is named. */
 bool check_tool_options(const Arguments *arguments, Error *err);
 
-/* Finds the tool and starts the host. Of `options`, it takes `output`, `is_baked` and `salt`. */
+/* Finds the tool and starts the host. Of `options`, it takes `output`, `is_baked`, `salt` and
+ * `notify`. */
 bool start_tool(const Arguments *arguments, HostOptions options, Error *err);
 
 /* A Command's `help`: the named tool's options, or else the shipped tools. */

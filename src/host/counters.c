@@ -36,7 +36,9 @@ hone_counter *hone_counter_new(void)
         return handle_make(HANDLE_COUNTER, start_count++);
     }
     ModuleRecord *module = visited_module();
-    if (!module || module->counter_count == MAX_MODULE_COUNTERS)
+    if (!module)
+        host_misuse(__func__, "a pass cannot make counters");
+    if (module->counter_count == MAX_MODULE_COUNTERS)
         host_misuse(__func__, "a module can have %d counters", MAX_MODULE_COUNTERS);
     return handle_make(HANDLE_COUNTER,
                        (uint64_t)module->identity << INDEX_BITS | module->counter_count++);

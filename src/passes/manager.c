@@ -59,6 +59,17 @@ bool manager_allows(const PassManager *manager, const Pass *pass, const Region *
     return position != NO_INDEX && is_within_limit(manager, position, entry);
 }
 
+/* An added pass can run any other. */
+bool manager_may_inline(const PassManager *manager)
+{
+    for (const Registration *entry = registry_start(); entry < registry_end(); entry++)
+        if ((entry->pass == &INLINE_CALLS || entry->pass == &INLINE_EXITS ||
+             is_added_pass(entry->pass)) &&
+            manager_allows(manager, entry->pass, NULL))
+            return true;
+    return false;
+}
+
 static void add_changes(PassStats *stats, uint64_t changes, uint64_t weight)
 {
     stats->functions++;

@@ -49,7 +49,10 @@ void manager_run(PassManager *manager, Function *function, const ProfileFunction
  * change that function. */
 bool manager_allows(const PassManager *manager, const Pass *pass, const Region *entry);
 
-/* The same kind of pass reports each function that it changes, and its time since `start`. */
+/* Whether any pass may want the heads of callees. */
+bool manager_may_inline(const PassManager *manager);
+
+/* A pass over the copies reports each function that it changes, and its time since `start`. */
 void manager_changed(PassManager *manager, const Pass *pass, uint64_t changes, uint64_t weight);
 uint64_t manager_clock(const PassManager *manager);
 void manager_spent(PassManager *manager, const Pass *pass, uint64_t start);

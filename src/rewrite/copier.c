@@ -140,7 +140,11 @@ void copier_copy(Copier *copier, const IndexVec *functions, Transform *transform
 {
     Job job = {copier, functions, transform, context,
                arena_array(&copier->arena, uint8_t, functions->count)};
-    parallel_for(functions->count, copy_function, &job);
+    if (copier->is_serial && transform)
+        for (uint32_t i = 0; i < functions->count; i++)
+            copy_function(&job, 0, i);
+    else
+        parallel_for(functions->count, copy_function, &job);
     for (uint32_t i = 0; i < functions->count && transform; i++)
         if (job.reasons[i])
             copier_leave_in_place(copier, functions->items[i], job.reasons[i]);

@@ -18,6 +18,7 @@ typedef struct {
     uint8_t *reasons; /* why a function stays in place; changes only between calls */
     AddressVec table_targets;
     bool keeps_end_branches; /* where a pointer may come to lead to the copy */
+    bool is_serial;          /* the transform must see the functions in their order */
     CopyWorker workers[MAX_WORKERS];
     Arena arena;
 } Copier;

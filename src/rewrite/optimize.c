@@ -89,8 +89,7 @@ static IndexVec copy_counted_functions(Optimizer *optimizer, bool has_marks,
     optimizer->manager.view.spares =
         find_spares(&optimizer->copier.program, &optimizer->copier.arena);
     optimizer->manager.view.constant_data = find_constant_data(&optimizer->copier.program);
-    if (!has_marks && (manager_allows(&optimizer->manager, &INLINE_CALLS, NULL) ||
-                       manager_allows(&optimizer->manager, &INLINE_EXITS, NULL)))
+    if (!has_marks && manager_may_inline(&optimizer->manager))
         copy_callees_first(optimizer, &ran);
     else
         copier_copy(&optimizer->copier, &ran, optimize, optimizer);
@@ -222,6 +221,7 @@ bool optimize_module(const Profile *whole, const Module *module, const ProfileMo
     manager_open(&optimizer.manager, &pipeline, module_view(profile), &copier->program,
                  options.log ? options.log : &unread);
     optimizer.manager.view.providers = options.providers;
+    copier->is_serial = added_pass_count() > 0; /* A tool's pass may keep state. */
     copier->keeps_end_branches = options.destination.way == INTO_FILE && !options.marks &&
                                  module->position_independent &&
                                  manager_allows(&optimizer.manager, &DIRECT_POINTERS, NULL);

@@ -78,6 +78,55 @@ void merge_extended_use(ExtendedUse *use, const ExtendedUse *more)
     use->uses_direction |= more->uses_direction;
 }
 
+static ZydisRegister written_register(const ZydisDecodedOperand *operand)
+{
+    ZydisRegister reg = operand->reg.value;
+    if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
+        !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) ||
+        general_register(reg) != NO_REGISTER || ZydisRegisterGetClass(reg) == ZYDIS_REGCLASS_FLAGS)
+        return ZYDIS_REGISTER_NONE;
+    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
+    return whole ? whole : reg;
+}
+
+static bool writes_register(const Decoded *decoded, ZydisRegister reg)
+{
+    for (size_t i = 0; i < decoded->instruction.operand_count; i++)
+        if (written_register(&decoded->operands[i]) == reg)
+            return true;
+    return false;
+}
+
+static ZydisAccessedFlagsMask written_control_flags(const ZydisDecodedInstruction *in)
+{
+    const ZydisAccessedFlags *flags = in->cpu_flags;
+    return (flags ? flags->modified | flags->set_0 | flags->set_1 | flags->undefined : 0) &
+           ~(ZYDIS_CPUFLAG_CF | ZYDIS_CPUFLAG_PF | ZYDIS_CPUFLAG_AF | ZYDIS_CPUFLAG_ZF |
+             ZYDIS_CPUFLAG_SF | ZYDIS_CPUFLAG_OF);
+}
+
+const char *find_other_write(const Shape *shape, const uint8_t *bytes, const Shape *other,
+                             const uint8_t *other_bytes)
+{
+    Decoded first, second = {0};
+    ExtendedUse first_use = {0}, second_use = {0};
+    if (!decode_fully(bytes, shape->length, &first))
+        return NULL;
+    if (other && decode_fully(other_bytes, other->length, &second))
+        add_unnamed(&second_use, &second.instruction);
+    for (size_t i = 0; i < first.instruction.operand_count; i++) {
+        ZydisRegister reg = written_register(&first.operands[i]);
+        if (reg && !writes_register(&second, reg))
+            return ZydisRegisterGetString(first.operands[i].reg.value);
+    }
+    if (written_control_flags(&first.instruction) & ~written_control_flags(&second.instruction))
+        return "a control flag";
+    add_unnamed(&first_use, &first.instruction);
+    if (first_use.written & ~second_use.written)
+        return "every vector register";
+    return first_use.uses_x87 && !second_use.uses_x87 ? "the x87 state" : NULL;
+}
+
 Encoding encode_state(StateForm form, uint32_t vector, int32_t offset)
 {
     /* For a vector register below xmm8, and for one from there up. */

@@ -38,6 +38,11 @@ typedef struct {
 void add_extended_use(ExtendedUse *use, const Shape *shape, const uint8_t *bytes);
 void merge_extended_use(ExtendedUse *use, const ExtendedUse *more);
 
+/* The name of some of that state which the first instruction writes and the second does not; or
+ * NULL. The second may be NULL. Both are decoded afresh. */
+const char *find_other_write(const Shape *shape, const uint8_t *bytes, const Shape *other,
+                             const uint8_t *other_bytes);
+
 typedef enum {
     STATE_SAVE_VECTOR,
     STATE_LOAD_VECTOR,

@@ -23,7 +23,7 @@ struct ShapeOperands {
     Pattern items[];
 };
 
-static uint8_t name_register(ZydisRegister reg)
+uint8_t name_register(ZydisRegister reg)
 {
     Register general = general_register(reg);
     if (general != NO_REGISTER)
@@ -40,6 +40,36 @@ static uint8_t name_register(ZydisRegister reg)
     }
 }
 
+ZydisRegister named_register(uint8_t name, uint32_t size)
+{
+    if (name >= NAMED_VECTOR && name < NAMED_OTHER) {
+        ZydisRegister first = size <= 16   ? ZYDIS_REGISTER_XMM0
+                              : size <= 32 ? ZYDIS_REGISTER_YMM0
+                                           : ZYDIS_REGISTER_ZMM0;
+        return first + (name - NAMED_VECTOR);
+    }
+    switch (name < REGISTER_COUNT ? size : 0) {
+    case sizeof(uint8_t):
+        return name < RSP ? ZYDIS_REGISTER_AL + name : ZYDIS_REGISTER_SPL + (name - RSP);
+    case sizeof(uint16_t):
+        return ZYDIS_REGISTER_AX + name;
+    case sizeof(uint32_t):
+        return ZYDIS_REGISTER_EAX + name;
+    case sizeof(uint64_t):
+        return ZYDIS_REGISTER_RAX + name;
+    default:
+        return ZYDIS_REGISTER_NONE;
+    }
+}
+
+static void describe_register(FullOperand *operand, ZydisRegister reg)
+{
+    operand->reg = name_register(reg);
+    operand->is_high_byte = is_high_byte(reg);
+    if (!operand->is_high_byte && named_register(operand->reg, operand->size) != reg)
+        operand->exact = (uint16_t)reg;
+}
+
 static void describe_memory(Pattern *pattern, const ZydisDecodedOperand *operand, uint8_t scale)
 {
     bool is_accessed =
@@ -48,6 +78,11 @@ static void describe_memory(Pattern *pattern, const ZydisDecodedOperand *operand
     pattern->operand.reg = name_register(operand->mem.base);
     pattern->operand.index = name_register(operand->mem.index);
     pattern->operand.scale = operand->mem.scale;
+    if (operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB)
+        pattern->operand.exact = (uint16_t)operand->mem.index;
+    if (operand->mem.segment == ZYDIS_REGISTER_FS || operand->mem.segment == ZYDIS_REGISTER_GS)
+        pattern->operand.segment =
+            operand->mem.segment == ZYDIS_REGISTER_FS ? SEGMENT_FS : SEGMENT_GS;
     pattern->source = pattern->operand.reg == NAMED_RIP ? VALUE_TARGET : VALUE_DISPLACEMENT;
     pattern->multiplier = scale;
 }
@@ -87,7 +122,10 @@ static Pattern describe_operand(const Decoded *decoded, const uint8_t *bytes, ui
     else if (operand->encoding == ZYDIS_OPERAND_ENCODING_IS4)
         pattern.source = VALUE_REGISTER;
     else
-        pattern.operand.reg = name_register(operand->reg.value);
+        describe_register(&pattern.operand, operand->reg.value);
+    pattern.operand.is_narrow = operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+                                decoded->instruction.address_width != 64 &&
+                                operand->mem.base != ZYDIS_REGISTER_RSP;
     return pattern;
 }
 

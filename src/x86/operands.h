@@ -19,8 +19,10 @@ typedef enum { FORM_NONE, FORM_REGISTER, FORM_IMMEDIATE, FORM_MEMORY, FORM_ADDRE
 typedef struct {
     int64_t value; /* a distance from RIP has become an address */
     uint16_t size;
-    uint8_t form, reg, index, scale;
+    uint16_t exact; /* Zydis's number of its register or index, if name and size do not tell */
+    uint8_t form, reg, index, scale, segment;
     bool is_read, is_written, is_implicit;
+    bool is_high_byte, is_narrow;
 } FullOperand;
 
 typedef struct ShapeOperands ShapeOperands;

@@ -7,8 +7,8 @@
     for (ZydisEncoderOperand *operand = (request)->operands;                                       \
          operand < (request)->operands + (request)->operand_count; operand++)
 
-static bool request_for(const uint8_t *bytes, size_t length, Decoded *decoded,
-                        ZydisEncoderRequest *request)
+bool request_for(const uint8_t *bytes, size_t length, Decoded *decoded,
+                 ZydisEncoderRequest *request)
 {
     return decode_fully(bytes, length, decoded) &&
            ZYAN_SUCCESS(ZydisEncoderDecodedInstructionToEncoderRequest(
@@ -16,7 +16,7 @@ static bool request_for(const uint8_t *bytes, size_t length, Decoded *decoded,
                request));
 }
 
-static Encoding encode_request(const ZydisEncoderRequest *request)
+Encoding encode_request(const ZydisEncoderRequest *request)
 {
     Encoding encoding = {0};
     ZyanUSize length = sizeof encoding.bytes;
@@ -25,7 +25,7 @@ static Encoding encode_request(const ZydisEncoderRequest *request)
     return encoding;
 }
 
-static bool same_operand(const ZydisEncoderOperand *a, const ZydisEncoderOperand *b)
+bool same_operand(const ZydisEncoderOperand *a, const ZydisEncoderOperand *b)
 {
     return a->type == b->type && a->reg.value == b->reg.value && a->imm.u == b->imm.u &&
            a->mem.base == b->mem.base && a->mem.index == b->mem.index &&
@@ -61,41 +61,17 @@ static Encoding encode_like(const Shape *shape, const uint8_t *bytes, ZydisEncod
     return encoding;
 }
 
-static ZydisRegister sized_register(Register reg, uint32_t bits)
-{
-    switch (bits) {
-    case 8:
-        return reg < RSP ? ZYDIS_REGISTER_AL + reg : ZYDIS_REGISTER_SPL + (reg - RSP);
-    case 16:
-        return ZYDIS_REGISTER_AX + reg;
-    case 32:
-        return ZYDIS_REGISTER_EAX + reg;
-    default:
-        return ZYDIS_REGISTER_RAX + reg;
-    }
-}
-
-static uint32_t bits_of(ZydisRegister reg)
-{
-    return ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, reg);
-}
-
-static bool is_high_byte(ZydisRegister reg)
-{
-    return reg >= ZYDIS_REGISTER_AH && reg <= ZYDIS_REGISTER_BH;
-}
-
 static uint32_t bits_read(const ZydisDecodedOperand *operand, Register reg)
 {
     if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && general_register(operand->mem.base) == reg)
-        return bits_of(operand->mem.base);
+        return register_bits(operand->mem.base);
     if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && general_register(operand->mem.index) == reg)
-        return bits_of(operand->mem.index);
+        return register_bits(operand->mem.index);
     if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
         general_register(operand->reg.value) != reg ||
         !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ))
         return 0;
-    return is_high_byte(operand->reg.value) ? 16 : bits_of(operand->reg.value);
+    return is_high_byte(operand->reg.value) ? 16 : register_bits(operand->reg.value);
 }
 
 uint8_t widest_read(const Shape *shape, const uint8_t *bytes, Register reg)
@@ -114,7 +90,7 @@ uint8_t widest_read(const Shape *shape, const uint8_t *bytes, Register reg)
 static void rename_register(ZydisRegister *reg, Register from, Register to)
 {
     if (general_register(*reg) == from)
-        *reg = sized_register(to, bits_of(*reg));
+        *reg = named_register((uint8_t)to, register_bits(*reg) / 8);
 }
 
 static Encoding rename_operands(const Shape *shape, const uint8_t *bytes, Register from,
@@ -170,7 +146,7 @@ static Encoding encode_with(const Shape *shape, const uint8_t *bytes, uint32_t n
 Encoding encode_with_register(const Shape *shape, const uint8_t *bytes, uint32_t operand,
                               Register reg)
 {
-    ZydisRegister sized = sized_register(reg, 8U * shape->operands[operand].size);
+    ZydisRegister sized = named_register((uint8_t)reg, shape->operands[operand].size);
     return encode_with(shape, bytes, operand,
                        (ZydisEncoderOperand){ZYDIS_OPERAND_TYPE_REGISTER, .reg.value = sized});
 }
