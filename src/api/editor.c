@@ -206,10 +206,20 @@ static bool is_outside_fixed_code(Attempt *attempt, uint32_t end)
                          : "that it has added there");
 }
 
+static bool is_removed(const Attempt *attempt)
+{
+    return attempt->block->edits && attempt->block->edits[attempt->position].is_removed;
+}
+
+static bool can_take_its_place(Attempt *attempt, const Instruction *added)
+{
+    return may_add(attempt->rules, added, attempt->old, attempt->block->live[attempt->position + 1],
+                   &attempt->err);
+}
+
 static bool can_go(Attempt *attempt)
 {
-    const Edit *edits = attempt->block->edits;
-    if (edits && edits[attempt->position].is_removed)
+    if (is_removed(attempt))
         return error_set(&attempt->err, "it has already been replaced or deleted");
     return (attempt->old->shape->flow != FLOW_NEXT ||
             is_outside_fixed_code(attempt, attempt->position + 1)) &&
@@ -220,6 +230,8 @@ static bool can_come_before(Attempt *attempt, const Instruction *added)
 {
     if (added->shape->operation == OP_NOP)
         return error_set(&attempt->err, "hone leaves no-ops out of its copies");
+    if (is_removed(attempt)) /* Several instructions stand for one. */
+        return can_take_its_place(attempt, added);
     return is_outside_fixed_code(attempt, attempt->position) &&
            may_insert_before(attempt->rules, attempt->old, &attempt->err) &&
            may_add(attempt->rules, added, NULL, attempt->block->live[attempt->position],
@@ -244,8 +256,7 @@ bool hone_replace_instruction(const hone_instruction *instruction, hone_encoding
     Instruction added;
     begin_attempt(&attempt, instruction, __func__);
     if (!can_go(&attempt) || !make_instruction(&attempt, &encoding, &added) ||
-        !may_add(attempt.rules, &added, attempt.old, attempt.block->live[attempt.position + 1],
-                 &attempt.err))
+        !can_take_its_place(&attempt, &added))
         return refuse_attempt(&attempt, "replace");
     Edit *edit = accept_attempt(&attempt);
     added.origin = attempt.old->origin;

@@ -216,11 +216,13 @@ static bool keeps_other_values(const Instruction *added, const Instruction *old,
 static bool keeps_modifiers(const Instruction *added, const Instruction *old, Error *err)
 {
     char mnemonic[MAX_MNEMONIC_TEXT];
-    if (!old || (added->shape->opcode != old->shape->opcode && !added->shape->writes_memory) ||
-        !has_other_modifier(old->shape, old->bytes, added->shape, added->bytes))
+    if (!old || !has_other_modifier(old->shape, old->bytes, added->shape, added->bytes))
         return true;
     write_mnemonic(old->shape, old->bytes, mnemonic);
-    return error_set(err, "lacks a part of '%s'; see hone_instruction_mnemonic", mnemonic);
+    bool loses_lock =
+        added->shape->writes_memory && strncmp(mnemonic, "lock ", strlen("lock ")) == 0;
+    return (added->shape->opcode != old->shape->opcode && !loses_lock) ||
+           error_set(err, "lacks a part of '%s'; see hone_instruction_mnemonic", mnemonic);
 }
 
 bool may_add(const EditRules *rules, const Instruction *added, const Instruction *old,

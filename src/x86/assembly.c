@@ -162,6 +162,8 @@ static bool take_operand(ZydisEncoderRequest *request, const FullOperand *operan
                                                             : ZYDIS_ATTRIB_HAS_SEGMENT_GS;
     if (operand->is_narrow)
         request->address_size_hint = ZYDIS_ADDRESS_SIZE_HINT_32;
+    else if (operand->form >= FORM_MEMORY && !request->address_size_hint)
+        request->address_size_hint = ZYDIS_ADDRESS_SIZE_HINT_64;
     if (operand->is_implicit)
         return true;
     if (request->operand_count == ZYDIS_ENCODER_MAX_OPERANDS)
@@ -202,10 +204,12 @@ static bool reads_back_as(Encoding encoding, const ZydisEncoderRequest *wanted)
 {
     Decoded decoded;
     ZydisEncoderRequest made;
-    bool is_same = request_for(encoding.bytes, encoding.length, &decoded, &made) &&
-                   made.mnemonic == wanted->mnemonic && made.prefixes == wanted->prefixes &&
-                   made.operand_count == wanted->operand_count &&
-                   modifiers_in(&made) == modifiers_in(wanted);
+    bool is_same =
+        request_for(encoding.bytes, encoding.length, &decoded, &made) &&
+        made.mnemonic == wanted->mnemonic && made.prefixes == wanted->prefixes &&
+        made.operand_count == wanted->operand_count &&
+        (!wanted->address_size_hint || made.address_size_hint == wanted->address_size_hint) &&
+        modifiers_in(&made) == modifiers_in(wanted);
     for (uint32_t i = 0; is_same && i < made.operand_count; i++)
         is_same = made.operands[i].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
                           wanted->operands[i].type == ZYDIS_OPERAND_TYPE_IMMEDIATE
@@ -254,6 +258,24 @@ static bool try_with_mask(ZydisEncoderRequest request, Encoding *encoding)
     return try_numbers(&request, encoding);
 }
 
+/* Between rax and a bare address it picks a form with a narrow address, whatever it is told. So
+ * this asks for rcx, and changes the register afterwards. */
+static bool try_as_other_register(const ZydisEncoderRequest *wanted, Encoding *encoding)
+{
+    enum { MODRM_REGISTER = 7 << 3 };
+    ZydisEncoderRequest request = *wanted;
+    ZydisRegister *reg =
+        &request.operands[request.operands[0].type != ZYDIS_OPERAND_TYPE_REGISTER].reg.value;
+    Decoded decoded;
+    if (request.mnemonic != ZYDIS_MNEMONIC_MOV || general_register((*reg)++) != RAX)
+        return false;
+    *encoding = encode_request(&request);
+    if (!decode_fully(encoding->bytes, encoding->length, &decoded))
+        return false;
+    encoding->bytes[decoded.instruction.raw.modrm.offset] &= (uint8_t)~MODRM_REGISTER;
+    return reads_back_as(*encoding, wanted);
+}
+
 static bool is_direct_transfer(Encoding encoding)
 {
     Decoded decoded;
@@ -277,6 +299,6 @@ bool encode_named(const char *mnemonic, const FullOperand *operands, size_t coun
     if (is_direct_transfer(encode_request(&request)))
         return error_set(err, "hone writes direct jumps and calls itself");
     return try_numbers(&request, encoding) || try_fourth_register(&request, encoding) ||
-           try_with_mask(request, encoding) ||
+           try_with_mask(request, encoding) || try_as_other_register(&request, encoding) ||
            error_set(err, "there is no %s with these operands", mnemonic);
 }

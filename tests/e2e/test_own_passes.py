@@ -56,7 +56,7 @@ REFUSALS = [
     ("dead", 'insert(i, E("call", R64(RAX)))', "new instruction transfers control"),
     ("dead", 'insert(i, hone_encode("syscall", 0, NULL))', "is a system call or a trap"),
     ("dead", 'insert(i, hone_encode("ud2", 0, NULL))', "is a system call or a trap"),
-    ("dead", 'insert(i, hone_encode("cli", 0, NULL))', "is privileged"),
+    ("dead", 'insert(i, hone_encode("wbinvd", 0, NULL))', "is privileged"),
     ("dead", 'insert(i, hone_encode("endbr64", 0, NULL))', "new instruction is an endbr64"),
     ("dead", 'insert(i, hone_encode("nop", 0, NULL))', "leaves no-ops out"),
     ("branch", "delete(i)", "it transfers control"),
@@ -154,15 +154,17 @@ def test_edits_take_effect(optimize):
             return;
         bool ok = replace(i, E("mov", R32(RBX), N(20))) && !delete(i);
         puts(hone_last_error());
-        ok &= delete(AT(dead)) && insert(AT(sum), E("add", R32(RAX), R32(RAX))) &&
-              insert(AT(sum), E("inc", R32(RAX))) && insert(AT(call), E("xor", R32(RAX), R32(RAX))) == 0;
-        ok &= replace(AT(sum), E("lea", R32(RBX), M(RBX, 0, .index = HONE_RAX, .scale = 2)));
+        ok &= delete(AT(dead)) && insert(AT(load), E("mov", R32(RCX), N(9)));
+        ok &= !insert(AT(sum), E("inc", R32(RBX))) &&
+              replace(AT(sum), E("lea", R32(RBX), M(RBX, 0, .index = HONE_RAX, .scale = 2))) &&
+              insert(AT(sum), E("add", R32(RBX), R32(RBX))) && insert(AT(sum), E("inc", R32(RBX)));
         printf("%s, %d\\n", hone_instruction_text(i), ok);
         hone_run_passes(f, "none");
         puts(hone_instruction_text(AT(seven)));""", "--dump-after", "mine", "--function", "main")
     assert re.search("already been replaced.*\nmov ebx, 0x7, 1\nmov ebx, 0x14\n", result.stderr)
     assert "main, after mine" in result.stdout and "mov ecx, 0x5" not in result.stdout
-    run("./out", status=20 + 2 * (2 * 3 + 1))
+    assert re.search(r"new +48 +mov ecx, 0x9", result.stdout)
+    run("./out", status=2 * 20 + 1 + 2 * 3)
 
 
 def test_new_addresses_are_linked(optimize):
@@ -184,8 +186,8 @@ def test_liveness_and_counts(optimize):
         hone_edge *edge;
         for (size_t way = 0; (i = AT(table)) &&
                              (edge = hone_block_edge_out(hone_instruction_block(i), way)); way++)
-            printf("%lu ", hone_edge_runs(edge));""")
-    assert result.stderr == "0 1 0 1 1\n1 0 1\n0 1 "
+            printf("way %lu\\n", hone_edge_runs(edge));""")
+    assert result.stderr == "way 0\nway 1\n0 1 0 1 1\n1 0 1\n"
 
 
 @pytest.mark.parametrize("body, start, cause", [
@@ -206,7 +208,7 @@ def test_a_failed_tool_leaves_no_output(optimize, body, start, cause):
 
 
 def test_a_tool_needs_a_pass_and_a_pass_needs_an_optimizer(hone, optimize, example, folder):
-    assert_one_line(optimize("--tool", "icount", status=1), "adds no pass")
+    assert_one_line(optimize("--tool", "inscount", status=1), "adds no pass")
     assert_one_line(optimize("--tool-option", "a=1", status=1), "only with --tool")
     assert_one_line(hone("instrument", folder / "edited", "--tool", example, "-o", "out", status=1),
                     "a baked tool runs no passes")
@@ -301,11 +303,13 @@ def disassembled(codes):
     text = run("objdump", "-D", "-b", "binary", "-m", "i386:x86-64", "-M", "intel",
                "--no-show-raw-insn", "--no-addresses", "code").stdout
     lines = re.findall(r"^\t([^#\n]*)", text, re.M)
-    return [re.sub(r"\+0x0(?=])|(?<=rip)\+0x\w+|^((data16|rex\S*|{evex}) )+| ", "", line)
+    return [re.sub(r"\+0x0(?=])|(?<=rip)\+0x\w+|^((addr32|data16|ds|rex\S*|{evex}) )+| ", "", line)
             for line in lines]
 
 
-@pytest.mark.parametrize("library", ["libm.so.6", pytest.param("libc.so.6", marks=pytest.mark.long)])
+@pytest.mark.parametrize("library", [
+    pytest.param(name, marks=long_unless(name == "libmvec.so.1"))
+    for name in ("libmvec.so.1", "libm.so.6", "libc.so.6", "libcrypto.so.3")])
 def test_operands_encode_to_the_same_instruction(hone, library):
     flags = run("pkg-config", "--cflags", "--libs", "hone",
                 env={"PKG_CONFIG_PATH": hone.path.parent}).stdout.split()
@@ -313,6 +317,6 @@ def test_operands_encode_to_the_same_instruction(hone, library):
                        f"/lib/x86_64-linux-gnu/{library}").stdout.splitlines()
     rows = [row for row in {tuple(line.split("\t")[1:]) for line in lines
                             if not line.startswith("nop")}]
-    assert int(same) > 50000 and [old for old, new in rows if not new] == []
+    assert int(same) > 10000 and [old for old, new in rows if not new] == []
     olds, news = (disassembled(codes) for codes in zip(*rows))
     assert [pair for pair in zip(olds, news, strict=True) if pair[0] != pair[1]] == []
