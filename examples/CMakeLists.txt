@@ -4,3 +4,4 @@ foreach(name renderer server)
 endforeach()
 
 install(FILES intensity.c DESTINATION ${CMAKE_INSTALL_DATADIR}/hone/plugins)
+install(DIRECTORY optimizers DESTINATION ${CMAKE_INSTALL_DATADIR}/hone FILES_MATCHING PATTERN *.c)
