@@ -211,12 +211,6 @@ static bool is_removed(const Attempt *attempt)
     return attempt->block->edits && attempt->block->edits[attempt->position].is_removed;
 }
 
-static bool can_take_its_place(Attempt *attempt, const Instruction *added)
-{
-    return may_add(attempt->rules, added, attempt->old, attempt->block->live[attempt->position + 1],
-                   &attempt->err);
-}
-
 static bool can_go(Attempt *attempt)
 {
     if (is_removed(attempt))
@@ -230,11 +224,11 @@ static bool can_come_before(Attempt *attempt, const Instruction *added)
 {
     if (added->shape->operation == OP_NOP)
         return error_set(&attempt->err, "hone leaves no-ops out of its copies");
-    if (is_removed(attempt)) /* Several instructions stand for one. */
-        return can_take_its_place(attempt, added);
+    /* Several instructions may stand for one that has gone. */
+    const Instruction *gone = is_removed(attempt) ? attempt->old : NULL;
     return is_outside_fixed_code(attempt, attempt->position) &&
            may_insert_before(attempt->rules, attempt->old, &attempt->err) &&
-           may_add(attempt->rules, added, NULL, attempt->block->live[attempt->position],
+           may_add(attempt->rules, added, gone, attempt->block->live[attempt->position],
                    &attempt->err);
 }
 
@@ -256,7 +250,8 @@ bool hone_replace_instruction(const hone_instruction *instruction, hone_encoding
     Instruction added;
     begin_attempt(&attempt, instruction, __func__);
     if (!can_go(&attempt) || !make_instruction(&attempt, &encoding, &added) ||
-        !can_take_its_place(&attempt, &added))
+        !may_add(attempt.rules, &added, attempt.old, attempt.block->live[attempt.position + 1],
+                 &attempt.err))
         return refuse_attempt(&attempt, "replace");
     Edit *edit = accept_attempt(&attempt);
     added.origin = attempt.old->origin;

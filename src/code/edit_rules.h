@@ -20,6 +20,6 @@ uint32_t first_fixed_position(const Block *block);
 bool may_insert_before(const EditRules *rules, const Instruction *instruction, Error *err);
 bool may_remove(const EditRules *rules, const Instruction *old, Error *err);
 
-/* Of one that is to come in place of `old`, or else of nothing. `live` is what is live after it. */
+/* Of one that is to do the work of `old`, or else of nothing. `live` is what is live after it. */
 bool may_add(const EditRules *rules, const Instruction *added, const Instruction *old,
              RegisterSet live, Error *err);

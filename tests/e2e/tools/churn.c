@@ -100,8 +100,8 @@ static void churn(hone_function *function)
     check_function(function);
     for (size_t i = 0; edits && (block = hone_function_block(function, i)); i++)
         for (size_t j = 0; (instruction = hone_block_instruction(block, j)); j++) {
-            encode_anew(instruction);
             spoil_before(instruction, turn++);
+            encode_anew(instruction);
         }
     CHECK(hone_run_passes(function, after));
     check_function(function);
