@@ -42,8 +42,10 @@ static bool may_reach_pad(const Function *function, const Instruction *instructi
 static inline bool is_watched(const Liveness *liveness, const Instruction *instruction)
 {
     const Function *function = liveness->function;
-    if (instruction->shape->operation == OP_NOP) /* A USDT probe's note names its arguments. */
-        return liveness->kind != LIVENESS_OWN_READS && instruction->origin &&
+    /* A USDT probe's note names its arguments, and an exit goes on in the original. */
+    if (instruction->shape->operation == OP_NOP)
+        return liveness->kind != LIVENESS_OWN_READS &&
+               (instruction->origin || instruction->reference == REFERENCE_EXIT) &&
                instruction_is_copied(function, instruction);
     return liveness->kind == LIVENESS_COMPLETE &&
            (shape_does_anything(instruction->shape) || may_reach_pad(function, instruction));

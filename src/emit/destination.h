@@ -15,6 +15,8 @@ typedef enum {
     INTO_RUNNING_MODULE,
     /* Again and again while threads run, so there are only gates. */
     INTO_SPELLS,
+    /* Again and again while all threads are stopped: see live/versions.h. */
+    INTO_VERSIONS,
 } Installation;
 
 /* A zeroed Destination is a file. */
@@ -24,7 +26,17 @@ typedef struct {
     uint64_t loader_hook; /* a function whose first bytes the installer needs, or 0 */
     bool is_static;       /* the program's unwinder will know of one index only */
     AddressRange text;    /* in a process: the one segment that may be patched */
+
+    /* Only for a version. */
+    uint64_t lone_return;    /* as in LiveParts */
+    uint64_t counter_offset; /* likewise */
 } Destination;
+
+/* Whether patches are written over code that threads may be in, or waiting in. */
+static inline bool patches_in_place(Installation way)
+{
+    return way == INTO_RUNNING_MODULE || way == INTO_VERSIONS;
+}
 
 /* A gate is a patch over a single instruction, so no thread can be in the middle of it. */
 static inline bool uses_gates(Installation way)

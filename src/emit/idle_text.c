@@ -27,3 +27,33 @@ void make_text_idle(uint8_t *text, uint64_t address, const Copy *copy)
         memcpy(text + (site - address), jump.bytes, jump.length);
     }
 }
+
+void send_calls_back(uint8_t *text, uint64_t address, uint64_t image, const Copy *copy)
+{
+    for (const Fragment *part = copy->parts; part < copy->parts + CODE_PART_COUNT; part++)
+        for (const Fixup *fixup = part->fixups; fixup < part->fixups + part->fixup_count; fixup++) {
+            uint64_t field = part->address + fixup->offset;
+            if (fixup->kind != FIXUP_FUNCTION)
+                continue;
+            uint64_t callee =
+                image + (uint64_t)signed_field(part->bytes + fixup->offset, FIELD_BYTES);
+            uint32_t distance = (uint32_t)(callee - field - FIELD_BYTES);
+            memcpy(text + (field - address), &distance, sizeof distance);
+        }
+}
+
+/* A write that is cut off ends between two pages, so a counter that lies in two is dropped. */
+void take_out_meters(uint8_t *text, const Copy *copy, Overlay *overlay)
+{
+    for (const Fragment *part = copy->parts; part < copy->parts + CODE_PART_COUNT; part++)
+        for (const Fixup *fixup = part->fixups; fixup < part->fixups + part->fixup_count; fixup++) {
+            if (fixup->kind != FIXUP_COUNTER)
+                continue;
+            Meter meter = {.address = part->address + fixup->offset - fixup->lead};
+            uint8_t *instruction = text + (meter.address - overlay->text.address);
+            memcpy(meter.bytes, instruction, COUNTER_BYTES);
+            encode_nops(instruction, COUNTER_BYTES);
+            if (meter.address % PAGE_BYTES + COUNTER_BYTES <= PAGE_BYTES)
+                vec_push(&overlay->arena, &overlay->live.meters, meter);
+        }
+}

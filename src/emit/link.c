@@ -397,8 +397,12 @@ static void add_idle_text(Linker *linker)
     Overlay *overlay = linker->overlay;
     size_t size = overlay->text.bytes.size;
     uint8_t *idle = arena_copy(&overlay->arena, linker->text, size, 1);
-    for (uint32_t i = 0; i < linker->input->copy_count; i++)
-        make_text_idle(idle, overlay->text.address, linker->input->copies[i]);
+    for (uint32_t i = 0; i < linker->input->copy_count; i++) {
+        const Copy *copy = linker->input->copies[i];
+        make_text_idle(idle, overlay->text.address, copy);
+        if (overlay->live.is_version)
+            send_calls_back(idle, overlay->text.address, linker->program->module->image.start, copy);
+    }
     overlay->live.idle_text = (Bytes){idle, size};
 }
 
@@ -506,17 +510,16 @@ static void change_pointers(Linker *linker)
 }
 
 /* Best is a return from a function with no frame, through which a backtrace goes on. */
-static uint64_t find_lone_return(const Linker *linker)
+uint64_t find_lone_return(const Program *program, const Overlay *overlay, Destination destination)
 {
-    const Program *program = linker->program;
     uint64_t found = 0;
     VEC_EACH (region, &program->regions) {
         Bytes code = module_bytes_at(program->module, region->start);
         uint64_t last = region->end - 1;
         if (code.size < region->end - region->start ||
             code.data[last - region->start] != RETURN_BYTE || last == region->start ||
-            is_patched(linker->overlay, last) ||
-            region->start == linker->input->destination.loader_hook)
+            (overlay ? is_patched(overlay, last) : region->reason != REASON_NONE) ||
+            region->start == destination.loader_hook)
             continue;
         found = last;
         FrameRowVec rows = {0};
@@ -564,6 +567,25 @@ static void list_entries(Linker *linker)
     }
 }
 
+static void finish_for_process(Linker *linker)
+{
+    const LinkInput *input = linker->input;
+    Overlay *overlay = linker->overlay;
+    bool is_version = overlay->live.is_version;
+    overlay->live.lone_return = is_version
+                                    ? input->destination.lone_return
+                                    : find_lone_return(linker->program, overlay, input->destination);
+    if (has_runtime(input))
+        return;
+    if (!is_version) {
+        list_entries(linker);
+        return;
+    }
+    for (uint32_t i = 0; i < input->copy_count; i++)
+        take_out_meters(linker->text, input->copies[i], overlay);
+    add_idle_text(linker);
+}
+
 static bool link_copies(Linker *linker, Error *err)
 {
     const LinkInput *input = linker->input;
@@ -588,6 +610,7 @@ static bool link_copies(Linker *linker, Error *err)
 
     linker->copy_of = arena_array(&linker->scratch, Copy *, program->regions.count);
     for (uint32_t i = 0; i < input->copy_count; i++)
+        if (!input->copies[i]->is_partial)
         linker->copy_of[region_number(program, input->copies[i]->entry)] = input->copies[i];
     overlay->text.bytes.data = linker->text =
         arena_reserve(&overlay->arena, overlay->text.bytes.size, 1);
@@ -607,9 +630,7 @@ static bool link_copies(Linker *linker, Error *err)
         configure_runtime(linker, input->counting);
     overlay->data.bytes = buffer_finish(&linker->data, &overlay->arena);
     if (!is_for_file(linker))
-        overlay->live.lone_return = find_lone_return(linker);
-    if (!is_for_file(linker) && !has_runtime(input))
-        list_entries(linker);
+        finish_for_process(linker);
     return overlay->text.bytes.size == 0 || add_frames(linker, err);
 }
 
@@ -617,6 +638,8 @@ bool link_overlay(const LinkInput *input, Overlay *overlay, Error *err)
 {
     Linker linker = {.input = input, .program = input->program, .overlay = overlay};
     *overlay = (Overlay){.purpose = has_runtime(input) ? OVERLAY_INSTRUMENTED : OVERLAY_OPTIMIZED};
+    overlay->live.is_version = input->destination.way == INTO_VERSIONS;
+    overlay->live.counter_offset = linker.first_counter = input->destination.counter_offset;
     bool ok = link_copies(&linker, err);
     buffer_free(&linker.counter_sites);
     arena_free(&linker.scratch);

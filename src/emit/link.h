@@ -43,3 +43,6 @@ typedef struct {
 
 /* The overlay points into the module, but not into the program or the copies. */
 bool link_overlay(const LinkInput *input, Overlay *overlay, Error *err);
+
+/* See LiveParts. With no overlay, the caller has to keep patches away from it. */
+uint64_t find_lone_return(const Program *program, const Overlay *overlay, Destination destination);

@@ -66,9 +66,17 @@ typedef struct {
     uint32_t field, cell;
 } CellUse;
 
+enum { COUNTER_BYTES = 9 };
+
+/* A milestone's counter, to write over the no-op that stands for it. */
+typedef struct {
+    uint64_t address;
+    uint8_t bytes[COUNTER_BYTES];
+} Meter;
+
 /* What only the installer for processes needs. */
 typedef struct {
-    Bytes idle_text;             /* of an overlay that counts: see idle_text.h */
+    Bytes idle_text;             /* of a version, or an overlay that counts: see idle_text.h */
     IndexVec counter_fields;     /* offsets in the text of the displacements from GS */
     VEC(ProbeCopy) loops;        /* sorted: where to move a thread that no gate would bring in */
     VEC(Retirement) retirements; /* for each probe, of an overlay for coverage */
@@ -84,6 +92,9 @@ typedef struct {
     VEC(CellUse) cell_uses;
     VEC(ProbeCopy) entries; /* sorted: where other copies call each function */
     uint8_t identity[MODULE_IDENTITY_BYTES];
+
+    bool is_version;
+    VEC(Meter) meters;
 } LiveParts;
 
 typedef struct {

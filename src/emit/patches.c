@@ -39,7 +39,7 @@ static uint64_t end_of_straight_code(const Planner *planner, uint64_t start, uin
         const Shape *shape = decode(planner->decoder, code.data + offset, code.size - offset);
         if (!shape || (stopped && !shape_is_padding(shape)))
             break;
-        if (shape->flow == FLOW_SYSTEM && planner->way == INTO_RUNNING_MODULE)
+        if (shape->flow == FLOW_SYSTEM && patches_in_place(planner->way))
             break; /* A thread may wait there for as long as it likes. */
         stopped |= shape_is_terminator(shape);
         offset += shape->length;
@@ -126,6 +126,7 @@ static void list_redirects(Planner *planner, Copy *const *copies, uint32_t count
 {
     for (uint32_t i = 0; i < count; i++) {
         const Copy *copy = copies[i];
+        if (!copy->is_partial)
         vec_push(planner->arena, &planner->redirects,
                  (Redirect){.origin = copy->entry->start, .copy = copy});
         VEC_EACH (label, &copy->labels)
@@ -138,7 +139,7 @@ static void list_redirects(Planner *planner, Copy *const *copies, uint32_t count
 /* A write that is cut off ends between two pages. */
 static bool is_writable_at_once(const Planner *planner, uint64_t jump)
 {
-    return planner->way != INTO_RUNNING_MODULE || jump % PAGE_BYTES + JUMP_BYTES <= PAGE_BYTES;
+    return !patches_in_place(planner->way) || jump % PAGE_BYTES + JUMP_BYTES <= PAGE_BYTES;
 }
 
 static void find_jumps(Planner *planner)
@@ -197,7 +198,7 @@ RedirectVec plan_redirects(const Program *program, Installation way, Copy *const
     find_jumps(&planner);
     if (uses_gates(way))
         add_gates(&planner, copies, count);
-    else
+    else if (way != INTO_VERSIONS)
         find_islands(&planner);
     return planner.redirects;
 }

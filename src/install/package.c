@@ -92,7 +92,8 @@ static void gather(Packer *packer, const Module *module, const Overlay *overlay)
                                      .config = live->config,
                                      .routines = live->routines,
                                      .counter_offset = live->counter_offset};
-    patch_text(packer, module, overlay);
+    if (!live->is_version)
+        patch_text(packer, module, overlay);
     gather_data(packer, overlay);
     gather_routines(packer, overlay);
     set_piece(packer, PIECE_TEXT, overlay->text.address, overlay->text.bytes);
@@ -117,7 +118,7 @@ static void write_pages(FILE *out, Bytes bytes)
 void package_write(FILE *out, const Module *module, const Overlay *overlay, bool is_tools)
 {
     Packer packer = {0};
-    if (overlay->patches.count) {
+    if (overlay->patches.count || overlay->live.is_version) {
         gather(&packer, module, overlay);
     } else if (is_tools) {
         packer.header.config.program_uses_gs = overlay->live.config.program_uses_gs;

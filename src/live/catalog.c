@@ -10,6 +10,7 @@
 
 #include "api/instrument.h"
 #include "live/tool_handles.h"
+#include "live/versions.h"
 #include "passes/manager.h"
 #include "profile/format.h"
 #include "profile/heat.h"
@@ -92,6 +93,11 @@ bool catalog_open(Catalog *catalog, const Job *job, Error *err)
     *catalog = (Catalog){.job = job,
                          .cache = cache_open(job->notify),
                          .window_bytes = job->has_tool ? THREAD_AREA_BYTES : 0};
+    if (job->steering) {
+        uint64_t start = align_up(catalog->window_bytes, PAGE_BYTES);
+        catalog->window_bytes = start + VERSION_COUNTER_BYTES;
+        catalog->version_counters = (AddressRange){start, catalog->window_bytes};
+    }
     Digest profile = {0};
     if (job->profile && !digest_profile(catalog, &profile, err))
         return false;
@@ -249,7 +255,7 @@ static uint64_t estimated_size(const Job *job, const ModuleFacts *facts)
 /* The heap grows up from a program. So the overlay goes below one that can lie anywhere, and as far
  * as it can from one that cannot. A static program's must lie above it, for its one unwind index.
  */
-static uint64_t start_for(const Job *job, const KnownFile *file, uint64_t size, uint32_t attempt)
+uint64_t catalog_start_for(const Job *job, const KnownFile *file, uint64_t size, uint32_t attempt)
 {
     const ModuleFacts *facts = &file->facts;
     uint64_t chance;
@@ -268,6 +274,15 @@ static uint64_t start_for(const Job *job, const KnownFile *file, uint64_t size, 
     bool above = facts->is_static || (facts->is_library && attempt % 2 == 0);
     uint64_t gap = chance % (spread / PAGE_BYTES) * PAGE_BYTES;
     return above ? high + gap : low - size - gap;
+}
+
+bool is_within_reach(const ModuleFacts *facts, uint64_t start, uint64_t size)
+{
+    int64_t low = facts->image.start < MAX_OVERLAY_SPAN ? 0 : (int64_t)facts->image.start;
+    if (!facts->position_independent && start < facts->image.end + MAX_OVERLAY_SPAN / 2)
+        return false; /* The heap needs that. */
+    return MAX((int64_t)(start + size), (int64_t)facts->image.end) - MIN(low, (int64_t)start) <=
+           (int64_t)MAX_OVERLAY_SPAN;
 }
 
 typedef struct {
@@ -420,6 +435,8 @@ static Package *find_package(Catalog *catalog, Package wanted)
 
 static bool counters_collide(const Catalog *catalog, const PackageHeader *header)
 {
+    if (header->counter_offset < catalog->version_counters.end)
+        return true;
     VEC_EACH (other, &catalog->packages) {
         const PackageHeader *theirs = (*other)->header;
         if ((*other)->has_counters &&
@@ -511,8 +528,8 @@ Package *catalog_package(Catalog *catalog, KnownFile *file, Installation way, Ha
     const ModuleFacts *facts = &file->facts;
     uint64_t size = estimated_size(catalog->job, facts);
     for (uint32_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        Destination destination = {way, start_for(catalog->job, file, size, attempt),
-                                   facts->loader_hook, facts->is_static, facts->text};
+        Destination destination = {.way = way, .start = catalog_start_for(catalog->job, file, size, attempt),
+ .loader_hook = facts->loader_hook, .is_static = facts->is_static, .text = facts->text};
         Package wanted = {.way = way,
                           .place = place_for(catalog, file, destination),
                           .is_private = catalog->job->show_log};

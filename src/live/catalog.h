@@ -54,6 +54,7 @@ typedef struct {
     VEC(KnownFile *) files;
     VEC(Package *) packages;
     uint64_t window_bytes; /* that all packages' counters need */
+    AddressRange version_counters; /* the part of that for versions.h */
     Digest job_digest;
     Profile profile;     /* read only when a package has to be built */
     Providers providers; /* likewise */
@@ -79,6 +80,12 @@ void catalog_close(Catalog *catalog);
 KnownFile *catalog_file(Catalog *catalog, pid_t tid, const Mapping *mapping);
 
 bool known_file_open(const KnownFile *file, Module *module, Arena *arena, Error *err);
+
+/* The link-time address for an overlay to try. */
+uint64_t catalog_start_for(const Job *job, const KnownFile *file, uint64_t size, uint32_t attempt);
+
+/* Whether an overlay there and the module can reach each other. */
+bool is_within_reach(const ModuleFacts *facts, uint64_t start, uint64_t size);
 
 /* Whether the package with this key could have that range of link-time addresses. */
 typedef bool HasRoom(void *context, Digest key, AddressRange range);

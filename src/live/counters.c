@@ -220,12 +220,10 @@ void windows_free(Process *process)
     process->windows.count = 0;
 }
 
-bool windows_make_room(Thread *thread, const Package *package, Error *err)
+bool windows_make_room(Thread *thread, uint64_t end, Error *err)
 {
     Process *process = thread->process;
-    if (process->windows.count &&
-        package->header->counter_offset + package->header->config.block_bytes <=
-            process->window_bytes)
+    if (process->windows.count && end <= process->window_bytes)
         return true;
     if (process->windows.count && process->thread_count > 1)
         return error_set(err,
@@ -294,6 +292,33 @@ bool counters_read(const Session *session, const Package *package, uint32_t slot
                  (off_t)(block + RECORD_HEADER_BYTES + first * sizeof *words)) == size;
 }
 
+void counters_add(const Session *session, uint64_t offset, uint32_t slot, uint64_t *sums,
+                  uint32_t count)
+{
+    uint64_t words[PAGE_BYTES / sizeof(uint64_t)];
+    ssize_t size = pread(session->counters.file, words, MIN(count, COUNT(words)) * sizeof *words,
+                         (off_t)(slot * SLOT_BYTES + offset + RECORD_HEADER_BYTES));
+    for (ssize_t i = 0; i < size / (ssize_t)sizeof *words; i++)
+        sums[i] += words[i];
+}
+
+RawCounts counters_of(const CounterMemory *memory, const PackageHeader *header, Bytes plan,
+                      Arena *arena)
+{
+    uint64_t *offsets = arena_array(arena, uint64_t, memory->slot_count);
+    for (uint32_t slot = 0; slot < memory->slot_count; slot++)
+        offsets[slot] = slot * SLOT_BYTES + header->counter_offset;
+    return (RawCounts){plan, memory->file, offsets, memory->slot_count, memory->caveats, 0};
+}
+
+void counters_clear(const CounterMemory *memory, const PackageHeader *header)
+{
+    for (uint32_t slot = 0; slot < memory->slot_count; slot++)
+        fallocate(memory->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  (off_t)(slot * SLOT_BYTES + header->counter_offset),
+                  (off_t)header->config.block_bytes);
+}
+
 bool counters_write_profile(Session *session, FILE *out, Error *err)
 {
     const CounterMemory *memory = &session->counters;
@@ -302,13 +327,10 @@ bool counters_write_profile(Session *session, FILE *out, Error *err)
         const PackageHeader *header = (*package)->header;
         if (!(*package)->has_counters)
             continue;
-        uint64_t *offsets = arena_array(&session->arena, uint64_t, memory->slot_count);
-        for (uint32_t slot = 0; slot < memory->slot_count; slot++)
-            offsets[slot] = slot * SLOT_BYTES + header->counter_offset;
         Bytes plan = {package_piece(header, PIECE_PLAN), header->pieces[PIECE_PLAN].size};
-        vec_push(&session->arena, &modules,
-                 (RawCounts){plan_with_path(plan, (*package)->path, &session->arena), memory->file,
-                             offsets, memory->slot_count, memory->caveats, (*package)->runs});
+        plan = plan_with_path(plan, (*package)->path, &session->arena);
+        vec_push(&session->arena, &modules, counters_of(memory, header, plan, &session->arena));
+        vec_last(&modules).runs = (*package)->runs;
     }
     return profile_write_counts(out, modules.items, modules.count, err);
 }

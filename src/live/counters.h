@@ -5,6 +5,7 @@
 #pragma once
 
 #include "live/tracee.h"
+#include "profile/writer.h"
 
 bool counters_open(Session *session, Error *err);
 void counters_close(Session *session);
@@ -16,8 +17,9 @@ bool window_give(Thread *thread, Error *err);
 /* For the one thread of a new child, whose window is still its parent's. */
 void window_renew(Thread *thread);
 
-/* Makes the windows large enough for all packages. With several threads it cannot. */
-bool windows_make_room(Thread *thread, const Package *package, Error *err);
+/* Makes the windows reach that far, and be large enough for all packages. With several threads
+ * it cannot. */
+bool windows_make_room(Thread *thread, uint64_t end, Error *err);
 
 void window_release(Thread *thread);
 
@@ -30,5 +32,14 @@ void windows_unmap_old(Thread *thread);
 
 bool counters_read(const Session *session, const Package *package, uint32_t slot, uint64_t first,
                    uint64_t *words, uint64_t count);
+
+/* Adds the first counters of the block at that offset to `sums`. */
+void counters_add(const Session *session, uint64_t offset, uint32_t slot, uint64_t *sums,
+                  uint32_t count);
+
+/* In all slots. */
+RawCounts counters_of(const CounterMemory *memory, const PackageHeader *header, Bytes plan,
+                      Arena *arena);
+void counters_clear(const CounterMemory *memory, const PackageHeader *header);
 
 bool counters_write_profile(Session *session, FILE *out, Error *err);

@@ -9,6 +9,7 @@
 #include "live/inject.h"
 #include "live/modules.h"
 #include "live/phases.h"
+#include "live/steering.h"
 #include "live/tool_events.h"
 #include "live/tool_memory.h"
 
@@ -57,6 +58,11 @@ static bool take_in(Thread *thread, Arena *scratch, Error *err)
         start_again(thread, &registers);
     if (lacks_rights || auxiliary_find(thread, AT_SECURE).value)
         return error_set(err, "it is set-uid, or gains rights in a like way");
+    const Steering *steering = process->session->job->steering;
+    if (steering && steering->is_lazy) { /* The new program may well be a short one. */
+        process_let_go(process, NULL);
+        return true;
+    }
     if (!agent_install(thread, &maps, registers.rip, err) || !tool_memory_map(thread, err))
         return false;
     process_write_word(process, AGENT_FIELD(process, may_be_counting), true);

@@ -2,6 +2,7 @@
 
 #include "x86/decode.h"
 #include "x86/encode.h"
+#include "x86/gs_setters.h"
 
 static const char *const hook_names[HOOK_COUNT] = {
 #define X(name) #name,
@@ -130,6 +131,7 @@ void module_facts(const Module *module, ModuleFacts *facts)
     facts->position_independent = module->position_independent;
     facts->is_library = module_serves_as_library(module);
     facts->has_go_code = module->has_go_code;
+    facts->sets_gs = file_sets_gs(module->file);
     facts->site_count = module->sites.count;
     VEC_EACH (site, &module->sites)
         if (!facts->site_guard || site->state < facts->site_guard)

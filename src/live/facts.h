@@ -28,7 +28,7 @@ typedef struct {
     uint32_t site_count;
     bool is_module; /* if not, the rest is zero */
     bool position_independent, is_library, is_static;
-    bool has_go_code;
+    bool has_go_code, sets_gs;
     bool checks_for_leaks; /* which it does by tracing itself */
     uint32_t hook_site_count;
     HookSite hook_sites[MAX_HOOK_SITES];

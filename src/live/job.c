@@ -9,7 +9,7 @@ bool job_explain_refusal(const Job *job, int pid, Error *err)
 {
     static const char *const advice[] = {", or use --mode sample", "use --mode sample, or ",
                                          "; use --mode sample"};
-    bool records = !job->has_tool && !job->profile;
+    bool records = !job->has_tool && !job->profile && !job->steering;
     for (size_t i = 0; !records && i < COUNT(advice); i++) {
         char *found = strstr(err->message, advice[i]);
         if (found)

@@ -6,6 +6,7 @@
 
 typedef struct PassLog PassLog;
 typedef struct Pipeline Pipeline;
+typedef struct Steering Steering;
 
 /* What a built-in tool does besides its callbacks. */
 typedef struct {
@@ -31,6 +32,7 @@ typedef struct {
     /* If set, each module is optimized anew, outside the cache. It frees the log. */
     void (*show_log)(const char *path, const Pipeline *pipeline, PassLog *log);
     JobClient client;
+    Steering *steering; /* to optimize while the program runs; or NULL */
 } Job;
 
 /* Completes the reason why hone cannot attach. Returns false. */

@@ -15,11 +15,16 @@ static uint64_t size_of(AddressRange range)
     return range.end - range.start;
 }
 
+static AddressRange range_at(const PackageHeader *header, uint64_t bias, PieceKind kind)
+{
+    const Piece *piece = &header->pieces[kind];
+    uint64_t start = bias + piece->address;
+    return (AddressRange){start, start + align_up(piece->size, PAGE_BYTES)};
+}
+
 static AddressRange piece_range(const Loaded *module, PieceKind kind)
 {
-    const Piece *piece = &module->package->header->pieces[kind];
-    uint64_t start = module->bias + piece->address;
-    return (AddressRange){start, start + align_up(piece->size, PAGE_BYTES)};
+    return range_at(module->package->header, module->bias, kind);
 }
 
 static bool counts(const Loaded *module)
@@ -43,9 +48,8 @@ static ToolCode tool_code_of(const Loaded *module)
     return host.wraps && size_of(routines) ? TOOL_CODE_WRAPS : TOOL_CODE_DRAINS;
 }
 
-static AgentOverlay describe(const Loaded *module)
+AgentOverlay overlay_describe(const Loaded *module, const PackageHeader *header, Digest key)
 {
-    const PackageHeader *header = module->package->header;
     uint64_t bias = module->bias, index = bias + header->frame_index;
     AgentOverlay overlay = {
         .bias = bias,
@@ -55,11 +59,10 @@ static AgentOverlay describe(const Loaded *module)
         .fragment_count = header->fragment_count,
         .span = {bias + header->span.start, bias + header->span.end},
         .routines = {bias + header->routines.start, bias + header->routines.end},
-        .tool_code = tool_code_of(module),
-        .module.in_use = piece_range(module, PIECE_PATCHED),
-        .copies.in_use = piece_range(module, PIECE_TEXT)};
-    memcpy(overlay.key, module->package->key.bytes, sizeof overlay.key);
-    agent_describe(&overlay, overlay.copies.in_use, piece_range(module, PIECE_DATA),
+        .module.in_use = range_at(header, bias, PIECE_PATCHED),
+        .copies.in_use = range_at(header, bias, PIECE_TEXT)};
+    memcpy(overlay.key, key.bytes, sizeof overlay.key);
+    agent_describe(&overlay, overlay.copies.in_use, range_at(header, bias, PIECE_DATA),
                    (AddressRange){index, index + header->frame_index_size});
     return overlay;
 }
@@ -173,14 +176,13 @@ static void add_pieces(Batch *batch, const Process *process, const Loaded *modul
                   is_new ? overlay->module.in_use.start : overlay->module.busy, loan);
 }
 
-static void start_runtime(const Process *process, const Loaded *module)
+void overlay_start_runtime(const Process *process, uint64_t bias, const PackageHeader *header)
 {
-    const PackageHeader *header = module->package->header;
-    CounterPlace state = {.origin = module->bias,
+    CounterPlace state = {.origin = bias,
                           .first_word =
                               (FIRST_COUNTER_OFFSET + header->counter_offset) / sizeof(uint64_t)};
     state.table_word = state.first_word + header->config.target_table;
-    process_write(process, module->overlay.span.start + STATE_COUNTER_PLACE, &state, sizeof state);
+    process_write(process, bias + header->span.start + STATE_COUNTER_PLACE, &state, sizeof state);
 }
 
 uint32_t overlay_find_old(const Process *process, Digest key, uint64_t bias)
@@ -222,7 +224,8 @@ bool overlay_map(Thread *thread, Loaded *module, Error *err)
     Process *process = thread->process;
     uint32_t old = overlay_find_old(process, module->package->key, module->bias);
     module->entry = old != NO_INDEX ? old : agent_free_entry(process);
-    module->overlay = describe(module);
+    module->overlay = overlay_describe(module, module->package->header, module->package->key);
+    module->overlay.tool_code = tool_code_of(module);
     if (module->entry == NO_INDEX)
         return error_set(err, "the process has %d overlays already", MAX_AGENT_OVERLAYS);
     Loan loan;
@@ -245,7 +248,7 @@ bool overlay_map(Thread *thread, Loaded *module, Error *err)
     if (!inject(thread, &batch, err) || !reserved || !batch_succeeded(&batch, 0, err))
         return false;
     if (counts(module) && !module->package->handle)
-        start_runtime(process, module);
+        overlay_start_runtime(process, module->bias, module->package->header);
     else if (counts(module))
         process_write_word(process, module->overlay.span.start + STATE_AGENT_DATA,
                            process->agent + AGENT_TEXT_BYTES);

@@ -14,6 +14,10 @@ bool overlay_reserve(Thread *thread, const Loaded *module, uint64_t *spare, Erro
 /* Gives the module its package's overlay. Only one for a new module is switched on at once. */
 bool overlay_map(Thread *thread, Loaded *module, Error *err);
 
+/* Two steps of that: its entry for the agent's table, and the state of one that counts. */
+AgentOverlay overlay_describe(const Loaded *module, const PackageHeader *header, Digest key);
+void overlay_start_runtime(const Process *process, uint64_t bias, const PackageHeader *header);
+
 /* Writes a part of the patched text over the text in use. */
 bool overlay_write_patches(const Process *process, const Loaded *module, uint64_t offset,
                            uint64_t size, Error *err);

@@ -7,6 +7,7 @@
 #include "live/binder.h"
 #include "live/counters.h"
 #include "live/mapper.h"
+#include "live/rearrange.h"
 #include "live/retire.h"
 #include "live/sites.h"
 #include "live/tool_events.h"
@@ -112,6 +113,8 @@ static Package *find_package(Site *site, KnownFile *file, Installation way)
 {
     Session *session = site->process->session;
     Error err = file->facts.obstacle;
+    if (session->job->steering && !tool_sees_code(session->job))
+        return NULL;
     /* The loader's hook is in its text, which spells would keep replacing. */
     bool is_passed_over = !file->is_selected || (uses_gates(way) && file->facts.loader_state);
     if (is_passed_over && tool_sees_code(session->job))
@@ -148,6 +151,8 @@ static bool choose_package(Site *site, Loaded *module, bool is_running)
                  (AddressRange){module->bias + span.start, module->bias + span.end});
         module->package = package;
     }
+    if (session->job->steering && module->file->facts.sets_gs)
+        return false;
     return !package || !package->header->config.program_uses_gs ||
            (session->job->has_tool && !package_needs_windows(package));
 }
@@ -234,9 +239,10 @@ static void give_overlay(Thread *thread, Loaded *module)
 {
     Process *process = thread->process;
     Package *package = module->package;
+    uint64_t end = package->header->counter_offset + package->header->config.block_bytes;
     Error err;
     if (!retire_prepare(package, &err) ||
-        (package_needs_windows(package) && !windows_make_room(thread, package, &err)) ||
+        (package_needs_windows(package) && !windows_make_room(thread, end, &err)) ||
         !overlay_map(thread, module, &err)) {
         drop_package(process, module, &err);
         return;
@@ -288,6 +294,7 @@ static void forget_unmapped(Thread *thread, const Maps *maps)
         tool_at_unload(thread, module);
         if (module->package)
             overlay_unmap(thread, module);
+        versions_unmap(thread, module);
         *module = vec_pop(&process->modules);
     }
 }
@@ -373,6 +380,9 @@ const char *modules_update(Thread *thread, NewModules wanted)
     if (cause)
         process->modules.count = first;
     take_in(thread, &maps, first);
+    if (process->session->job->steering && !cause && !process->windows.count &&
+        !windows_make_room(thread, process->session->catalog.version_counters.end, &ignored))
+        cause = "there is no room for its counters";
     if (wanted.are_running) {
         VEC_EACH (module, &process->modules)
             agent_hook_slots(process, module);

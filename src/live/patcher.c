@@ -54,20 +54,31 @@ static bool is_inside_patch(const Process *process, uint64_t address)
 }
 
 /* A signal handler returns to the place in its frame, where the code segment follows soon after. */
-static bool is_in_the_way(const Thread *thread)
+void note_resumptions(const Thread *thread, AddressVec *addresses, Arena *arena)
 {
     enum { DISTANCE = REG_CSGSFS - REG_RIP };
     Registers registers;
     uint64_t stack[STACK_BYTES_SEARCHED / sizeof(uint64_t)];
     if (!thread->is_held || !thread_registers(thread, &registers))
-        return false;
+        return;
     ssize_t size = pread(thread->process->memory, stack, sizeof stack,
                          (off_t)align_up(registers.rsp, sizeof *stack));
     for (ssize_t i = 0; i + DISTANCE < size / (ssize_t)sizeof *stack; i++)
-        if ((uint16_t)stack[i + DISTANCE] == USER_CODE_SEGMENT &&
-            is_inside_patch(thread->process, stack[i]))
-            return true;
-    return is_inside_patch(thread->process, registers.rip);
+        if ((uint16_t)stack[i + DISTANCE] == USER_CODE_SEGMENT)
+            vec_push(arena, addresses, stack[i]);
+    vec_push(arena, addresses, registers.rip);
+}
+
+static bool is_in_the_way(const Thread *thread)
+{
+    Arena scratch = {0};
+    AddressVec addresses = {0};
+    bool is_inside = false;
+    note_resumptions(thread, &addresses, &scratch);
+    VEC_EACH (address, &addresses)
+        is_inside |= is_inside_patch(thread->process, *address);
+    arena_free(&scratch);
+    return is_inside;
 }
 
 PatchProgress patch_some(Thread *held, Error *err)

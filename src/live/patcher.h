@@ -10,6 +10,9 @@
 /* Makes the pages the process's own while it still runs. False if there is nothing to patch. */
 bool prepare_patching(Process *process);
 
+/* Adds where a held thread will go on: now, and after the signal handlers that it is in. */
+void note_resumptions(const Thread *thread, AddressVec *addresses, Arena *arena);
+
 typedef enum { PATCH_DONE, PATCH_LATER, PATCH_FAILED } PatchProgress;
 
 /* Does as much as fits in a short pause. */

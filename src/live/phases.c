@@ -8,9 +8,11 @@
 #include "live/mapper.h"
 #include "live/modules.h"
 #include "live/patcher.h"
+#include "live/rearrange.h"
 #include "live/restart.h"
 #include "live/sites.h"
 #include "live/spells.h"
+#include "live/steering.h"
 #include "live/tool_events.h"
 #include "live/tool_leftovers.h"
 #include "live/tool_memory.h"
@@ -18,6 +20,9 @@
 
 /* A thread that sleeps deep in the kernel does not stop, and the others must not wait for it. */
 enum { HOLD_PATIENCE = 10000000, HOLD_INTERVAL = 2000000, MAX_PATCHING_HOLDS = 500 };
+
+/* Arrangements change often, and can always wait. */
+enum { SWITCH_PATIENCE = 3000000, SWITCH_INTERVAL = 300000 };
 
 enum {
     ARRIVAL_INTERVAL = 200000,
@@ -42,18 +47,24 @@ static void interrupt_newcomers(Process *process)
             thread_interrupt(thread);
 }
 
+static uint64_t end_of_patience(const Process *process)
+{
+    return monotonic_nanoseconds() +
+           (process->phase == PHASE_FOLLOWING ? SWITCH_PATIENCE : HOLD_PATIENCE);
+}
+
 static void start_hold(Process *process)
 {
     process->is_holding = true;
     process->hold_count++;
-    process->deadline = monotonic_nanoseconds() + HOLD_PATIENCE;
+    process->deadline = end_of_patience(process);
     interrupt_all(process);
 }
 
 static void hold(Thread *thread)
 {
     thread->is_held = true;
-    thread->process->deadline = monotonic_nanoseconds() + HOLD_PATIENCE;
+    thread->process->deadline = end_of_patience(thread->process);
 }
 
 static void end_hold(Process *process, uint64_t next)
@@ -122,8 +133,11 @@ static void detach(Thread *thread)
     thread_remove(thread);
 }
 
-static bool has_islands(const Process *process)
+/* Islands and the patches of versions go only while no thread runs. */
+static bool leaves_while_held(const Process *process)
 {
+    if (!is_arranged(process))
+        return true;
     VEC_EACH (module, &process->modules)
         if (module->package && package_measures(module->package) &&
             module->package->way == INTO_NEW_MODULE)
@@ -139,7 +153,9 @@ void process_let_go(Process *process, const char *cause)
         process_report_gap(process, "is let go, and runs on without hone: %s", cause);
     process->phase = PHASE_LEAVING;
     process->claim_count = 0;
-    if (process->is_holding || has_islands(process))
+    if (process->session->job->steering && process->agent)
+        prepare_rearranging(process);
+    if (process->is_holding || leaves_while_held(process))
         start_hold(process);
     else
         interrupt_all(process);
@@ -157,6 +173,11 @@ static void switch_off_for_good(Thread *thread)
 {
     Process *process = thread->process;
     Error err;
+    if (!is_arranged(process) && !rearrange_some(thread) &&
+        process->hold_count < MAX_PATCHING_HOLDS) {
+        end_hold(process, monotonic_nanoseconds() + SWITCH_INTERVAL);
+        return;
+    }
     bool switches = has_to_switch_off(process);
     if (switches)
         modules_forget_unmapped(thread);
@@ -264,7 +285,10 @@ static void arrive(Thread *thread)
         start_equipping(thread);
     } else if (!ok) {
         job_explain_refusal(process->session->job, process->pid, &err);
-        process->session->failure = err;
+        if (process->session->is_steered)
+            job_notify(process->session->job, "%s", err.message);
+        else
+            process->session->failure = err;
         process_let_go(process, NULL);
     }
     arena_free(&scratch);
@@ -287,6 +311,8 @@ void phase_at_stop(Thread *thread)
 {
     Process *process = thread->process;
     Error ignored;
+    if (thread->is_checked)
+        spot_check_at_stop(&process->session->job->steering->checker, thread);
     if (thread->wants_stop && !thread->is_job_stopped)
         restart_after_stop(thread);
     thread->wants_stop = false;
@@ -304,7 +330,7 @@ void phase_at_stop(Thread *thread)
         window_give(thread, &ignored);
     if (process->phase == PHASE_FOLLOWING)
         spell_at_stop(thread);
-    if (process->phase == PHASE_LEAVING && !process->is_holding && !has_islands(process))
+    if (process->phase == PHASE_LEAVING && !process->is_holding && !leaves_while_held(process))
         switch_off_for_good(thread);
 
     if (process->phase == PHASE_DETACHING)
@@ -360,11 +386,20 @@ static void patch_while_held(Thread *held)
     end_hold(process, progress == PATCH_LATER ? monotonic_nanoseconds() + HOLD_INTERVAL : 0);
 }
 
+static void rearrange_while_held(Thread *held)
+{
+    bool is_done = rearrange_some(held);
+    held->process->hold_count = 0;
+    end_hold(held->process, is_done ? 0 : monotonic_nanoseconds() + SWITCH_INTERVAL);
+}
+
 static void advance_hold(Process *process, bool is_due)
 {
     Thread *held = process->is_holding ? all_held(process) : NULL;
     if (held && process->phase == PHASE_PATCHING)
         patch_while_held(held);
+    else if (held && process->phase == PHASE_FOLLOWING)
+        rearrange_while_held(held);
     else if (held)
         switch_off_for_good(held);
     else if (is_due && process->is_holding)
@@ -372,6 +407,16 @@ static void advance_hold(Process *process, bool is_due)
                  monotonic_nanoseconds() + (uint64_t)HOLD_PATIENCE * MIN(process->hold_count, 100));
     else if (is_due)
         start_hold(process);
+}
+
+static void advance_arrangement(Process *process, bool is_due)
+{
+    if (is_due && !process->is_holding)
+        prepare_rearranging(process);
+    if (is_due && !process->is_holding && is_arranged(process))
+        process->deadline = 0;
+    else
+        advance_hold(process, is_due);
 }
 
 static void detach_held(Process *process)
@@ -390,7 +435,7 @@ static void detach_held(Process *process)
 void phase_advance(Process *process)
 {
     bool is_due = process->deadline && monotonic_nanoseconds() >= process->deadline;
-    if (is_due && process->phase != PHASE_FOLLOWING)
+    if (is_due && (process->phase != PHASE_FOLLOWING || process->is_holding))
         forget_ended_threads(process);
     if (process->phase == PHASE_ARRIVING && process->thread_count &&
         (is_due || !process->deadline)) {
@@ -401,6 +446,8 @@ void phase_advance(Process *process)
         start_counting(process);
     else if (process->phase == PHASE_PATCHING || process->phase == PHASE_LEAVING)
         advance_hold(process, is_due);
+    else if (process->phase == PHASE_FOLLOWING && process->session->job->steering)
+        advance_arrangement(process, is_due);
     else if (process->phase == PHASE_FOLLOWING && is_due)
         spell_end(process);
     if (process->phase == PHASE_DETACHING && (process->is_holding || is_due))

@@ -98,16 +98,29 @@ bool write_around_sites(const Process *process, const Loaded *module, uint64_t a
     return true;
 }
 
-static bool page_is_changed(const Process *process, const Loaded *module, uint64_t address)
+bool read_both_pages(const Process *process, const Loaded *module, uint64_t address,
+                     uint8_t in_use[PAGE_BYTES], uint8_t original[PAGE_BYTES])
 {
     const ModuleFacts *facts = &module->file->facts;
-    uint8_t in_use[PAGE_BYTES], original[PAGE_BYTES] = {0};
     uint64_t offset = facts->text_offset + (address - module->bias - facts->text.start);
+    memset(original, 0, PAGE_BYTES);
     if (!process_read(process, address, in_use, PAGE_BYTES) ||
         pread(module->file->file, original, PAGE_BYTES, (off_t)offset) <= 0)
-        return true;
+        return false;
+    AddressRange patched = module->overlay.module.in_use;
+    if (module->package && module->package->handle && range_contains(patched, address)) {
+        const uint8_t *pages = package_piece(module->package->header, PIECE_PATCHED);
+        memcpy(original, pages + (address - patched.start), PAGE_BYTES);
+    }
     copy_site_bytes(module, address, original, in_use);
-    return memcmp(original, in_use, PAGE_BYTES) != 0;
+    return true;
+}
+
+static bool page_is_changed(const Process *process, const Loaded *module, uint64_t address)
+{
+    uint8_t in_use[PAGE_BYTES], original[PAGE_BYTES];
+    return !read_both_pages(process, module, address, in_use, original) ||
+           memcmp(original, in_use, PAGE_BYTES) != 0;
 }
 
 bool text_is_changed(const Process *process, pid_t tid, const Loaded *module, AddressRange range)

@@ -25,5 +25,9 @@ bool sites_carry(const Process *process, const Loaded *module, uint64_t to);
 bool write_around_sites(const Process *process, const Loaded *module, uint64_t address,
                         Bytes bytes);
 
+/* A page of the text, and what it would be with only the library's bytes and a tool's patches. */
+bool read_both_pages(const Process *process, const Loaded *module, uint64_t address,
+                     uint8_t in_use[PAGE_BYTES], uint8_t original[PAGE_BYTES]);
+
 /* Whether these pages differ from the module's file in other bytes. In doubt, yes. */
 bool text_is_changed(const Process *process, pid_t tid, const Loaded *module, AddressRange range);

@@ -1,7 +1,5 @@
 #include "live/spells.h"
 
-#include <time.h>
-
 #include "live/mapper.h"
 #include "live/modules.h"
 #include "live/sites.h"
@@ -16,15 +14,6 @@ enum {
     BUSY_SHARE = 8, /* a process waits until it has run for this part of an interval */
     MAX_THREADS_EXAMINED = 64,
 };
-
-static uint64_t cpu_time(pid_t pid)
-{
-    clockid_t clock;
-    struct timespec time = {0};
-    if (clock_getcpuclockid(pid, &clock) == 0)
-        clock_gettime(clock, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
 
 static bool is_ready(Process *process)
 {
@@ -85,7 +74,7 @@ void spells_start(Session *session)
     bool is_early = false;
     Process *process;
     LIST_FOREACH (process, &session->processes, siblings) {
-        uint64_t time = cpu_time(process->pid);
+        uint64_t time = process_cpu_time(process->pid);
         is_early |= process->phase < PHASE_FOLLOWING;
         if (!is_ready(process) || time - process->time_at_spell < interval / BUSY_SHARE ||
             !drop_modified_modules(process))

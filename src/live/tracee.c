@@ -17,6 +17,15 @@ uint64_t monotonic_nanoseconds(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+uint64_t process_cpu_time(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec time = {0};
+    if (clock_getcpuclockid(pid, &clock) == 0)
+        clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
 Process *process_create(Session *session, pid_t pid)
 {
     Process *process = heap_resize(NULL, 1, sizeof *process);
@@ -39,6 +48,9 @@ Process *process_duplicate(const Process *parent, pid_t pid)
     child->may_have_leftovers = parent->may_have_leftovers;
     child->is_counting = parent->is_counting;
     child->window_bytes = parent->window_bytes;
+    child->steered = (Steered){.arrangement = parent->steered.arrangement,
+                               .is_unsettled = parent->steered.is_unsettled,
+                               .checked_at = parent->steered.checked_at};
     VEC_EACH (module, &parent->modules)
         vec_push(&child->arena, &child->modules, *module);
     VEC_EACH (overlay, &parent->table)

@@ -10,7 +10,7 @@
 #include <sys/user.h>
 
 #include "host/threads.h"
-#include "live/catalog.h"
+#include "live/versions.h"
 #include "runtime/allowances.h"
 
 typedef struct Session Session;
@@ -43,6 +43,8 @@ typedef struct Thread {
     uint64_t call_number, call_arguments[6];
     uint64_t new_code; /* the loader's last executable mapping, or 0 */
     bool is_clear;     /* of what an earlier tool has left */
+    bool is_checked;   /* its next stop is a sample: see spot_checks.h */
+    uint8_t censuses_left;
     ToolThread tool;
 } Thread;
 
@@ -58,6 +60,11 @@ typedef struct {
     uint32_t entry;      /* in the agent's table */
     AgentOverlay overlay;
     uint64_t patched; /* of a running module: the bytes of patched text that hone has written */
+
+    /* See rearrange.h. */
+    const ModuleArrangement *arranged, *failed; /* the latter could not be mapped */
+    uint32_t written;                           /* of the former's patches */
+    bool was_checked, is_disturbed;             /* by changes that are not hone's */
 } Loaded;
 
 /* Where one thread's counters are mapped. */
@@ -106,6 +113,7 @@ struct Process {
     bool has_busy_copies; /* of the modules that were running; later ones count from the start */
     pid_t spell_thread;
     uint64_t time_at_spell; /* its CPU time */
+    Steered steered;
 
     VEC(Loaded) modules;
     VEC(AgentOverlay) table; /* as the agent has it, so with what earlier sessions left */
@@ -152,6 +160,7 @@ struct Session {
     VEC(Event) early; /* first stops of threads whose birth has not been reported */
     uint64_t early_deadline;
     TaskStatus own_status;
+    bool is_steered; /* and has begun, so a process that cannot be attached to is no failure */
     bool has_more_events, is_leaving, has_told_of_fault;
     uint64_t next_round, round_count, round_interval; /* of spells, or of retiring probes */
     Error failure;                                    /* of an attach; "" if none */
@@ -166,6 +175,9 @@ enum { USER_CODE_SEGMENT = 0x33 }; /* of a 64-bit program */
 enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 
 uint64_t monotonic_nanoseconds(void);
+
+/* In nanoseconds, over all its threads; 0 if it is gone. */
+uint64_t process_cpu_time(pid_t pid);
 
 Process *process_create(Session *session, pid_t pid);
 

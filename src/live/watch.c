@@ -13,6 +13,7 @@
 #include "live/launch.h"
 #include "live/sampler.h"
 #include "live/session.h"
+#include "live/steering.h"
 #include "live/tool_events.h"
 
 /* In nanoseconds. */
@@ -36,6 +37,7 @@ typedef struct {
     const Job *job;
     Session *session; /* one of these two, until recording is over */
     Sampler *sampler;
+    Steering *steering; /* while its optimizer is at work */
     bool sampler_is_done, has_server;
     Launch launch;
     Child child;
@@ -166,7 +168,8 @@ static uint64_t next_deadline(const Watch *watch)
 {
     const uint64_t deadlines[] = {watch->session ? session_deadline(watch->session) : 0,
                                   watch->end_time, watch->daemon_time, watch->show_time,
-                                  passing_time(watch)};
+                                  passing_time(watch),
+ watch->steering ? steering_deadline(watch->steering) : 0};
     uint64_t next = UINT64_MAX;
     for (size_t i = 0; i < COUNT(deadlines); i++)
         next = deadlines[i] ? MIN(next, deadlines[i]) : next;
@@ -177,11 +180,16 @@ static void wait_and_work(Watch *watch)
 {
     struct pollfd sources[] = {
         {watch->signals, POLLIN, 0},
-        {watch->sampler ? sampler_descriptor(watch->sampler) : -1, POLLIN, 0}};
+        {watch->sampler ? sampler_descriptor(watch->sampler) : -1, POLLIN, 0},
+{watch->steering ? watch->steering->wake : -1, POLLIN, 0}};
     uint64_t deadline = next_deadline(watch),
              wait = deadline - MIN(deadline, monotonic_nanoseconds());
     struct timespec timeout = {(time_t)(wait / SECOND), (long)(wait % SECOND)};
+    if (watch->steering)
+        steering_unlock(watch->steering);
     ppoll(sources, COUNT(sources), deadline == UINT64_MAX ? NULL : &timeout, NULL);
+    if (watch->steering)
+        steering_lock(watch->steering);
 
     struct signalfd_siginfo signals[8];
     ssize_t size = read(watch->signals, signals, sizeof signals);
@@ -191,10 +199,17 @@ static void wait_and_work(Watch *watch)
         session_work(watch->session);
     else
         poll_child(&watch->child);
+    if (watch->steering)
+        steering_work(watch->steering);
     if (watch->sampler)
         watch->sampler_is_done = !sampler_drain(watch->sampler);
     pass_signals(watch);
     follow_job_control(watch);
+}
+
+static bool is_lazy(const Job *job)
+{
+    return job->steering && job->steering->is_lazy;
 }
 
 static bool check_command(const char *name, const Job *job, Error *err)
@@ -202,7 +217,7 @@ static bool check_command(const char *name, const Job *job, Error *err)
     Arena arena = {0};
     const char *path = find_program(&arena, name, err);
     bool ok = path && (access(path, X_OK) == 0 || error_from_errno(err, "cannot start %s", name));
-    if (ok && gains_privileges(path, geteuid(), getegid()))
+    if (ok && !is_lazy(job) && gains_privileges(path, geteuid(), getegid()))
         ok = error_set(err,
                        "%s is set-uid or has file capabilities, so it cannot be %s; start a copy "
                        "without them, or run hone as its owner",
@@ -218,7 +233,7 @@ static bool start_command(Watch *watch, Error *err)
         !launch_prepare(&watch->launch, command, &watch->original_mask, err))
         return false;
     watch->child.pid = watch->launch.pid;
-    if (watch->session ? session_follow_child(watch->session, err)
+    if (watch->session ? is_lazy(watch->job) || session_follow_child(watch->session, err)
                        : sampler_follow(watch->sampler, watch->child.pid, true, err)) {
         launch_release(&watch->launch);
         if (!watch->job->only_file) /* which may yet be written to one of them */
@@ -263,6 +278,8 @@ static bool start(Watch *watch, Error *err)
 
 static bool all_have_ended(const Watch *watch)
 {
+    if (is_lazy(watch->job) && watch->child.pid)
+        return watch->child.has_ended;
     return watch->session ? session_is_over(watch->session) : watch->sampler_is_done;
 }
 
@@ -278,7 +295,9 @@ static void announce_daemon(const Watch *watch)
 
 static bool should_end(const Watch *watch)
 {
-    return all_have_ended(watch) || (watch->end_signal && !passing_time(watch)) ||
+    /* A command may well live through Ctrl-C, and is then still worth optimizing. */
+    bool is_asked = watch->end_signal && !(is_lazy(watch->job) && watch->child.pid);
+    return all_have_ended(watch) || (is_asked && !passing_time(watch)) ||
            (watch->session && watch->session->failure.message[0]) || tool_has_failed(watch->job) ||
            (watch->end_time && monotonic_nanoseconds() >= watch->end_time);
 }
@@ -290,6 +309,8 @@ static void record(Watch *watch)
     if (watch->target->seconds > 0)
         watch->end_time = monotonic_nanoseconds() + (uint64_t)(watch->target->seconds * SECOND);
     show_client(watch, false);
+    if ((watch->steering = watch->job->steering))
+        steering_begin(watch->steering, watch->session);
     for (bool announced = false; !should_end(watch);) {
         uint64_t now = monotonic_nanoseconds();
         if (watch->show_time && now >= watch->show_time)
@@ -303,6 +324,9 @@ static void record(Watch *watch)
         }
         wait_and_work(watch);
     }
+    if (watch->steering)
+        steering_end(watch->steering);
+    watch->steering = NULL;
     show_client(watch, false);
     watch->end_time = watch->daemon_time = watch->show_time = 0;
 }
@@ -329,7 +353,7 @@ static bool finish_tool(const Watch *watch, Error *err)
     if (watch->target->pids.count && tool_sees_code(watch->job))
         host_note_unseen("what ran before hone had attached and after it left; functions that were "
                          "running then show only in part");
-    return host_finish(err) || watch->child.has_begun;
+    return host_finish(err) || watch->child.has_begun || is_lazy(watch->job);
 }
 
 static bool has_attached(const Watch *watch, Error *err)
@@ -363,7 +387,7 @@ bool watch_target(const Target *target, const Job *job, const ProfileSink *sink,
     Watch watch = {.target = target, .job = job};
     bool ok = catch_signals(&watch, err) && start(&watch, err);
     bool has_result = sink || job->has_tool;
-    if (ok && (has_result || target->pids.count))
+    if (ok && (has_result || target->pids.count || job->steering))
         record(&watch);
     else if (ok)
         await_command(&watch);

@@ -52,8 +52,8 @@ void patch_labels(Function *function);
 /* Adds counters, and notes them in `description`. */
 void count_edges(Function *function, ProfileFunction *description);
 void count_directly(Function *function, ProfileMode mode, ProfileFunction *description);
-void count_paths(Function *function, ProfileFunction *description); /* after count_edges */
-void count_moves(Function *function, ProfileFunction *description); /* likewise */
+void count_paths(Function *function, ProfileFunction *description); /* after either of those */
+void count_moves(Function *function, ProfileFunction *description); /* after count_edges */
 void record_targets(Function *function, const ProfileFunction *description);
 
 /* Lets the runtime see a new thread or process before it counts. `reasons` has, for each region,

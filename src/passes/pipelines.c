@@ -1,7 +1,12 @@
 #include "passes/pipelines.h"
 
 #include "code/edit.h"
+#include "passes/loop_transfers.h"
+#include "passes/milestones.h"
 #include "passes/passes.h"
+
+/* A function runs long if it has so many instructions to a call, or fewer but much of the work. */
+enum { LONG_CALL = 5000, LONG_CALL_IF_HEAVY = 200, HEAVY_SHARE = 50 };
 
 Reason instrument_function(Function *function, CountingOptions options, const uint8_t *reasons,
                            ProfileFunction *description)
@@ -9,6 +14,7 @@ Reason instrument_function(Function *function, CountingOptions options, const ui
     function->counts = true;
     describe_function(function, description);
     estimate_counts(function);
+    IndexVec heads = options.is_version ? find_cycle_heads(function) : (IndexVec){0};
     /* Before anything comes between a table's load and its jump. */
     Reason reason = redirect_tables(function);
     if (reason)
@@ -26,17 +32,37 @@ Reason instrument_function(Function *function, CountingOptions options, const ui
     /* Last, so that each check lands in front of the counters. */
     if (options.checks_threads)
         check_threads(function, reasons);
+    if (heads.count)
+        add_loop_transfers(function, &heads);
     function_place_new_blocks(function);
     return REASON_NONE;
 }
 
-static Reason run_pipeline(PassManager *manager, Function *function, const ProfileFunction *profile)
+static bool runs_long(const PassManager *manager, const ProfileFunction *profile)
 {
+    bool is_heavy = profile->instructions_run >= manager->view.instructions / HEAVY_SHARE;
+    return profile->instructions_run / (is_heavy ? LONG_CALL_IF_HEAVY : LONG_CALL) >= profile->calls;
+}
+
+static Reason run_pipeline(PassManager *manager, Function *function, const ProfileFunction *profile,
+                           const Wish *wish)
+{
+    IndexVec heads = {0};
     attach_targets(function, profile);
+    if (wish)
+        lay_traces(function, wish);
+    if (wish && runs_long(manager, profile)) {
+        heads = find_cycle_heads(function);
+        thin_cycle_heads(function, &heads);
+    }
     Reason reason = redirect_tables(function);
     if (reason)
         return reason;
     patch_labels(function);
+    if (wish) {
+        count_milestones(function, &wish->milestones);
+        add_loop_transfers(function, &heads);
+    }
     function_place_new_blocks(function);
     manager_run(manager, function, profile);
     return REASON_NONE;
@@ -50,10 +76,11 @@ static void apply_counts(Function *function, ProfileMode mode, const ProfileFunc
         apply_profile(function, profile);
 }
 
-Reason optimize_function(PassManager *manager, Function *function, const ProfileFunction *profile)
+Reason optimize_function(PassManager *manager, Function *function, const ProfileFunction *profile,
+ const Wish *wish)
 {
     apply_counts(function, manager->view.mode, profile);
-    return run_pipeline(manager, function, profile);
+    return run_pipeline(manager, function, profile, wish);
 }
 
 Reason optimize_sampled_function(PassManager *manager, Function *function, const Evidence *evidence,
@@ -63,7 +90,7 @@ Reason optimize_sampled_function(PassManager *manager, Function *function, const
     *description = describe_entry(function->program, function->entry, function->decoder);
     describe_function(function, description);
     describe_samples(function, evidence, description);
-    return run_pipeline(manager, function, description);
+    return run_pipeline(manager, function, description, NULL);
 }
 
 ModuleView module_view(const ProfileModule *module)

@@ -5,12 +5,14 @@
 #include "passes/evidence.h"
 #include "passes/manager.h"
 #include "passes/marks.h"
+#include "passes/wishes.h"
 #include "profile/profile.h"
 
 typedef struct {
     ProfileMode mode;    /* not PROFILE_SAMPLE */
-    bool paths, moves;   /* only with PROFILE_EXACT, and not with `checks_threads` */
+    bool paths, moves;   /* not with `checks_threads`; moves only with PROFILE_EXACT */
     bool checks_threads; /* in a file; in a followed process, hone sets up each thread */
+    bool is_version;     /* see loop_transfers.h */
 } CountingOptions;
 
 /* Fills in the graph and counters of `description`. `reasons` has, for each region, why it stays in
@@ -20,8 +22,9 @@ Reason instrument_function(Function *function, CountingOptions options, const ui
 
 ModuleView module_view(const ProfileModule *module);
 
-/* For every mode but PROFILE_SAMPLE. */
-Reason optimize_function(PassManager *manager, Function *function, const ProfileFunction *profile);
+/* For every mode but PROFILE_SAMPLE. Only a version has a `wish`. */
+Reason optimize_function(PassManager *manager, Function *function, const ProfileFunction *profile,
+                         const Wish *wish);
 
 /* Fills in the graph and the inferred counts of `description`, in the function's arena. */
 Reason optimize_sampled_function(PassManager *manager, Function *function, const Evidence *evidence,

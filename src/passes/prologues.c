@@ -205,7 +205,7 @@ static bool check_block(Surveyor *surveyor, BlockId id)
             return false;
         }
     }
-    if (block->resume && may_resume(function, block))
+    if (block->is_transfer_point || (block->resume && may_resume(function, block)))
         return false;
     int32_t depth = frame_depth(function, block->frame);
     if (!block_ends_with_tail_call(block))

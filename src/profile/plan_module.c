@@ -77,14 +77,16 @@ static bool derive(const ModuleReader *reader, StoredGraph *graph, Worker *worke
 {
     ProfileFunction *function = &reader->module.functions.items[graph->function];
     const uint64_t *counters = reader->tally->counters + graph->first_counter;
-    if (reader->module.mode != PROFILE_EXACT)
-        return derive_directly(function, reader->module.mode, counters, &worker->scratch);
+    if (reader->module.mode == PROFILE_COVER)
+        return derive_directly(function, PROFILE_COVER, counters, &worker->scratch);
     VEC_EACH (move, &function->moves)
         if (move->counter != NO_INDEX) {
             move->kept = count_sum(counters[move->counter], 0);
             move->moved = count_sum(counters[move->counter + 1], 0);
         }
-    return derive_counts(function, counters, &graph->cut_off, &worker->scratch) &&
+    return (reader->module.mode == PROFILE_EXACT
+                ? derive_counts(function, counters, &graph->cut_off, &worker->scratch)
+                : derive_directly(function, reader->module.mode, counters, &worker->scratch)) &&
            (!function->has_paths ||
             paths_collect(function, counters, &worker->kept, &worker->scratch));
 }

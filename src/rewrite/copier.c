@@ -42,8 +42,8 @@ bool copier_open(Copier *copier, const Module *module, Destination destination, 
     if (destination.loader_hook)
         keep_clear(copier, destination.loader_hook);
     uint32_t count = copier->program.regions.count;
-    copier->copies = arena_array(&copier->arena, Copy *, count);
-    copier->reasons = arena_array(&copier->arena, uint8_t, count);
+    copier->copies = arena_array(&copier->program.arena, Copy *, count);
+    copier->reasons = arena_array(&copier->program.arena, uint8_t, count);
     for (uint32_t i = 0; i < count; i++)
         copier->reasons[i] = copier->program.regions.items[i].reason;
     return true;
@@ -150,6 +150,19 @@ void copier_copy(Copier *copier, const IndexVec *functions, Transform *transform
             copier_leave_in_place(copier, functions->items[i], job.reasons[i]);
 }
 
+void copier_find_tables(Copier *copier, const void *const *lifted)
+{
+    const Program *program = &copier->program;
+    bool *jumps = arena_array(&copier->arena, bool, program->regions.count);
+    VEC_EACH (region, &program->regions)
+        jumps[region->family] |= region->has_indirect_jump;
+    IndexVec others = {0};
+    VEC_EACH (number, &program->functions)
+        if (!(lifted && lifted[*number]) && jumps[program->regions.items[*number].family])
+            vec_push(&copier->arena, &others, *number);
+    copier_copy(copier, &others, NULL, NULL);
+}
+
 void copier_leave_in_place(Copier *copier, uint32_t function, Reason reason)
 {
     copier->copies[function] = NULL;
@@ -161,9 +174,21 @@ static void gather_table_targets(Copier *copier)
     uint32_t known = copier->table_targets.count;
     for (CopyWorker *worker = copier->workers; worker < copier->workers + MAX_WORKERS; worker++)
         while (worker->table_targets.count)
-            vec_push(&copier->arena, &copier->table_targets, vec_pop(&worker->table_targets));
+            vec_push(&copier->program.arena, &copier->table_targets, vec_pop(&worker->table_targets));
     if (copier->table_targets.count > known)
         addresses_sort_unique(&copier->table_targets);
+}
+
+void copier_clear(Copier *copier)
+{
+    gather_table_targets(copier);
+    for (CopyWorker *worker = copier->workers; worker < copier->workers + MAX_WORKERS; worker++) {
+        worker->table_targets = (AddressVec){0};
+        arena_free(&worker->scratch);
+        arena_free(&worker->kept);
+    }
+    memset(copier->copies, 0, copier->program.regions.count * sizeof(Copy *));
+    arena_free(&copier->arena);
 }
 
 LinkInput copier_prepare_link(Copier *copier, const IndexVec *functions)

@@ -32,6 +32,9 @@ bool copier_open(Copier *copier, const Module *module, Destination destination, 
                  Error *err);
 void copier_close(Copier *copier);
 
+/* Drops the copies, and all in the copier's arena. What is known of the module stays. */
+void copier_clear(Copier *copier);
+
 /* No patch that is planned from now on covers these bytes. */
 void copier_pin(Copier *copier, uint64_t start, uint32_t size);
 
@@ -41,6 +44,10 @@ void copier_select(Copier *copier, const Patterns *patterns);
 /* Sets each function's copy or its reason. With no `transform` it only learns where the functions'
  * tables lead. */
 void copier_copy(Copier *copier, const IndexVec *functions, Transform *transform, void *context);
+
+/* The table of a function that stays may lead into the bytes that a patch would cover. This learns
+ * where they lead, but for the functions that have an item in `lifted`, which may be NULL. */
+void copier_find_tables(Copier *copier, const void *const *lifted);
 
 /* Its first and its last step, for the tasks of a parallel loop. The caller passes a reason on to
  * copier_leave_in_place afterwards. */

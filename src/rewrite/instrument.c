@@ -7,6 +7,7 @@
 #include "rewrite/rewrite.h"
 #include "rewrite/settle.h"
 #include "rewrite/unchecked.h"
+#include "rewrite/versions.h"
 
 typedef struct {
     Bytes encoding;
@@ -14,7 +15,7 @@ typedef struct {
 } FunctionPlan;
 
 typedef struct {
-    Copier copier;
+    Copier *copier;
     const InstrumentOptions *options;
     FunctionPlan *plans; /* by region number */
 } Instrumenter;
@@ -36,31 +37,31 @@ static Reason add_counters(void *context, Function *function, Arena *kept)
         describe_entry(function->program, function->entry, function->decoder);
     const InstrumentOptions *options = instrumenter->options;
     Installation way = options->destination.way;
-    if (way != INTO_FILE)
+    if (way != INTO_FILE && way != INTO_VERSIONS)
         mark_transfers(function, uses_gates(way));
     Reason reason = instrument_function(
         function,
-        (CountingOptions){options->mode, options->paths, options->moves, way == INTO_FILE},
-        instrumenter->copier.reasons, &description);
+        (CountingOptions){options->mode, options->paths, options->moves, way == INTO_FILE, way == INTO_VERSIONS},
+        instrumenter->copier->reasons, &description);
     if (!reason)
         instrumenter->plans[region_number(function->program, function->entry)] =
             plan_for(&description, kept);
     return reason;
 }
 
-static Counting encode_plan(Instrumenter *instrumenter)
+static Counting encode_plan(Instrumenter *instrumenter, const IndexVec *functions)
 {
-    Copier *copier = &instrumenter->copier;
+    Copier *copier = instrumenter->copier;
     Program *program = &copier->program;
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(program->module, identity);
-    Bytes *encodings = arena_array(&copier->arena, Bytes, program->functions.count);
+    Bytes *encodings = arena_array(&copier->arena, Bytes, functions->count);
     PlanInput input = {.mode = instrumenter->options->mode,
                        .path = instrumenter->options->path,
                        .identity = identity,
                        .build_id = program->module->build_id,
                        .functions = encodings};
-    VEC_EACH (number, &program->functions) {
+    VEC_EACH (number, functions) {
         FunctionPlan plan = instrumenter->plans[*number];
         if (copier->copies[*number]) {
             copier->copies[*number]->first_counter = (uint32_t)input.counter_count;
@@ -83,7 +84,7 @@ static Counting encode_plan(Instrumenter *instrumenter)
 
 static LinkInput copy_functions(Instrumenter *instrumenter)
 {
-    Copier *copier = &instrumenter->copier;
+    Copier *copier = instrumenter->copier;
     copier_select(copier, &instrumenter->options->functions);
     if (copier->destination.way == INTO_FILE)
         mark_unchecked_functions(copier);
@@ -100,15 +101,15 @@ static LinkInput copy_functions(Instrumenter *instrumenter)
 bool instrument_module(const Module *module, const InstrumentOptions *options, Overlay *overlay,
                        RewriteSummary *summary, Error *err)
 {
-    Instrumenter instrumenter = {.options = options};
-    Copier *copier = &instrumenter.copier;
+    Copier own, *copier = &own;
+    Instrumenter instrumenter = {.copier = copier, .options = options};
     if (!copier_open(copier, module, options->destination, program_survey, err))
         return false;
     const Program *program = &copier->program;
     instrumenter.plans = arena_array(&copier->arena, FunctionPlan, program->regions.count);
     LinkInput input = copy_functions(&instrumenter);
 
-    Counting counting = encode_plan(&instrumenter);
+    Counting counting = encode_plan(&instrumenter, &program->functions);
     input.counting = &counting;
     *summary = (RewriteSummary){.function_count = program->functions.count,
                                 .moved_count = input.copy_count};
@@ -117,4 +118,19 @@ bool instrument_module(const Module *module, const InstrumentOptions *options, O
     bool ok = link_overlay(&input, overlay, err);
     copier_close(copier);
     return ok;
+}
+
+LinkInput version_that_counts(Copier *copier, const IndexVec *functions, bool paths)
+{
+    InstrumentOptions options = {.mode = PROFILE_BURST,
+                                 .paths = paths,
+                                 .path = copier->program.module->path,
+                                 .destination = copier->destination};
+    Instrumenter instrumenter = {
+        copier, &options, arena_array(&copier->arena, FunctionPlan, copier->program.regions.count)};
+    copier_copy(copier, functions, add_counters, &instrumenter);
+    LinkInput input = copier_prepare_link(copier, functions);
+    Counting counting = encode_plan(&instrumenter, functions);
+    input.counting = arena_copy(&copier->arena, &counting, 1, sizeof counting);
+    return input;
 }

@@ -9,10 +9,12 @@
 #include "rewrite/module_passes.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/sampled.h"
+#include "rewrite/versions.h"
 #include "rewrite/waves.h"
 
 typedef struct {
-    Copier copier;
+    Copier *copier;
+    Wish *const *wishes; /* only for a version */
     PassManager manager;
     const ProfileModule *module;
     const ProfileFunction **profiles; /* by region number; NULL unless the function ran */
@@ -22,6 +24,22 @@ typedef struct {
     CallSummary *summaries; /* by region number */
     uint64_t spared_branches;
 } Optimizer;
+
+static Reason run_passes(Optimizer *optimizer, Function *function, const ProfileFunction *profile,
+                         const Wish *wish)
+{
+    if (!wish || !wish->pipeline)
+        return optimize_function(&optimizer->manager, function, profile, wish);
+    PassManager manager;
+    PassLog unread = {0};
+    Error fault;
+    manager_open(&manager, wish->pipeline, optimizer->manager.view, function->program, &unread);
+    Reason reason = optimize_function(&manager, function, profile, wish);
+    if (!manager_close(&manager, &fault))
+        reason = REASON_NOT_SELECTED;
+    arena_free(&unread.arena);
+    return reason;
+}
 
 static Reason optimize(void *context, Function *function, Arena *kept)
 {
@@ -33,7 +51,7 @@ static Reason optimize(void *context, Function *function, Arena *kept)
     if (entry->end - entry->start == profile->size &&
         region_hash(function->program, entry, function->decoder) != profile->hash)
         return REASON_PROFILE_MISMATCH;
-    Reason reason = optimize_function(&optimizer->manager, function, profile);
+    Reason reason = run_passes(optimizer, function, profile, optimizer->wishes ? optimizer->wishes[number] : NULL);
     if (!reason && optimizer->heads && optimizer->is_head_wanted[number])
         optimizer->new_heads[number] = take_head(function, kept);
     optimizer->summaries[number] = summarize_calls(function, kept);
@@ -43,7 +61,7 @@ static Reason optimize(void *context, Function *function, Arena *kept)
 
 static IndexVec find_functions(Optimizer *optimizer, RewriteSummary *summary)
 {
-    Copier *copier = &optimizer->copier;
+    Copier *copier = optimizer->copier;
     IndexVec ran = {0};
     VEC_EACH (profile, &optimizer->module->functions) {
         const Region *entry = program_entry_at(&copier->program, profile->address);
@@ -65,7 +83,7 @@ static IndexVec find_functions(Optimizer *optimizer, RewriteSummary *summary)
 
 static void copy_callees_first(Optimizer *optimizer, const IndexVec *functions)
 {
-    Copier *copier = &optimizer->copier;
+    Copier *copier = optimizer->copier;
     uint32_t count = copier->program.regions.count;
     optimizer->is_head_wanted = arena_array(&copier->arena, bool, count);
     optimizer->new_heads = arena_array(&copier->arena, const Head *, count);
@@ -87,28 +105,13 @@ static IndexVec copy_counted_functions(Optimizer *optimizer, bool has_marks,
 {
     IndexVec ran = find_functions(optimizer, summary);
     optimizer->manager.view.spares =
-        find_spares(&optimizer->copier.program, &optimizer->copier.arena);
-    optimizer->manager.view.constant_data = find_constant_data(&optimizer->copier.program);
+        find_spares(&optimizer->copier->program, &optimizer->copier->arena);
+    optimizer->manager.view.constant_data = find_constant_data(&optimizer->copier->program);
     if (!has_marks && manager_may_inline(&optimizer->manager))
         copy_callees_first(optimizer, &ran);
     else
-        copier_copy(&optimizer->copier, &ran, optimize, optimizer);
+        copier_copy(optimizer->copier, &ran, optimize, optimizer);
     return ran;
-}
-
-/* The table of a function that stays may lead into the bytes that a patch would cover. */
-static void find_other_tables(Optimizer *optimizer)
-{
-    Copier *copier = &optimizer->copier;
-    const Program *program = &copier->program;
-    bool *jumps = arena_array(&copier->arena, bool, program->regions.count);
-    VEC_EACH (region, &program->regions)
-        jumps[region->family] |= region->has_indirect_jump;
-    IndexVec others = {0};
-    VEC_EACH (number, &program->functions)
-        if (!optimizer->profiles[*number] && jumps[program->regions.items[*number].family])
-            vec_push(&copier->arena, &others, *number);
-    copier_copy(copier, &others, NULL, NULL);
 }
 
 static IndexVec order_copies(Optimizer *optimizer)
@@ -118,8 +121,8 @@ static IndexVec order_copies(Optimizer *optimizer)
         !manager_allows(manager, &ORDER_FUNCTIONS, NULL))
         return optimizer->moved;
     uint64_t start = manager_clock(manager);
-    IndexVec order = order_by_calls(&optimizer->copier.program, &optimizer->moved,
-                                    optimizer->summaries, &optimizer->copier.arena);
+    IndexVec order = order_by_calls(&optimizer->copier->program, &optimizer->moved,
+                                    optimizer->summaries, &optimizer->copier->arena);
     VEC_EACH (number, &order)
         manager_changed(manager, &ORDER_FUNCTIONS, 1, optimizer->summaries[*number].entries);
     manager_spent(manager, &ORDER_FUNCTIONS, start);
@@ -145,7 +148,7 @@ static uint64_t taken_branches(const ProfileFunction *profile)
 
 static void note_outcome(Optimizer *optimizer, uint32_t number, RewriteSummary *summary)
 {
-    Copier *copier = &optimizer->copier;
+    Copier *copier = optimizer->copier;
     const ProfileFunction *profile = optimizer->profiles[number];
     const Copy *copy = copier->copies[number];
     if (summary->mode == PROFILE_EXACT || summary->mode == PROFILE_BURST) {
@@ -174,7 +177,7 @@ static void run_module_passes(Optimizer *optimizer, LinkInput *input)
     } steps[] = {{&DIRECT_POINTERS, direct_pointers},
                  {&MERGE_FUNCTIONS, merge_functions},
                  {&MERGE_COLD, merge_cold_parts}};
-    ModuleRun run = {&optimizer->copier, &optimizer->manager, optimizer->profiles, input};
+    ModuleRun run = {optimizer->copier, &optimizer->manager, optimizer->profiles, input};
     for (size_t i = 0; i < COUNT(steps); i++) {
         if (!manager_allows(run.manager, steps[i].pass, NULL))
             continue;
@@ -187,7 +190,7 @@ static void run_module_passes(Optimizer *optimizer, LinkInput *input)
 static bool link_copies(Optimizer *optimizer, IndexVec order, Overlay *overlay, MarksSummary *marks,
                         Error *err)
 {
-    Copier *copier = &optimizer->copier;
+    Copier *copier = optimizer->copier;
     if (marks) {
         Optimized optimized = {optimizer->module, optimizer->profiles, order};
         copier->program.trusts_frames = true;
@@ -198,18 +201,24 @@ static bool link_copies(Optimizer *optimizer, IndexVec order, Overlay *overlay, 
     return link_overlay(&input, overlay, err);
 }
 
+static Optimizer optimizer_for(Copier *copier, const ProfileModule *profile)
+{
+    uint32_t count = copier->program.regions.count;
+    return (Optimizer){.copier = copier,
+                       .module = profile,
+                       .profiles = arena_array(&copier->arena, const ProfileFunction *, count),
+                       .summaries = arena_array(&copier->arena, CallSummary, count)};
+}
+
 bool optimize_module(const Profile *whole, const Module *module, const ProfileModule *profile,
                      OptimizeOptions options, Overlay *overlay, RewriteSummary *summary, Error *err)
 {
-    Optimizer optimizer = {.module = profile};
-    Copier *copier = &optimizer.copier;
+    Copier own, *copier = &own;
     if (!copier_open(copier, module, options.destination,
                      options.marks ? program_survey_by_frames : program_survey, err))
         return false;
     copier->program.trusts_frames = false; /* Only a function with marks is surely a compiler's. */
-    optimizer.profiles =
-        arena_array(&copier->arena, const ProfileFunction *, copier->program.regions.count);
-    optimizer.summaries = arena_array(&copier->arena, CallSummary, copier->program.regions.count);
+    Optimizer optimizer = optimizer_for(copier, profile);
     *summary = (RewriteSummary){.function_count = copier->program.functions.count,
                                 .mode = profile->mode,
                                 .instructions_measured = profile->mode == PROFILE_SAMPLE
@@ -232,7 +241,7 @@ bool optimize_module(const Profile *whole, const Module *module, const ProfileMo
                                      optimizer.summaries, &summary->thin_count)
             : copy_counted_functions(&optimizer, options.marks, summary);
     if (ran.count)
-        find_other_tables(&optimizer);
+        copier_find_tables(copier, (const void *const *)optimizer.profiles);
     VEC_EACH (number, &ran)
         note_outcome(&optimizer, *number, summary);
     summary->taken_branches_after -= MIN(summary->taken_branches_after, optimizer.spared_branches);
@@ -244,5 +253,46 @@ bool optimize_module(const Profile *whole, const Module *module, const ProfileMo
                 guess_binding(options.providers, module, copier->program.decoders, binding->slot);
     arena_free(&unread.arena);
     copier_close(copier);
+    return ok;
+}
+
+/* A function that is wished for need not have run. */
+static ProfileModule keep_wished(Copier *copier, const ProfileModule *profile, Wish *const *wishes)
+{
+    ProfileModule wished = *profile;
+    wished.functions = (__typeof__(wished.functions)){0};
+    VEC_EACH (number, &copier->program.functions) {
+        uint64_t address = copier->program.regions.items[*number].start;
+        const ProfileFunction *known = wishes[*number] ? function_with_entry(profile, address) : NULL;
+        if (known && known->instructions_run)
+            vec_push(&copier->arena, &wished.functions, *known);
+        else if (wishes[*number])
+            vec_push(&copier->arena, &wished.functions,
+                     (ProfileFunction){.address = address, .calls = 1, .instructions_run = 1});
+    }
+    return wished;
+}
+
+bool version_that_optimizes(Copier *copier, const ProfileModule *profile, VersionOptions options,
+                            LinkInput *input, Error *err)
+{
+    ProfileModule wished = keep_wished(copier, profile, options.wishes);
+    Optimizer optimizer = optimizer_for(copier, &wished);
+    RewriteSummary summary = {0};
+    PassLog unread = {0};
+    optimizer.wishes = options.wishes;
+    manager_open(&optimizer.manager, options.pipeline, module_view(profile), &copier->program,
+                 &unread);
+    IndexVec ran = copy_counted_functions(&optimizer, false, &summary);
+    VEC_EACH (number, &ran)
+        note_outcome(&optimizer, *number, &summary);
+    bool ok = manager_close(&optimizer.manager, err);
+    if (ok) {
+        IndexVec order = order_copies(&optimizer);
+        options.place(options.context, &order);
+        *input = copier_prepare_link(copier, &order);
+        run_module_passes(&optimizer, input);
+    }
+    arena_free(&unread.arena);
     return ok;
 }

@@ -1,0 +1,359 @@
+#include "live/rearrange.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+#include "live/agent_link.h"
+#include "live/counters.h"
+#include "live/foreign_changes.h"
+#include "live/inject.h"
+#include "live/mapper.h"
+#include "live/modules.h"
+#include "live/patcher.h"
+#include "live/steering.h"
+
+enum {
+    PAUSE = 2000000, /* nanoseconds, after which the threads run for a while */
+    CHECK_INTERVAL = 1000000000,
+    PATCHES_AT_ONCE = 64,
+    MAX_BLOCKED_HOLDS = 4, /* after which a patch is left out */
+    CALLS_PER_VERSION = 4,
+};
+
+typedef struct {
+    Thread *thread;
+    Process *process;
+    uint64_t end_time;
+    AddressVec resumptions; /* sorted: where the threads will go on */
+    Arena arena;
+} Pause;
+
+/* Once hone can map nothing more, a process keeps what it has or goes back to the original. */
+static const Arrangement *wanted_by(const Process *process)
+{
+    const Steering *steering = process->session->job->steering;
+    bool is_leaving = process->phase >= PHASE_LEAVING;
+    if (is_leaving && (steering->restores || !steering->is_lazy))
+        return NULL;
+    if (process->is_silent || process->is_sandboxed || !process->windows.count)
+        return process->steered.arrangement == steering->resting ? steering->resting : NULL;
+    return process->steered.is_chosen && steering->visiting && !is_leaving ? steering->visiting
+                                                                           : steering->resting;
+}
+
+static const ModuleArrangement *wanted_for(const Process *process, const Loaded *module)
+{
+    const ModuleArrangement *wanted = arrangement_for(wanted_by(process), module->file);
+    return module->is_disturbed || module->failed == wanted ? NULL : wanted;
+}
+
+bool is_arranged(const Process *process)
+{
+    if (!process->session->job->steering || !process->agent)
+        return true;
+    VEC_EACH (module, &process->modules)
+        if (module->arranged != wanted_for(process, module))
+            return false;
+    return process->steered.arrangement == wanted_by(process) && !process->steered.is_unsettled;
+}
+
+static void disturb(const Process *process, Loaded *module)
+{
+    if (!module->is_disturbed)
+        process_notify(process, "%s is left out from now on: its code has been changed in memory",
+                       module->file->path);
+    module->is_disturbed = true;
+}
+
+void prepare_rearranging(Process *process)
+{
+    uint64_t now = monotonic_nanoseconds();
+    bool is_due = now - process->steered.checked_at >= CHECK_INTERVAL;
+    bool restores = process->phase >= PHASE_LEAVING && !wanted_by(process);
+    VEC_EACH (module, &process->modules) {
+        bool is_wanted = wanted_for(process, module) && (is_due || !module->was_checked);
+        if (!is_wanted && !(restores && !module->was_checked && !module->arranged))
+            continue;
+        module->was_checked = true;
+        if (has_foreign_changes(process, module) && is_wanted)
+            disturb(process, module);
+    }
+    process->steered.checked_at = is_due ? now : process->steered.checked_at;
+}
+
+static bool is_over(const Pause *pause)
+{
+    return monotonic_nanoseconds() >= pause->end_time;
+}
+
+/* What cannot be read comes back as zeros. */
+static void read_places(const Pause *pause, const Loaded *module, const CodePatch *patches,
+                        uint32_t count, uint8_t found[][MAX_PATCH_BYTES])
+{
+    struct iovec places[PATCHES_AT_ONCE], own = {found, (size_t)count * MAX_PATCH_BYTES};
+    for (uint32_t i = 0; i < count; i++)
+        places[i] = (struct iovec){(void *)(module->bias + patches[i].address), MAX_PATCH_BYTES};
+    memset(own.iov_base, 0, own.iov_len);
+    process_vm_readv(pause->thread->tid, &own, 1, places, count, 0);
+}
+
+static bool remove_patches(Pause *pause, Loaded *module)
+{
+    while (module->written && !is_over(pause)) {
+        uint32_t count = MIN(module->written, PATCHES_AT_ONCE);
+        const CodePatch *patches = module->arranged->patches.items + (module->written -= count);
+        uint8_t found[PATCHES_AT_ONCE][MAX_PATCH_BYTES];
+        read_places(pause, module, patches, count, found);
+        for (uint32_t i = 0; i < count; i++)
+            if (memcmp(found[i], patches[i].jump, MAX_PATCH_BYTES) == 0)
+                process_write(pause->process, module->bias + patches[i].address,
+                              patches[i].original, MAX_PATCH_BYTES);
+            else if (memcmp(found[i], patches[i].original, MAX_PATCH_BYTES) != 0)
+                disturb(pause->process, module);
+    }
+    return module->written == 0;
+}
+
+static bool is_in_the_way(Pause *pause, uint64_t patch)
+{
+    if (!pause->resumptions.count) {
+        const Thread *thread;
+        LIST_FOREACH (thread, &pause->process->threads, siblings)
+            note_resumptions(thread, &pause->resumptions, &pause->arena);
+        addresses_sort_unique(&pause->resumptions);
+    }
+    return vec_count_below(&pause->resumptions, patch + 1) !=
+           vec_count_below(&pause->resumptions, patch + MAX_PATCH_BYTES);
+}
+
+static bool write_patch(Pause *pause, Loaded *module, const CodePatch *patch, const uint8_t *found)
+{
+    Steered *steered = &pause->process->steered;
+    uint64_t address = module->bias + patch->address;
+    if (memcmp(found, patch->original, MAX_PATCH_BYTES) != 0) {
+        disturb(pause->process, module);
+        return false;
+    }
+    if (!is_in_the_way(pause, address))
+        process_write(pause->process, address, patch->jump, MAX_PATCH_BYTES);
+    else if (++steered->blocked_holds < MAX_BLOCKED_HOLDS)
+        return false;
+    steered->blocked_holds = 0;
+    module->written++;
+    return true;
+}
+
+static bool write_patches(Pause *pause, Loaded *module)
+{
+    const CodePatchVec *all = &module->arranged->patches;
+    while (module->written < all->count && !is_over(pause)) {
+        uint32_t count = MIN(all->count - module->written, PATCHES_AT_ONCE);
+        const CodePatch *patches = all->items + module->written;
+        uint8_t found[PATCHES_AT_ONCE][MAX_PATCH_BYTES];
+        read_places(pause, module, patches, count, found);
+        for (uint32_t i = 0; i < count; i++)
+            if (!write_patch(pause, module, &patches[i], found[i]))
+                return false;
+    }
+    return module->written == all->count;
+}
+
+static void add_piece(Batch *batch, const Loaded *module, const Version *version, PieceKind kind,
+                      int file)
+{
+    const Piece *piece = &version->header.pieces[kind];
+    /* Page faults would count against code that is on trial. */
+    int flags = kind == PIECE_TEXT && !version->header.config.block_bytes ? MAP_POPULATE : 0;
+    batch_then(batch, mmap, module->bias + piece->address, align_up(piece->size, PAGE_BYTES),
+               kind == PIECE_DATA ? PROT_READ : PROT_READ | PROT_EXEC,
+               MAP_PRIVATE | MAP_FIXED | flags, file, version->offset + piece->offset);
+}
+
+static bool is_mapped(const Process *process, const Loaded *module, const Version *version)
+{
+    return overlay_find_old(process, version->key, module->bias) != NO_INDEX;
+}
+
+static void add_use(Batch *batch, const Process *process, const Loaded *module, VersionUse use,
+                    int file)
+{
+    const Version *version = use.version;
+    AddressRange span = version->header.span;
+    uint32_t first = batch->count;
+    if (!is_mapped(process, module, version)) {
+        batch_add(batch, mmap, module->bias + span.start, span.end - span.start, PROT_READ,
+                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1);
+        add_piece(batch, module, version, PIECE_DATA, file);
+    }
+    add_piece(batch, module, version, use.is_busy ? PIECE_TEXT : PIECE_IDLE_TEXT, file);
+    batch->calls[first].result = 0; /* It does not depend on the version before. */
+}
+
+static bool make_known(Process *process, const Loaded *module, const Version *version)
+{
+    uint32_t entry = agent_free_entry(process);
+    if (entry == NO_INDEX)
+        return false;
+    AgentOverlay overlay = overlay_describe(module, &version->header, version->key);
+    if (version->header.config.block_bytes)
+        overlay_start_runtime(process, module->bias, &version->header);
+    agent_set_entry(process, entry, &overlay);
+    return true;
+}
+
+static bool finish_use(Process *process, const Loaded *module, VersionUse use)
+{
+    if (!is_mapped(process, module, use.version) && !make_known(process, module, use.version))
+        return false;
+    for (uint32_t i = 0; use.is_metered && i < use.version->meters.count; i++) {
+        const Meter *meter = &use.version->meters.items[i];
+        process_write(process, module->bias + meter->address, meter->bytes, sizeof meter->bytes);
+    }
+    return true;
+}
+
+typedef struct {
+    Loaded *module;
+    VersionUse use;
+    uint32_t last_call;
+    bool is_needed; /* by the new patches */
+} Remapping;
+
+typedef VEC(Remapping) Remappings;
+
+static bool has_version(const ModuleArrangement *arrangement, const Version *version)
+{
+    for (uint32_t i = 0; arrangement && i < arrangement->uses.count; i++)
+        if (arrangement->uses.items[i].version == version)
+            return true;
+    return false;
+}
+
+static void plan_remappings(Pause *pause, Loaded *module, Remappings *plan)
+{
+    const ModuleArrangement *old = module->arranged, *wanted = wanted_for(pause->process, module);
+    uint64_t spare = process_spare_addresses(pause->process), needed = 0;
+    for (uint32_t i = 0; wanted && i < wanted->uses.count; i++) {
+        const Version *version = wanted->uses.items[i].version;
+        if (!is_mapped(pause->process, module, version))
+            needed += version->header.span.end - version->header.span.start;
+    }
+    if (needed > spare) {
+        module->failed = wanted;
+        wanted = NULL;
+    }
+    for (uint32_t i = 0; old && i < old->uses.count; i++)
+        if (!has_version(wanted, old->uses.items[i].version))
+            vec_push(&pause->arena, plan,
+                     (Remapping){module, {old->uses.items[i].version, false, false}, 0, false});
+    for (uint32_t i = 0; wanted && i < wanted->uses.count; i++)
+        vec_push(&pause->arena, plan, (Remapping){module, wanted->uses.items[i], 0, true});
+    module->arranged = wanted;
+}
+
+static void remap_some(Pause *pause, Remapping *plan, uint32_t count)
+{
+    Process *process = pause->process;
+    const Steering *steering = process->session->job->steering;
+    Error ignored;
+    Loan loan;
+    Batch batch;
+    batch.count = 0;
+    bool ok = lend_files(pause->thread, NULL, &steering->store.reader, 1, &loan, &ignored);
+    for (Remapping *each = plan; ok && each < plan + count; each++) {
+        add_use(&batch, process, each->module, each->use, loan.numbers[0]);
+        each->last_call = batch.count - 1;
+    }
+    if (ok) {
+        batch_return_loan(&batch, &loan);
+        ok = inject(pause->thread, &batch, &ignored);
+    }
+    for (const Remapping *each = plan; each < plan + count; each++) {
+        bool is_done = ok && batch.calls[each->last_call].result >= 0 &&
+                       finish_use(process, each->module, each->use);
+        if (!is_done && each->is_needed)
+            each->module->failed = each->module->arranged;
+    }
+}
+
+/* A module that has failed is thereby due for another change, back to the original. */
+static void change_versions(Pause *pause)
+{
+    enum { AT_ONCE = (MAX_AGENT_CALLS - MAX_LOANS) / CALLS_PER_VERSION };
+    Remappings plan = {0};
+    VEC_EACH (module, &pause->process->modules)
+        if (module->arranged != wanted_for(pause->process, module))
+            plan_remappings(pause, module, &plan);
+    for (uint32_t done = 0; done < plan.count; done += AT_ONCE)
+        remap_some(pause, plan.items + done, MIN(plan.count - done, AT_ONCE));
+}
+
+/* With the threads held, their CPU time is up to date. */
+static Slice take_reading(const Process *process)
+{
+    const Session *session = process->session;
+    Slice reading = {process->steered.arrangement, process->pid, process_cpu_time(process->pid), {0}};
+    VEC_EACH (window, &process->windows)
+        counters_add(session, session->catalog.version_counters.start,
+                     window->slot == NO_INDEX ? 0 : window->slot, reading.counts, MAX_MILESTONES);
+    return reading;
+}
+
+static void end_slice(Process *process)
+{
+    Steering *steering = process->session->job->steering;
+    const Slice *start = &process->steered.start;
+    if (!process->steered.is_timed)
+        return;
+    Slice slice = take_reading(process);
+    slice.nanoseconds -= MIN(slice.nanoseconds, start->nanoseconds);
+    for (size_t i = 0; i < MAX_MILESTONES; i++)
+        slice.counts[i] -= start->counts[i];
+    vec_push(&steering->arena, &steering->slices, slice);
+    process->steered.is_timed = false;
+}
+
+static bool take_steps(Pause *pause)
+{
+    Process *process = pause->process;
+    VEC_EACH (module, &process->modules)
+        if (module->arranged != wanted_for(process, module) && !remove_patches(pause, module))
+            return false;
+    change_versions(pause);
+    VEC_EACH (module, &process->modules)
+        if (module->arranged != wanted_for(process, module) ||
+            (module->arranged && !write_patches(pause, module)))
+            return false;
+    return true;
+}
+
+bool rearrange_some(Thread *held)
+{
+    Process *process = held->process;
+    Steered *steered = &process->steered;
+    if (is_arranged(process))
+        return true;
+    if (loader_is_busy(process) && process->phase < PHASE_LEAVING)
+        return false;
+    end_slice(process);
+    Pause pause = {held, process, monotonic_nanoseconds() + PAUSE, {0}, {0}};
+    steered->is_unsettled = !take_steps(&pause);
+    steered->arrangement = wanted_by(process);
+    arena_free(&pause.arena);
+    steered->is_timed = !steered->is_unsettled && steered->arrangement &&
+                        steered->arrangement == process->session->job->steering->visiting;
+    if (steered->is_timed)
+        steered->start = take_reading(process);
+    return !steered->is_unsettled;
+}
+
+void versions_unmap(Thread *thread, const Loaded *module)
+{
+    Process *process = thread->process;
+    for (uint32_t i = 0; i < process->table.count; i++) {
+        Loaded version = {.entry = i, .overlay = process->table.items[i]};
+        if (is_version_of(&version.overlay, module))
+            overlay_unmap(thread, &version);
+    }
+}

@@ -1,0 +1,7 @@
+#include "passes/wishes.h"
+
+void lay_traces(Function *function, const Wish *wish)
+{
+    (void)function;
+    (void)wish;
+}
