@@ -13,12 +13,13 @@ typedef struct {
     const char *html, *annotate, *optimized, *tool, *tool_output, *trace;
     const char *model, *passes, *width, *units, *dot, *svg, *dump_after, *limit;
     const char *pairs, *max_pairs, *precision, *warmup, *input, *expect, *shell;
+    const char *after, *every, *cache_size, *placement, *save;
     Patterns preparations, names;
     Patterns modules, functions, lists, events, tool_options, at, inside, blocks, plugins;
     Patterns pids, tables, weights, metrics; /* each a list with commas */
     Search search;
     bool list, json, quiet, help, all, paths, moves, marks, sweep, calibrate;
-    bool list_passes, stats, verify;
+    bool list_passes, stats, verify, status, restore;
     bool check, wall, together, ignore_output, ignore_status;
     Arena arena;
 } Arguments;

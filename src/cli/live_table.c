@@ -6,8 +6,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "report/probe_output.h"
-
 #define SAVE_CURSOR "\0337"
 #define RESTORE_CURSOR "\0338"
 #define NEXT_LINE "\033D" /* in the same column, scrolling if need be */
@@ -67,12 +65,11 @@ static void take_lines(Buffer *out, uint32_t count, uint32_t rows, Arena *arena)
                                rows - height));
 }
 
-static void draw(Buffer *out, Arena *arena)
+static void draw(LineMaker *make_lines, Buffer *out, Arena *arena)
 {
     ScreenArea screen = measure_screen();
     uint32_t rows = screen.rows;
-    ProbeResult result = probe_result(arena);
-    Patterns lines = probe_table_lines(&result, &(ScreenArea){rows / 2, screen.columns}, arena);
+    Patterns lines = make_lines((ScreenArea){rows / 2, screen.columns}, arena);
     uint32_t count = MIN(lines.count, rows / 2);
     if (count != height || rows != screen_rows)
         give_back_lines(out, arena);
@@ -88,12 +85,12 @@ static void draw(Buffer *out, Arena *arena)
 }
 
 /* In one write, so that the program's output cannot come in between. */
-void show_live_table(bool is_shown)
+void show_at_foot(LineMaker *make_lines, bool is_shown)
 {
     Arena arena = {0};
     Buffer out = {0};
     if (is_shown && !is_in_background())
-        draw(&out, &arena);
+        draw(make_lines, &out, &arena);
     else
         give_back_lines(&out, &arena);
     if (out.size)

@@ -1,9 +1,11 @@
-/* live_table.h - keeps the table of `hone probe` at the foot of the terminal while it runs. */
+/* live_table.h - keeps some lines at the foot of the terminal while a program runs. */
 #pragma once
 
-#include <stdbool.h>
+#include "report/probe_output.h"
 
 bool terminal_can_show_table(void);
 
+typedef Patterns LineMaker(ScreenArea area, Arena *arena);
+
 /* For JobClient.show. */
-void show_live_table(bool is_shown);
+void show_at_foot(LineMaker *make_lines, bool is_shown);

@@ -122,6 +122,17 @@ static bool choose_predictor(Probing *probing, Predictor *predictor, Error *err)
     return model != NULL;
 }
 
+static Patterns table_lines(ScreenArea area, Arena *arena)
+{
+    ProbeResult result = probe_result(arena);
+    return probe_table_lines(&result, &area, arena);
+}
+
+static void show_live_table(bool is_shown)
+{
+    show_at_foot(table_lines, is_shown);
+}
+
 static bool prepare(Probing *probing, Error *err)
 {
     const Arguments *arguments = probing->arguments;

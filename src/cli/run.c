@@ -1,9 +1,11 @@
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/messages.h"
+#include "cli/online.h"
 #include "cli/pipeline.h"
 #include "cli/target.h"
 #include "cli/tool.h"
+#include "online/online.h"
 
 static void show_stats(const char *path, const Pipeline *pipeline, PassLog *log)
 {
@@ -29,12 +31,14 @@ static bool run_optimized(const Arguments *arguments, Error *err)
     Pipeline pipeline;
     Outcome outcome;
     job.pipeline = &pipeline;
-    if (!arguments->profile || (!arguments->command && !arguments->pids.count) || arguments->file)
-        return error_set(err, "give -p PROFILE or --tool T, and -- COMMAND; see 'hone run --help'");
+    if (arguments->tool)
+        return error_set(err, "give either -p PROFILE or --tool T");
+    if (first_online_option(arguments))
+        return error_set(err, "%s does not go with -p PROFILE", first_online_option(arguments));
     if (arguments->functions.count || arguments->output)
         return error_set(err, "--function and -o go only with --tool");
     if (arguments->duration && arguments->command)
-        return error_set(err, "--for goes only with --tool or --pid");
+        return error_set(err, "with -p PROFILE, --for goes only with --pid");
     Arena arena = {0};
     Target target;
     bool ok = pipeline_from_arguments(arguments, &pipeline, err) &&
@@ -60,57 +64,83 @@ static bool watch_with_tool(const Target *target, const Job *job, Error *err)
     return ok;
 }
 
-static bool run_tool(const Arguments *arguments, Error *err)
+static bool check_plain_tool(const Arguments *arguments, Error *err)
+{
+    const char *option = first_online_option(arguments);
+    if (arguments->limit || arguments->stats)
+        return error_set(err, "--limit and --stats go only with -p PROFILE");
+    if (!option && (arguments->passes || arguments->verify))
+        option = arguments->passes ? "--passes" : "--verify";
+    return !option ||
+           error_set(err, "%s does not go with %s, which starts no optimizer", option, host.name);
+}
+
+static bool run_tool(const Arguments *arguments, const Target *target, Error *err)
 {
     const char *output = arguments->tool_output ? arguments->tool_output : arguments->output;
     Job job = job_from(arguments);
-    Arena arena = {0};
-    Target target;
-    if (arguments->profile)
-        return error_set(err, "give either -p PROFILE or --tool T");
-    if (arguments->passes || arguments->limit || arguments->stats || arguments->verify)
-        return error_set(err, "--passes, --limit, --stats and --verify go only with -p PROFILE");
+    bool optimizes;
     if (arguments->tool_output && arguments->output)
         return error_set(err, "-o is short for --tool-output; give one of them");
-    bool ok = target_from(arguments, &arena, &target, err) &&
-              (!output || check_data_output(output, NULL, err)) &&
-              start_tool(arguments, (HostOptions){.output = output}, err) &&
-              watch_with_tool(&target, &job, err);
-    arena_free(&arena);
-    return ok;
+    if ((output && !check_data_output(output, NULL, err)) ||
+        !start_tool(arguments, (HostOptions){.output = output}, err))
+        return false;
+    if (online_is_wanted(&optimizes, err) && (optimizes || check_plain_tool(arguments, err)))
+        return optimizes ? run_online(arguments, target, job, err)
+                         : watch_with_tool(target, &job, err);
+    host_discard_result();
+    return false;
 }
 
 static bool run(const Arguments *arguments, Error *err)
 {
-    return check_tool_options(arguments, err) &&
-           (arguments->tool ? run_tool : run_optimized)(arguments, err);
+    if (!check_tool_options(arguments, err))
+        return false;
+    if (arguments->profile)
+        return run_optimized(arguments, err);
+    Arena arena = {0};
+    Target target;
+    bool ok = target_from(arguments, &arena, &target, err) && configure_online(arguments, err) &&
+              (arguments->tool ? run_tool(arguments, &target, err)
+                               : run_online(arguments, &target, job_from(arguments), err));
+    arena_free(&arena);
+    return ok;
 }
 
 const Command RUN_COMMAND = {
     .name = "run",
-    .usage = "  hone run -p PROFILE -- COMMAND...\n"
+    .usage = "  hone run [--save PROFILE] -- COMMAND...\n"
+             "  hone run [--save PROFILE] --pid PID [--for SECONDS] [--restore]\n"
+             "  hone run -p PROFILE -- COMMAND...\n"
              "  hone run -p PROFILE --pid PID [--for SECONDS]\n"
              "  hone run --tool T [-o FILE] -- COMMAND...\n"
              "  hone run --tool T [-o FILE] --pid PID [--for SECONDS]\n",
     .description =
-        "Runs a command with the profile's hot modules optimized in memory, or under a tool, in "
-        "all\n"
-        "its processes. No file of the program is changed. A profile of an earlier build is "
-        "matched\n"
-        "to the module with the same file name, and hone says how much of it was kept.\n\n"
+        "Optimizes a program in memory while it runs, and keeps the new code if that is faster.\n"
+        "With a profile it is optimized from its start; a profile of an earlier build is matched\n"
+        "to the module with the same file name. A tool instruments it, or replaces parts of the\n"
+        "optimizer. No file of the program is changed.\n\n"
+        "      --after SECONDS        begin once the program has had so much CPU time (5)\n"
+        "      --every SECONDS        optimize again this often, needed or not\n"
+        "      --cache-size MB        the most memory for new code (256)\n"
+        "      --placement ORDER      of the functions there: calls, heat or address (calls)\n"
+        "      --save PROFILE         keep what was counted, for -p or 'hone optimize'\n"
+        "      --status               show a status line on the terminal\n"
+        "      --restore              put the original code back on leaving\n"
         "  -p, --profile PROFILE      from 'hone record', or from an instrumented file\n"
         "      --passes LIST          run these passes; see 'hone optimize --list-passes'\n"
-        "      --limit N              stop after N steps in each module, to bisect\n"
-        "      --stats                show what each pass changed; does not use the cache\n"
+        "      --limit N              with -p, stop after N steps in each module, to bisect\n"
+        "      --stats                with -p, show what each pass changed; uses no cache\n"
         "      --verify               check each function after each pass\n"
         "      --module PATTERN       only these files, by path or name; may be "
         "repeated\n" TOOL_HELP "  -o FILE                    the same as --tool-output\n"
         "      --function PATTERN     show the tool only these functions; may be repeated\n"
         "      --pid PID[,PID...]     attach to running processes\n"
         "      --for SECONDS          leave after this long\n"
-        "  -q, --quiet                show no progress\n",
+        "  -q, --quiet                say only what went wrong\n",
     .options =
-        "profile passes limit stats verify module function pid for output quiet " TOOL_OPTIONS,
+        "profile passes limit stats verify module function pid for output quiet " ONLINE_OPTIONS
+        " " TOOL_OPTIONS,
     .operands = FILE_AND_COMMAND,
     .run = run,
     .help = print_tool_help,

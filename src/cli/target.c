@@ -20,12 +20,12 @@ static bool parse_pids(const char *list, Arena *arena, IndexVec *pids, Error *er
     return true;
 }
 
-bool parse_seconds(const char *text, double *seconds, Error *err)
+bool parse_seconds(const char *option, const char *text, double *seconds, Error *err)
 {
     char *end;
     *seconds = strtod(text, &end);
     return ((!*end || strcmp(end, "s") == 0) && *seconds > 0 && *seconds < MAX_SECONDS) ||
-           error_set(err, "--for needs a number of seconds above zero, not '%s'", text);
+           error_set(err, "%s needs a number of seconds above zero, not '%s'", option, text);
 }
 
 bool target_from(const Arguments *arguments, Arena *arena, Target *target, Error *err)
@@ -38,7 +38,8 @@ bool target_from(const Arguments *arguments, Arena *arena, Target *target, Error
     VEC_EACH (list, &arguments->pids)
         if (!parse_pids(*list, arena, &target->pids, err))
             return false;
-    return !arguments->duration || parse_seconds(arguments->duration, &target->seconds, err);
+    return !arguments->duration ||
+           parse_seconds("--for", arguments->duration, &target->seconds, err);
 }
 
 /* A core file of hone's own would replace the command's. */

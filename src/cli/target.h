@@ -7,7 +7,7 @@
 #include "live/watch.h"
 
 /* The value of --for. */
-bool parse_seconds(const char *text, double *seconds, Error *err);
+bool parse_seconds(const char *option, const char *text, double *seconds, Error *err);
 
 bool target_from(const Arguments *arguments, Arena *arena, Target *target, Error *err);
 

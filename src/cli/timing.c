@@ -72,7 +72,8 @@ static bool parse_rules(const Arguments *arguments, ContestRules *rules, Error *
            parse_rounds("--warmup", arguments->warmup, 0, &rules->warmups, err) &&
            (!arguments->precision ||
             parse_precision(arguments->precision, &rules->precision, err)) &&
-           (!arguments->duration || parse_seconds(arguments->duration, &rules->seconds, err));
+           (!arguments->duration ||
+            parse_seconds("--for", arguments->duration, &rules->seconds, err));
 }
 
 /* What can be read only once goes to a file without a name, which stays open. */

@@ -401,7 +401,8 @@ static void add_idle_text(Linker *linker)
         const Copy *copy = linker->input->copies[i];
         make_text_idle(idle, overlay->text.address, copy);
         if (overlay->live.is_version)
-            send_calls_back(idle, overlay->text.address, linker->program->module->image.start, copy);
+            send_calls_back(idle, overlay->text.address, linker->program->module->image.start,
+                            copy);
     }
     overlay->live.idle_text = (Bytes){idle, size};
 }
@@ -572,9 +573,9 @@ static void finish_for_process(Linker *linker)
     const LinkInput *input = linker->input;
     Overlay *overlay = linker->overlay;
     bool is_version = overlay->live.is_version;
-    overlay->live.lone_return = is_version
-                                    ? input->destination.lone_return
-                                    : find_lone_return(linker->program, overlay, input->destination);
+    overlay->live.lone_return =
+        is_version ? input->destination.lone_return
+                   : find_lone_return(linker->program, overlay, input->destination);
     if (has_runtime(input))
         return;
     if (!is_version) {
@@ -611,7 +612,7 @@ static bool link_copies(Linker *linker, Error *err)
     linker->copy_of = arena_array(&linker->scratch, Copy *, program->regions.count);
     for (uint32_t i = 0; i < input->copy_count; i++)
         if (!input->copies[i]->is_partial)
-        linker->copy_of[region_number(program, input->copies[i]->entry)] = input->copies[i];
+            linker->copy_of[region_number(program, input->copies[i]->entry)] = input->copies[i];
     overlay->text.bytes.data = linker->text =
         arena_reserve(&overlay->arena, overlay->text.bytes.size, 1);
     memset(linker->text, BREAKPOINT_BYTE, overlay->text.bytes.size);

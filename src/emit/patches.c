@@ -127,8 +127,8 @@ static void list_redirects(Planner *planner, Copy *const *copies, uint32_t count
     for (uint32_t i = 0; i < count; i++) {
         const Copy *copy = copies[i];
         if (!copy->is_partial)
-        vec_push(planner->arena, &planner->redirects,
-                 (Redirect){.origin = copy->entry->start, .copy = copy});
+            vec_push(planner->arena, &planner->redirects,
+                     (Redirect){.origin = copy->entry->start, .copy = copy});
         VEC_EACH (label, &copy->labels)
             vec_push(planner->arena, &planner->redirects,
                      (Redirect){.origin = label->origin, .copy = copy, .place = label->place});

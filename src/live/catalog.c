@@ -528,8 +528,11 @@ Package *catalog_package(Catalog *catalog, KnownFile *file, Installation way, Ha
     const ModuleFacts *facts = &file->facts;
     uint64_t size = estimated_size(catalog->job, facts);
     for (uint32_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        Destination destination = {.way = way, .start = catalog_start_for(catalog->job, file, size, attempt),
- .loader_hook = facts->loader_hook, .is_static = facts->is_static, .text = facts->text};
+        Destination destination = {.way = way,
+                                   .start = catalog_start_for(catalog->job, file, size, attempt),
+                                   .loader_hook = facts->loader_hook,
+                                   .is_static = facts->is_static,
+                                   .text = facts->text};
         Package wanted = {.way = way,
                           .place = place_for(catalog, file, destination),
                           .is_private = catalog->job->show_log};

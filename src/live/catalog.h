@@ -53,7 +53,7 @@ typedef struct {
     Cache *cache;
     VEC(KnownFile *) files;
     VEC(Package *) packages;
-    uint64_t window_bytes; /* that all packages' counters need */
+    uint64_t window_bytes;         /* that all packages' counters need */
     AddressRange version_counters; /* the part of that for versions.h */
     Digest job_digest;
     Profile profile;     /* read only when a package has to be built */

@@ -64,8 +64,9 @@ bool has_foreign_changes(Process *process, Loaded *module)
     ModuleArrangement found = {.file = module->file};
     bool is_changed = false;
     VEC_EACH (page, &pages)
-        is_changed = is_changed || (!list_patches(process, module, *page, &found.patches, &scratch) &&
-                                    hook - *page >= PAGE_BYTES);
+        is_changed =
+            is_changed || (!list_patches(process, module, *page, &found.patches, &scratch) &&
+                           hook - *page >= PAGE_BYTES);
     if (found.patches.count && !module->arranged) {
         Arena *kept = &process->session->arena;
         vec_keep(kept, &found.patches);

@@ -202,3 +202,13 @@ AddressVec modified_pages(pid_t tid, AddressRange range, Arena *arena)
     free(pages);
     return modified;
 }
+
+IndexVec list_children(pid_t pid, pid_t tid, Arena *arena)
+{
+    IndexVec children = {0};
+    const char *text = read_text(pid, arena_printf(arena, "task/%d/children", tid), arena);
+    char *end;
+    for (unsigned long child; text && (child = strtoul(text, &end, 10)); text = end)
+        vec_push(arena, &children, (uint32_t)child);
+    return children;
+}

@@ -48,6 +48,9 @@ bool task_status_read(pid_t tid, TaskStatus *status);
 /* Empty if the process is gone. */
 IndexVec list_threads(pid_t pid, Arena *arena);
 
+/* The processes that one of its threads has started, and not yet collected. */
+IndexVec list_children(pid_t pid, pid_t tid, Arena *arena);
+
 /* For each page: whether it is in memory or in swap. In doubt, yes. */
 void pages_in_use(pid_t tid, AddressRange range, bool *is_in_use);
 

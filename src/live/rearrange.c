@@ -293,7 +293,8 @@ static void change_versions(Pause *pause)
 static Slice take_reading(const Process *process)
 {
     const Session *session = process->session;
-    Slice reading = {process->steered.arrangement, process->pid, process_cpu_time(process->pid), {0}};
+    Slice reading = {
+        process->steered.arrangement, process->pid, process_cpu_time(process->pid), {0}};
     VEC_EACH (window, &process->windows)
         counters_add(session, session->catalog.version_counters.start,
                      window->slot == NO_INDEX ? 0 : window->slot, reading.counts, MAX_MILESTONES);

@@ -43,12 +43,14 @@ void steering_begin(Steering *steering, Session *session)
     steering_lock(steering);
     steering->session = session;
     session->is_steered = true;
-    steering->begin(steering->context, session->child->pid);
+    session->child->has_begun |= steering->is_lazy;
+    steering->begin(session->child->pid);
 }
 
 void steering_end(Steering *steering)
 {
     steering->session = NULL;
+    steering->is_over = true;
     steering->visiting = NULL;
     pthread_cond_broadcast(&steering->changed);
     pthread_cond_broadcast(&steering->ended);
@@ -57,8 +59,9 @@ void steering_end(Steering *steering)
 
 uint64_t steering_deadline(const Steering *steering)
 {
-    return steering->checker.interval && !session_is_over(steering->session) ? steering->checker.next
-                                                                             : 0;
+    return steering->checker.interval && !session_is_over(steering->session)
+               ? steering->checker.next
+               : 0;
 }
 
 static bool is_within(const Arrangement *arrangement, const Loaded *module,
@@ -239,6 +242,15 @@ static uint32_t list_layouts(const Session *session, const KnownFile *file, Layo
     return count;
 }
 
+bool steering_has_module(Steering *steering, const KnownFile *file)
+{
+    Layout layouts[MAX_LAYOUTS];
+    steering_lock(steering);
+    bool has_module = steering->session && list_layouts(steering->session, file, layouts);
+    steering_unlock(steering);
+    return has_module;
+}
+
 /* A version that was never put to use is not mapped yet, but has its place. */
 static bool claim_room(Steering *steering, const Layout *layouts, uint32_t count, uint64_t start,
                        uint64_t size)
@@ -294,8 +306,9 @@ static bool borrow_counters(Steering *steering, CounterMemory *memory)
 {
     steering_lock(steering);
     if (steering->session)
-        *memory = (CounterMemory){.file = fcntl(steering->session->counters.file, F_DUPFD_CLOEXEC, 0),
-                                  .slot_count = steering->session->counters.slot_count};
+        *memory =
+            (CounterMemory){.file = fcntl(steering->session->counters.file, F_DUPFD_CLOEXEC, 0),
+                            .slot_count = steering->session->counters.slot_count};
     return finish_call(steering);
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "live/spot_checks.h"
 
@@ -13,8 +14,7 @@ struct Steering {
     /* Set by the creator. */
     bool is_lazy;  /* processes are traced only once the optimizer asks, and until they exec */
     bool restores; /* the original code, on leaving; as does one that is not lazy */
-    void (*begin)(void *context, pid_t child); /* on the tracer's thread; 0 if there is no child */
-    void *context;
+    void (*begin)(pid_t child); /* on the tracer's thread; 0 if there is no child */
 
     /* The optimizer's alone, but for the store's reader. */
     VersionStore store;
@@ -23,8 +23,9 @@ struct Steering {
 
     pthread_mutex_t lock;
     pthread_cond_t changed, ended;
-    int wake; /* readable when the tracer has work */
-    Session *session; /* NULL once it is over */
+    int wake;            /* readable when the tracer has work */
+    Session *session;    /* NULL once it is over */
+    atomic_bool is_over; /* the same, without the lock */
     IndexVec newcomers;
     const Arrangement *resting, *visiting; /* the latter, if any, is for the chosen processes */
     VEC(Arrangement *) discarded;
@@ -72,6 +73,9 @@ typedef struct {
 } Sighting;
 
 bool steering_sight(Steering *steering, const KnownFile *file, Sighting *sighting, Arena *arena);
+
+/* Whether some process still has it. */
+bool steering_has_module(Steering *steering, const KnownFile *file);
 
 /* A link-time address for a version, if possible right below `above`; 0 if there is no room. */
 uint64_t steering_find_room(Steering *steering, const KnownFile *file, uint64_t size,

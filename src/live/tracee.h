@@ -178,6 +178,7 @@ uint64_t monotonic_nanoseconds(void);
 
 /* In nanoseconds, over all its threads; 0 if it is gone. */
 uint64_t process_cpu_time(pid_t pid);
+uint64_t thread_cpu_time(void);
 
 Process *process_create(Session *session, pid_t pid);
 

@@ -167,9 +167,11 @@ static void follow_job_control(Watch *watch)
 static uint64_t next_deadline(const Watch *watch)
 {
     const uint64_t deadlines[] = {watch->session ? session_deadline(watch->session) : 0,
-                                  watch->end_time, watch->daemon_time, watch->show_time,
+                                  watch->end_time,
+                                  watch->daemon_time,
+                                  watch->show_time,
                                   passing_time(watch),
- watch->steering ? steering_deadline(watch->steering) : 0};
+                                  watch->steering ? steering_deadline(watch->steering) : 0};
     uint64_t next = UINT64_MAX;
     for (size_t i = 0; i < COUNT(deadlines); i++)
         next = deadlines[i] ? MIN(next, deadlines[i]) : next;
@@ -181,7 +183,7 @@ static void wait_and_work(Watch *watch)
     struct pollfd sources[] = {
         {watch->signals, POLLIN, 0},
         {watch->sampler ? sampler_descriptor(watch->sampler) : -1, POLLIN, 0},
-{watch->steering ? watch->steering->wake : -1, POLLIN, 0}};
+        {watch->steering ? watch->steering->wake : -1, POLLIN, 0}};
     uint64_t deadline = next_deadline(watch),
              wait = deadline - MIN(deadline, monotonic_nanoseconds());
     struct timespec timeout = {(time_t)(wait / SECOND), (long)(wait % SECOND)};

@@ -26,9 +26,8 @@ bool has_room_for_patch(const Function *function, const Block *block)
 {
     if (!is_jumped_to(function, block))
         return false;
-    uint64_t start = block->instructions[MIN(first_spot(block).position,
-                                             block->instruction_count - 1)]
-                         .origin;
+    uint64_t start =
+        block->instructions[MIN(first_spot(block).position, block->instruction_count - 1)].origin;
     for (uint64_t address = start + 1; address < start + JUMP_BYTES; address++)
         if (program_marks(function->program, address) & MARKS_THAT_PIN)
             return false;
@@ -113,7 +112,8 @@ void thin_cycle_heads(const Function *function, IndexVec *heads)
 {
     VEC(CountedHead) sorted = {0};
     VEC_EACH (id, heads)
-        vec_push(function->arena, &sorted, (CountedHead){function_block(function, *id)->count, *id});
+        vec_push(function->arena, &sorted,
+                 (CountedHead){function_block(function, *id)->count, *id});
     vec_sort(&sorted, compare_heads);
     uint64_t allowed = 0, spent = 0;
     VEC_EACH (block, &function->blocks)
@@ -166,7 +166,9 @@ static void add_entry(Function *function, BlockId id, IndexMap *entered)
         return;
     map_put(function->arena, entered, like.address, id);
     like.count = 0;
-    Block *entry = function_block(function, function_add_block(function, &like, END_FALL, 1));
+    BlockId new_id = function_add_block(function, &like, END_FALL, 1);
+    vec_push(function->arena, &function->order, new_id);
+    Block *entry = function_block(function, new_id);
     entry->is_transfer_point = true;
     *block_edge(function, entry, 0) = (Edge){id, 0};
 }

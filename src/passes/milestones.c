@@ -3,6 +3,7 @@
 #include "code/reshape.h"
 #include "passes/counter_code.h"
 #include "passes/loop_transfers.h"
+#include "x86/meaning.h"
 
 /* How many of its instructions a patch takes the place of; 0 if a stub could not run them. */
 static uint32_t count_covered(const Function *function, const Block *block)
@@ -54,8 +55,8 @@ void cut_down_to_milestones(Function *function, const MilestoneVec *milestones)
     for (BlockId id = 0, count = function->blocks.count; id < count; id++) {
         if (!milestone_at(milestones, function_block(function, id)))
             continue;
-        BlockId rest =
-            function_split_block(function, id, count_covered(function, function_block(function, id)));
+        BlockId rest = function_split_block(function, id,
+                                            count_covered(function, function_block(function, id)));
         block_set_end(function, rest, END_TAIL_CALL, 0);
         Block *way_back = function_block(function, rest);
         way_back->callee = way_back->address;

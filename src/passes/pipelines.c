@@ -41,7 +41,8 @@ Reason instrument_function(Function *function, CountingOptions options, const ui
 static bool runs_long(const PassManager *manager, const ProfileFunction *profile)
 {
     bool is_heavy = profile->instructions_run >= manager->view.instructions / HEAVY_SHARE;
-    return profile->instructions_run / (is_heavy ? LONG_CALL_IF_HEAVY : LONG_CALL) >= profile->calls;
+    return profile->instructions_run / (is_heavy ? LONG_CALL_IF_HEAVY : LONG_CALL) >=
+           profile->calls;
 }
 
 static Reason run_pipeline(PassManager *manager, Function *function, const ProfileFunction *profile,
@@ -77,7 +78,7 @@ static void apply_counts(Function *function, ProfileMode mode, const ProfileFunc
 }
 
 Reason optimize_function(PassManager *manager, Function *function, const ProfileFunction *profile,
- const Wish *wish)
+                         const Wish *wish)
 {
     apply_counts(function, manager->view.mode, profile);
     return run_pipeline(manager, function, profile, wish);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-extern const Pass PROMOTE_CALLS, SKIP_STUBS, SHRINK_WRAP;
+extern const Pass PROMOTE_CALLS, SHRINK_WRAP;
 extern const Pass FORM_TRACES, GUARD_TABLES, PROMOTE_CASES, COPY_DISPATCH, ROTATE_LOOPS,
     UNROLL_LOOPS;
 extern const Pass BRANCHES_TO_MOVES;
@@ -107,7 +107,7 @@ Pipeline default_pipeline(void)
     return pipeline;
 }
 
-static void take_out(Pipeline *pipeline, const Pass *pass)
+void pipeline_take_out(Pipeline *pipeline, const Pass *pass)
 {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < pipeline->count; i++)
@@ -180,7 +180,7 @@ bool pipeline_change(Pipeline *pipeline, const char *word, Error *err)
         /* A module's copies are gone over once. */
         bool is_once = *word == '+' || entry->stage == MODULE_STAGE;
         if (*word == '-')
-            take_out(pipeline, entry->pass);
+            pipeline_take_out(pipeline, entry->pass);
         else if (!(is_once && pipeline_position(pipeline, entry->pass) != NO_INDEX) &&
                  !put_in(pipeline, entry, is_once, err))
             return false;

@@ -54,12 +54,17 @@ bool pipeline_dump_after(Pipeline *pipeline, const char *name, Error *err);
 
 const Registration *registration_of(const Pass *pass);
 
+void pipeline_take_out(Pipeline *pipeline, const Pass *pass);
+
 /* NO_INDEX if it is not there. */
 uint32_t pipeline_position(const Pipeline *pipeline, const Pass *pass);
 
 /* Those that src/rewrite asks about. */
 extern const Pass BIND_IMPORTS, INLINE_IMPORTS, INLINE_CALLS, INLINE_EXITS, ORDER_FUNCTIONS;
 extern const Pass DIRECT_POINTERS, MERGE_FUNCTIONS, MERGE_COLD;
+
+/* One that would lead past what a tool has inserted. */
+extern const Pass SKIP_STUBS;
 
 /* Those that want more of a training run than its edges. */
 extern const Pass MOVES_TO_BRANCHES;

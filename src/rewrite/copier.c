@@ -174,7 +174,8 @@ static void gather_table_targets(Copier *copier)
     uint32_t known = copier->table_targets.count;
     for (CopyWorker *worker = copier->workers; worker < copier->workers + MAX_WORKERS; worker++)
         while (worker->table_targets.count)
-            vec_push(&copier->program.arena, &copier->table_targets, vec_pop(&worker->table_targets));
+            vec_push(&copier->program.arena, &copier->table_targets,
+                     vec_pop(&worker->table_targets));
     if (copier->table_targets.count > known)
         addresses_sort_unique(&copier->table_targets);
 }

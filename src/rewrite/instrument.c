@@ -39,10 +39,11 @@ static Reason add_counters(void *context, Function *function, Arena *kept)
     Installation way = options->destination.way;
     if (way != INTO_FILE && way != INTO_VERSIONS)
         mark_transfers(function, uses_gates(way));
-    Reason reason = instrument_function(
-        function,
-        (CountingOptions){options->mode, options->paths, options->moves, way == INTO_FILE, way == INTO_VERSIONS},
-        instrumenter->copier->reasons, &description);
+    Reason reason =
+        instrument_function(function,
+                            (CountingOptions){options->mode, options->paths, options->moves,
+                                              way == INTO_FILE, way == INTO_VERSIONS},
+                            instrumenter->copier->reasons, &description);
     if (!reason)
         instrumenter->plans[region_number(function->program, function->entry)] =
             plan_for(&description, kept);

@@ -51,7 +51,8 @@ static Reason optimize(void *context, Function *function, Arena *kept)
     if (entry->end - entry->start == profile->size &&
         region_hash(function->program, entry, function->decoder) != profile->hash)
         return REASON_PROFILE_MISMATCH;
-    Reason reason = run_passes(optimizer, function, profile, optimizer->wishes ? optimizer->wishes[number] : NULL);
+    Reason reason = run_passes(optimizer, function, profile,
+                               optimizer->wishes ? optimizer->wishes[number] : NULL);
     if (!reason && optimizer->heads && optimizer->is_head_wanted[number])
         optimizer->new_heads[number] = take_head(function, kept);
     optimizer->summaries[number] = summarize_calls(function, kept);
@@ -263,7 +264,8 @@ static ProfileModule keep_wished(Copier *copier, const ProfileModule *profile, W
     wished.functions = (__typeof__(wished.functions)){0};
     VEC_EACH (number, &copier->program.functions) {
         uint64_t address = copier->program.regions.items[*number].start;
-        const ProfileFunction *known = wishes[*number] ? function_with_entry(profile, address) : NULL;
+        const ProfileFunction *known =
+            wishes[*number] ? function_with_entry(profile, address) : NULL;
         if (known && known->instructions_run)
             vec_push(&copier->arena, &wished.functions, *known);
         else if (wishes[*number])
@@ -281,6 +283,7 @@ bool version_that_optimizes(Copier *copier, const ProfileModule *profile, Versio
     RewriteSummary summary = {0};
     PassLog unread = {0};
     optimizer.wishes = options.wishes;
+    copier->is_serial = added_pass_count() > 0;
     manager_open(&optimizer.manager, options.pipeline, module_view(profile), &copier->program,
                  &unread);
     IndexVec ran = copy_counted_functions(&optimizer, false, &summary);

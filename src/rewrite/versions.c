@@ -33,8 +33,8 @@ static Reason cut_down(void *context, Function *function, Arena *kept)
 {
     Wish *const *wishes = context;
     (void)kept;
-    cut_down_to_milestones(
-        function, &wishes[region_number(function->program, function->entry)]->milestones);
+    cut_down_to_milestones(function,
+                           &wishes[region_number(function->program, function->entry)]->milestones);
     return REASON_NONE;
 }
 
@@ -53,9 +53,10 @@ LinkInput version_that_meters(Copier *copier, Wish *const *wishes)
 
 static uint64_t size_of_handlers(const Handlers *handlers)
 {
-    return handlers ? (uint64_t)BYTES_PER_HANDLER * (handlers->actions.count + handlers->types.count +
-                                                     handlers->specifications.count)
-                    : 0;
+    return handlers
+               ? (uint64_t)BYTES_PER_HANDLER * (handlers->actions.count + handlers->types.count +
+                                                handlers->specifications.count)
+               : 0;
 }
 
 uint64_t version_size(const LinkInput *input)

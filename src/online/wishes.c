@@ -1,0 +1,88 @@
+#include "online/wishes.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "api/refusal.h"
+#include "online/modules.h"
+#include "passes/registry.h"
+
+typedef struct {
+    const char *text;
+    Pipeline pipeline;
+} NamedPipeline;
+
+static VEC(NamedPipeline *) pipelines;
+
+static const Pipeline *pipeline_named(const char *text)
+{
+    VEC_EACH (known, &pipelines)
+        if (strcmp((*known)->text, text) == 0)
+            return &(*known)->pipeline;
+    NamedPipeline named;
+    Error err;
+    if (!parse_pipeline(text, &named.pipeline, &err)) {
+        refuse("%s", err.message);
+        return NULL;
+    }
+    named.text = arena_printf(&online.arena, "%s", text);
+    fit_pipeline_to_tool(&named.pipeline);
+    named.pipeline.verifies = online.options.pipeline->verifies;
+    vec_push(&online.arena, &pipelines, arena_copy(&online.arena, &named, 1, sizeof named));
+    return &vec_last(&pipelines)->pipeline;
+}
+
+static bool can_be_copied(OnlineModule *module, const Region *entry)
+{
+    Reason reason = module->copier.reasons[region_number(&module->copier.program, entry)];
+    if (!reason && !entry->is_stub)
+        return true;
+    return refuse("%s stays in place: it %s", entry_name(&module->inspection, entry, false),
+                  entry->is_stub                         ? "is a stub"
+                  : entry->reason == REASON_NOT_SELECTED ? "has the tool's insertions"
+                                                         : reason_text(reason));
+}
+
+Wish *wish_for(OnlineModule *module, const Region *entry, const char *passes)
+{
+    const Pipeline *pipeline = passes ? pipeline_named(passes) : NULL;
+    if ((passes && !pipeline) || !can_be_copied(module, entry))
+        return NULL;
+    Wish **wish = &module->wishes[region_number(&module->copier.program, entry)];
+    if (!*wish)
+        *wish = arena_array(&module->wish_arena, Wish, 1);
+    (*wish)->pipeline = pipeline;
+    module->has_new_wishes = true;
+    return *wish;
+}
+
+void forget_wishes(OnlineModule *module)
+{
+    if (module->is_surveyed)
+        memset(module->wishes, 0, module->copier.program.regions.count * sizeof(Wish *));
+    arena_free(&module->wish_arena);
+    module->has_new_wishes = false;
+    module->part = (CodePart){0};
+}
+
+bool hone_generate_function(hone_module *handle, uint64_t address, const char *passes)
+{
+    OnlineModule *module = online_module_of(handle, __func__);
+    const Region *entry = module ? program_function_at(&module->copier.program, address) : NULL;
+    if (!entry)
+        return module && refuse("no function of %s holds the address %#" PRIx64,
+                                hone_module_name(handle), address);
+    Wish *wish = wish_for(module, entry, passes);
+    if (wish)
+        wish->is_whole = true;
+    return wish;
+}
+
+hone_hot_function hone_module_hot_function(hone_module *handle, size_t index)
+{
+    const OnlineModule *module = online_module_of(handle, __func__);
+    if (!module || index >= module->hottest.count)
+        return (hone_hot_function){0};
+    const ProfileFunction *function = module->hottest.items[index];
+    return (hone_hot_function){function->address, function->calls, function->instructions_run};
+}
