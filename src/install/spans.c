@@ -196,7 +196,7 @@ static void walk_run(Walk *walk, Origin run, uint64_t end)
     if (run.address < end && walk->at.address == run.address && !size_of(walk->last.origin))
         take_whole(walk, RUN_ADDED);
     add_span(walk, walk->last);
-    if (run.address < end)
+    if (run.address < end && walk->spans->count)
         vec_last(walk->spans).copy.end = end;
 }
 

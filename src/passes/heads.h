@@ -35,4 +35,4 @@ void add_other_transfer(Snippet *snippet, const Instruction *transfer);
 
 /* Of a block that ends with a call or a tail call, which inline_head replaces. */
 bool can_take_head(const Block *block);
-void inline_head(PassRun *run, BlockId call, const Head *head);
+void inline_head(PassRun *run, BlockId id, const Head *head);

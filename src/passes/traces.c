@@ -2,6 +2,8 @@
  * those, less a charge for its bytes; so it ends where a jump was due anyway. */
 #include "passes/traces.h"
 
+#include <assert.h>
+
 #include "passes/passes.h"
 #include "passes/path_odds.h"
 
@@ -46,6 +48,7 @@ static void lay_out_on_trial(Tracer *tracer)
     Function trial = *function;
     order_hot_blocks(&trial);
     note_new_blocks(tracer);
+    assert(tracer->falls_by.count); /* A function has its entry block. */
     BlockId next = NO_INDEX;
     for (uint32_t i = trial.cold_start; i-- > 0; next = trial.order.items[i]) {
         const Block *block = function_block(function, trial.order.items[i]);

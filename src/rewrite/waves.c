@@ -1,5 +1,7 @@
 #include "rewrite/waves.h"
 
+#include <assert.h>
+
 #include "flow/loops.h"
 #include "passes/heads.h"
 
@@ -40,6 +42,8 @@ Waves plan_waves(const Program *program, const IndexVec *functions,
                  const ProfileFunction *const *profiles, const ModuleView *view, bool *is_wanted,
                  Arena *arena)
 {
+    if (!functions->count)
+        return (Waves){0};
     CallGraph calls = {program, profiles, view, arena_indexes(arena, program->regions.count),
                        {0},     arena};
     Graph graph = find_calls(&calls, functions);
@@ -59,6 +63,7 @@ Waves plan_waves(const Program *program, const IndexVec *functions,
         if (wave == waves.count)
             vec_push(arena, &waves, (IndexVec){0});
     }
+    assert(waves.count); /* The last node in the order has no callee with a wave. */
     for (uint32_t node = 1; node < graph.node_count; node++)
         vec_push(arena, &waves.items[wave_of[node]], functions->items[node - 1]);
     return waves;

@@ -81,13 +81,6 @@ static Overlay move_function(Specimen *specimen, uint64_t origin, const char *na
     return overlay;
 }
 
-static void install(const Module *module, Overlay *overlay, const char *path)
-{
-    Error err;
-    expect(install_file(module, overlay, path, NULL, &err), "%s", err.message);
-    arena_free(&overlay->arena);
-}
-
 static uint64_t address_of_through(const char *path)
 {
     return specimen_number("nm %s | awk '$3 == \"through\" { print \"0x\" $1 }'", path);
@@ -98,7 +91,7 @@ static void rewrite_at(const char *input, uint64_t origin, const char *name, con
     Specimen specimen;
     specimen_open(&specimen, input);
     Overlay overlay = move_function(&specimen, origin, name);
-    install(&specimen.module, &overlay, output);
+    specimen_install(&specimen.module, &overlay, output);
     specimen_close(&specimen);
 }
 
@@ -260,7 +253,7 @@ static void an_empty_overlay_gives_a_marked_copy(void **state)
         specimen_run("%s" PROGRAM " && ! ./program >expected", compilers[i]);
         Specimen specimen;
         specimen_open(&specimen, "program");
-        install(&specimen.module, &(Overlay){.purpose = OVERLAY_OPTIMIZED}, "new");
+        specimen_install(&specimen.module, &(Overlay){.purpose = OVERLAY_OPTIMIZED}, "new");
         specimen_close(&specimen);
         expect_result("./new", ORIGINAL_RESULT, compilers[i]);
         expect_result("strip new && ./new", ORIGINAL_RESULT, compilers[i]);

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "install/file.h"
 #include "profile/format.h"
 #include "rewrite/rewrite.h"
 #include "specimen.h"
@@ -166,13 +165,6 @@ static void expect_own_counts(const Module *module, const ProfileModule *profile
     assert_int_equal(checked, ALL_BLOCKS);
 }
 
-static void install(const Module *module, Overlay *overlay, const char *path)
-{
-    Error err;
-    expect(install_file(module, overlay, path, NULL, &err), "%s", err.message);
-    arena_free(&overlay->arena);
-}
-
 static Profile count_in_mode(const Module *module, ProfileMode mode, bool paths)
 {
     InstrumentOptions options = {.mode = mode, .paths = paths, .path = "/original"};
@@ -181,7 +173,7 @@ static Profile count_in_mode(const Module *module, ProfileMode mode, bool paths)
     Profile profile;
     Error err;
     expect(instrument_module(module, &options, &overlay, &summary, &err), "%s", err.message);
-    install(module, &overlay, "counting");
+    specimen_install(module, &overlay, "counting");
     specimen_run("rm -f profile && ./original >expected && "
                  "HONE_PROFILE=profile ./counting >got && cmp got expected");
     expect(profile_read(&profile, "profile", &err), "%s", err.message);
@@ -275,7 +267,7 @@ static void check_program(void)
                            &summary, &err),
            "%s", err.message);
     assert_true(summary.moved_count >= FUNCTIONS && summary.cold_bytes > 0);
-    install(&module, &overlay, "fast");
+    specimen_install(&module, &overlay, "fast");
     specimen_run("for words in '' a 'a b' 'a b c'; do ./original $words >expected && "
                  "./fast $words >got && cmp got expected || exit 1; done");
     profile_free(&profile);

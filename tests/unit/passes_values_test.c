@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "install/file.h"
 #include "passes/manager.h"
 #include "rewrite/rewrite.h"
 #include "specimen.h"
@@ -284,13 +283,6 @@ static void build_program(uint64_t seed)
                  seed % 2 ? "-pie" : "-no-pie");
 }
 
-static void install(const Module *module, Overlay *overlay, const char *path)
-{
-    Error err;
-    expect(install_file(module, overlay, path, NULL, &err), "%s", err.message);
-    arena_free(&overlay->arena);
-}
-
 static Profile train(const Module *module)
 {
     InstrumentOptions options = {.mode = PROFILE_EXACT, .path = "/original"};
@@ -299,7 +291,7 @@ static Profile train(const Module *module)
     Profile profile;
     Error err;
     expect(instrument_module(module, &options, &overlay, &summary, &err), "%s", err.message);
-    install(module, &overlay, "counting");
+    specimen_install(module, &overlay, "counting");
     specimen_run("rm -f profile && HONE_PROFILE=profile ./counting >/dev/null");
     expect(profile_read(&profile, "profile", &err), "%s", err.message);
     return profile;
@@ -320,7 +312,7 @@ static void check_passes(const Module *module, const Profile *profile, const cha
                            &summary, &err),
            "%s", err.message);
     expect(pipeline.count > 1 || log.stats->changes >= FUNCTIONS / 30, "%s does little", passes);
-    install(module, &overlay, "fast");
+    specimen_install(module, &overlay, "fast");
     specimen_run("./fast more | cmp - expected # program %llu, %s", (unsigned long long)seed,
                  passes);
     arena_free(&log.arena);

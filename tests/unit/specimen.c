@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "install/file.h"
+
 enum { COMMAND_BYTES = 2048 };
 
 static char directory[] = "/tmp/hone-specimens-XXXXXX";
@@ -181,6 +183,13 @@ FrameTables specimen_split_tables(Specimen *specimen)
                         &err),
            "%s", err.message);
     return tables;
+}
+
+void specimen_install(const Module *module, Overlay *overlay, const char *path)
+{
+    Error err;
+    expect(install_file(module, overlay, path, NULL, &err), "%s", err.message);
+    arena_free(&overlay->arena);
 }
 
 uint64_t specimen_random(uint64_t *seed, uint64_t limit)

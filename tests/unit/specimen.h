@@ -10,6 +10,7 @@
 #include <cmocka.h>
 
 #include "emit/frames.h"
+#include "emit/overlay.h"
 
 #define SYSTEM_LIBRARIES "/usr/lib/x86_64-linux-gnu/"
 
@@ -44,6 +45,9 @@ void specimen_write_with_tables(const Module *module, const FrameTables *tables,
 
 /* Describes the module's own code anew, each function as two fragments. */
 FrameTables specimen_split_tables(Specimen *specimen);
+
+/* Frees the overlay. */
+void specimen_install(const Module *module, Overlay *overlay, const char *path);
 
 /* Xorshift; `seed` is not 0. */
 uint64_t specimen_random(uint64_t *seed, uint64_t limit);
