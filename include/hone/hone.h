@@ -496,7 +496,8 @@ void hone_on_timer(double seconds, void (*callback)(void));
 /* Once the program has been observed: it has begun to spend its time elsewhere. */
 void hone_on_phase_change(void (*callback)(void));
 
-/* Samples for hot code, counts it for about that long, and then calls the generator. */
+/* Samples for hot code, counts it for about that long, and then calls the generator. While sampled
+ * code still lacks counts, it goes on for up to three times as long. */
 void hone_observe(double seconds);
 
 /* In the start: observations count paths too. */

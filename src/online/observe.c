@@ -15,15 +15,21 @@ enum {
     SHORTEST_INTERVAL = 100000, /* between samples, in nanoseconds */
     LONGEST_INTERVAL = 2000000,
     SHORTEST_BURST = 10000000, /* unless there is only one */
-    MAX_BURSTS = 8,
+    PLANNED_BURSTS = 8,
+    MAX_EXTENSION = 3,             /* times the planned length */
     LOOP_SHARE = 300,              /* of the samples, for a function's loops to get entries */
     BYTES_PER_CALL_A_SECOND = 400, /* a larger callee is not worth counting */
+    SMALL_CALLEE_BYTES = 1024,
     END_BRANCH_BYTES = 4,
     WEIGHT_UNIT = 16,
 };
 
 /* A module's share of the samples has to pay for its survey. */
 static const double LEAST_SHARE = 0.01, SHARE_PER_BYTE = 2e-9;
+
+/* Of the samples. A function that is found in one of the program's phases can only be counted when
+ * that phase comes round again. */
+static const double MOST_UNCOUNTED = 0.03;
 
 /* A counting version in one observation. */
 typedef struct {
@@ -37,6 +43,7 @@ typedef struct {
     AddressVec samples;
     uint32_t samples_seen;
     uint32_t *function_samples; /* by region number; NULL until the module is hot */
+    bool *has_run;              /* the same: some burst has counted it */
     IndexVec newcomers;
     VEC(Counted) counted;
 } Watched;
@@ -99,6 +106,7 @@ static void find_sampled_functions(Observer *observer, Watched *watched)
         if (!is_hot(observer, watched) || !survey_online_module(module))
             return;
         watched->function_samples = arena_array(&observer->arena, uint32_t, program->regions.count);
+        watched->has_run = arena_array(&observer->arena, bool, program->regions.count);
         VEC_EACH (version, &module->counting)
             begin_counting(observer, watched, *version);
     }
@@ -119,11 +127,15 @@ static void consider_callee(Observer *observer, Watched *watched, uint64_t addre
         add_newcomer(observer, watched, entry);
 }
 
-static void find_callees(Observer *observer, Watched *watched, const Counted *counted)
+static void study_counts(Observer *observer, Watched *watched, const Counted *counted)
 {
+    const Program *program = &watched->module->copier.program;
     double per_second = (double)NANOSECONDS / (double)MAX(counted->nanoseconds, 1);
     VEC_EACH (module, &counted->counts.modules)
         VEC_EACH (function, &module->functions) {
+            const Region *entry = program_entry_at(program, function->address);
+            if (entry && function->instructions_run)
+                watched->has_run[region_number(program, entry)] = true;
             VEC_EACH (block, &function->blocks)
                 if (block->callee && block->count)
                     consider_callee(observer, watched, block->callee,
@@ -132,6 +144,25 @@ static void find_callees(Observer *observer, Watched *watched, const Counted *co
                 consider_callee(observer, watched, target->target,
                                 (double)target->count * per_second);
         }
+}
+
+/* Otherwise each burst would get only one call deeper. They may double the bytes to be counted. */
+static void guess_callees(Observer *observer, Watched *watched)
+{
+    const Program *program = &watched->module->copier.program;
+    uint64_t allowed = 0, guessed = 0;
+    for (uint32_t i = 0, known = watched->newcomers.count; i < watched->newcomers.count; i++) {
+        const Region *caller = &program->regions.items[watched->newcomers.items[i]];
+        *(i < known ? &allowed : &guessed) += caller->end - caller->start;
+        if (guessed > allowed)
+            return;
+        for (const Link *link = caller->links; link < caller->links + caller->link_count; link++) {
+            const Region *callee =
+                link->kind <= LINK_JUMP ? program_entry_at(program, link->target) : NULL;
+            if (callee && callee->may_return && callee->end - callee->start <= SMALL_CALLEE_BYTES)
+                add_newcomer(observer, watched, callee);
+        }
+    }
 }
 
 static int compare_indexes(const void *left, const void *right)
@@ -144,6 +175,7 @@ static void count_newcomers(Observer *observer, Watched *watched)
     OnlineModule *module = watched->module;
     if (!watched->newcomers.count || online.is_full)
         return;
+    guess_callees(observer, watched);
     vec_sort(&watched->newcomers, compare_indexes);
     LinkInput input =
         version_that_counts(&module->copier, &watched->newcomers, online.counts_paths);
@@ -289,22 +321,40 @@ static void sum_up(const Observer *observer, Watched *watched)
         learn(module);
 }
 
-static void widen_counting(Observer *observer)
+static void find_newcomers(Observer *observer)
 {
     gather_samples(observer);
     VEC_EACH (watched, &observer->modules) {
         find_sampled_functions(observer, watched);
         VEC_EACH (counted, &watched->counted)
-            find_callees(observer, watched, counted);
-        count_newcomers(observer, watched);
+            study_counts(observer, watched, counted);
     }
+}
+
+static bool has_much_uncounted(const Observer *observer)
+{
+    uint64_t uncounted = 0;
+    VEC_EACH (watched, &observer->modules) {
+        const Copier *copier = &watched->module->copier;
+        for (uint32_t i = 0; watched->function_samples && i < copier->program.regions.count; i++)
+            if (watched->module->is_counted[i] && !watched->has_run[i] && !copier->reasons[i])
+                uncounted += watched->function_samples[i];
+    }
+    return !online.is_full && (double)uncounted > MOST_UNCOUNTED * (double)observer->sample_count;
+}
+
+/* Those that were found too late are left for another observation. */
+static void forget_newcomers(Watched *watched)
+{
+    VEC_EACH (number, &watched->newcomers)
+        watched->module->is_counted[*number] = false;
 }
 
 bool observe_program(double seconds)
 {
     Observer observer = {0};
     uint64_t total = (uint64_t)(seconds * NANOSECONDS);
-    uint64_t bursts = MAX(MIN(total / SHORTEST_BURST, MAX_BURSTS), 1), length = total / bursts;
+    uint64_t bursts = MAX(MIN(total / SHORTEST_BURST, PLANNED_BURSTS), 1), length = total / bursts;
     VEC_EACH (module, &online.modules) {
         profile_free(&(*module)->latest);
         (*module)->latest = (Profile){0};
@@ -312,12 +362,18 @@ bool observe_program(double seconds)
     steering_check_every(&online.steering,
                          MAX(MIN(length / SAMPLES_PER_SPAN, LONGEST_INTERVAL), SHORTEST_INTERVAL));
     bool goes_on = steering_sleep(&online.steering, length);
-    for (uint64_t i = 0; goes_on && i < bursts; i++) {
-        widen_counting(&observer);
+    for (uint64_t i = 0; goes_on && i < bursts * MAX_EXTENSION; i++) {
+        find_newcomers(&observer);
+        if (i >= bursts && !has_much_uncounted(&observer))
+            break;
+        VEC_EACH (watched, &observer.modules)
+            count_newcomers(&observer, watched);
         goes_on = run_burst(&observer, length);
     }
-    VEC_EACH (watched, &observer.modules)
+    VEC_EACH (watched, &observer.modules) {
+        forget_newcomers(watched);
         sum_up(&observer, watched);
+    }
     arena_free(&observer.arena);
     return goes_on;
 }

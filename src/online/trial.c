@@ -12,7 +12,7 @@ enum {
     PAIRS_PER_CHOICE = 16, /* of processes */
 };
 
-static const Precision ENOUGH = {.share = 0.015, .of_deviation = 0.25};
+static const Precision ENOUGH = {.share = 0.015, .of_deviation = 0.5};
 
 typedef struct {
     const hone_code *code;
