@@ -4,6 +4,13 @@
 
 _Thread_local View *current_view;
 
+static _Thread_local struct {
+    VEC(View *) views;
+    IndexMap by_generation;
+    bool was_used;
+    Arena arena;
+} shelf;
+
 /* The jump for the targets that a dispatch does not find only stands in for the real ones. */
 static bool is_for_misses(const Block *dispatch, const Block *last)
 {
@@ -41,10 +48,19 @@ static void show_blocks_of(View *view)
     }
 }
 
-void view_renew(View *view)
+static uint32_t next_generation(void)
 {
     static atomic_uint generations;
-    view->generation = atomic_fetch_add(&generations, 1) % (1U << GENERATION_BITS);
+    uint32_t generation;
+    do
+        generation = atomic_fetch_add(&generations, 1) % (1U << GENERATION_BITS);
+    while (map_get(&shelf.by_generation, generation) != NO_INDEX);
+    return generation;
+}
+
+void view_renew(View *view)
+{
+    view->generation = next_generation();
     view->block_count = 0;
     view->predecessors = (Predecessors){0};
     view->edges_in = NULL;
@@ -69,6 +85,24 @@ void view_close(View *view)
     current_view = view->outer;
 }
 
+void view_shelve(View *view)
+{
+    if (!view->blocks)
+        show_blocks_of(view);
+    view->generation = view->function_generation = next_generation();
+    view->edges_in = NULL;
+    map_put(&shelf.arena, &shelf.by_generation, view->generation, shelf.views.count);
+    vec_push(&shelf.arena, &shelf.views, view);
+    shelf.was_used = true;
+}
+
+void clear_shelf(void)
+{
+    arena_reset(&shelf.arena);
+    shelf.views = (__typeof__(shelf.views)){0};
+    shelf.by_generation = (IndexMap){0};
+}
+
 static const char *type_name(HandleKind kind)
 {
     static const char *const names[PLACE_BEFORE] = {
@@ -82,6 +116,9 @@ static const char *type_name(HandleKind kind)
 
 void refuse_stale_handle(HandleKind kind, const char *function)
 {
+    if (shelf.was_used && !current_view)
+        host_misuse(function, "the %s is stale: it lasts only until its callback returns",
+                    type_name(kind));
     host_misuse(function, "the %s is stale: it lasts only for the callbacks of its own function%s",
                 type_name(kind),
                 current_view && current_view->editor ? ", and until hone_run_passes" : "");
@@ -97,10 +134,14 @@ View *view_of(const void *handle, HandleKind kind, const char *function)
     if (given != kind)
         host_misuse(function, "it was given a %s instead of a %s", type_name(given),
                     type_name(kind));
+    uint64_t tag = (uintptr_t)handle >> (BLOCK_BITS + PART_BITS);
     for (View *view = current_view; view; view = view->outer)
-        if ((uintptr_t)handle >> (BLOCK_BITS + PART_BITS) == handle_tag(view, kind))
+        if (tag == handle_tag(view, kind))
             return view;
-    refuse_stale_handle(kind, function);
+    uint32_t place = map_get(&shelf.by_generation, tag % (1U << GENERATION_BITS));
+    if (place == NO_INDEX)
+        refuse_stale_handle(kind, function);
+    return shelf.views.items[place];
 }
 
 static const Block *edge_source(const Function *function, const Block *block)

@@ -2,7 +2,7 @@
  *
  *     kind (5)   generation (16)   block (21)   part (22)
  *
- * and name a piece of the one lifted function that is on view. So there is nothing to allocate, and
+ * and name a piece of a lifted function that is on view. So there is nothing to allocate, and
  * a handle that is stale, NULL or of another kind can be told from a good one. Blocks are numbered
  * as the tool sees them, in the function's order: those with original instructions, or in a pass
  * all that have code. */
@@ -64,8 +64,9 @@ typedef struct View {
     struct View *outer; /* a callback may visit another module */
     Inspection *inspection;
     Function *function;
-    Collector *collector;  /* NULL if the function is only looked at */
-    struct Editor *editor; /* only in a pass */
+    Collector *collector;    /* NULL if the function is only looked at */
+    struct Editor *editor;   /* only in a pass */
+    struct Fetched *fetched; /* only on the shelf */
     uint32_t generation;
     uint32_t function_generation; /* that handle outlasts view_renew */
     uint32_t block_count;
@@ -90,6 +91,12 @@ extern _Thread_local View *current_view;
 /* Views nest. What one needs comes from its function's arena. */
 void view_open(View *view, Inspection *inspection, Function *function, Collector *collector);
 void view_close(View *view);
+
+/* The online optimizer has many functions on view at once. Such a view does not nest: its thread
+ * keeps it on a shelf, and it gets new handles each time that it is put there. */
+enum { MAX_SHELVED_VIEWS = 1 << (GENERATION_BITS - 2) };
+void view_shelve(View *view);
+void clear_shelf(void);
 
 /* Shows the function as it is now, and makes all handles but its own stale. */
 void view_renew(View *view);

@@ -118,6 +118,9 @@ typedef enum {
     END_TRAP,
 } BlockEnd;
 
+/* A block's place in a trace that the online optimizer was asked for. The layout keeps to it. */
+typedef enum { OFF_TRACE, TRACE_HEAD, TRACE_TAIL } TraceRole;
+
 typedef struct {
     uint64_t address; /* in the module; for a new block, that of a neighbour */
     uint64_t callee;  /* or 0 */
@@ -129,7 +132,7 @@ typedef struct {
     uint32_t first_edge, edge_count;
     uint32_t table_load; /* END_INDIRECT_JUMP: how many instructions before the jump it is read */
     FrameState frame;    /* at the start */
-    uint8_t end;
+    uint8_t end, trace_role;
     uint8_t alignment; /* in bytes, or 0 */
     bool is_landing_pad;
     bool is_detour;         /* holds only a probe that will be bypassed, so it lies out of line */

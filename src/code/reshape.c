@@ -67,6 +67,7 @@ BlockId function_split_block(Function *function, BlockId id, uint32_t position)
         rest.frame = rest.instructions[position].frame;
     else if (rest.edge_count)
         rest.frame = function_block(function, block_edge(function, &rest, 0)->to)->frame;
+    rest.trace_role = rest.trace_role ? TRACE_TAIL : OFF_TRACE;
     rest.instructions += position;
     rest.instruction_count -= position;
     BlockId rest_id = add_inner_block(function, rest);

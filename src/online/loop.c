@@ -6,6 +6,7 @@
 #include "online/fit.h"
 #include "online/observe.h"
 #include "online/scout.h"
+#include "online/thresholds.h"
 #include "online/trial.h"
 
 enum {
@@ -127,7 +128,7 @@ static bool observe(Loop *loop)
         goes_on = goes_on && (!latest_work(*module) ||
                               call_client("callback for counts", tell_of_counts, *module));
     arena_free(&scratch);
-    return goes_on;
+    return goes_on && tell_of_hot_heads();
 }
 
 static bool hold_trial(Loop *loop)

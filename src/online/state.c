@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "host/host.h"
+#include "online/fetch.h"
+#include "online/traces.h"
 #include "passes/registry.h"
 
 Online online = {.results = PTHREAD_MUTEX_INITIALIZER};
@@ -31,6 +33,8 @@ bool call_client(const char *what, void (*call)(void *context), void *context)
     else
         call_unless_over(&client);
     is_in_callback = false;
+    forget_traces();
+    release_fetched();
     return !online.steering.is_over && !host.has_failed;
 }
 

@@ -14,7 +14,7 @@ typedef struct {
 
 static VEC(NamedPipeline *) pipelines;
 
-static const Pipeline *pipeline_named(const char *text)
+const Pipeline *pipeline_named(const char *text)
 {
     VEC_EACH (known, &pipelines)
         if (strcmp((*known)->text, text) == 0)
@@ -32,22 +32,34 @@ static const Pipeline *pipeline_named(const char *text)
     return &vec_last(&pipelines)->pipeline;
 }
 
-static bool can_be_copied(OnlineModule *module, const Region *entry)
+bool refuse_to_move(OnlineModule *module, const Region *entry, Reason reason)
 {
-    Reason reason = module->copier.reasons[region_number(&module->copier.program, entry)];
-    if (!reason && !entry->is_stub)
-        return true;
     return refuse("%s stays in place: it %s", entry_name(&module->inspection, entry, false),
                   entry->is_stub                         ? "is a stub"
                   : entry->reason == REASON_NOT_SELECTED ? "has the tool's insertions"
                                                          : reason_text(reason));
 }
 
-Wish *wish_for(OnlineModule *module, const Region *entry, const char *passes)
+const Region *movable_function_at(OnlineModule *module, uint64_t address)
 {
-    const Pipeline *pipeline = passes ? pipeline_named(passes) : NULL;
-    if ((passes && !pipeline) || !can_be_copied(module, entry))
+    const Program *program = &module->copier.program;
+    const Region *region = program_region_at(program, address);
+    const Region *entry =
+        region && region->is_stub ? region : program_function_at(program, address);
+    if (!entry) {
+        refuse("no function of %s holds the address %#" PRIx64,
+               hone_module_name(module->inspection.handle), address);
         return NULL;
+    }
+    Reason reason = module->copier.reasons[region_number(program, entry)];
+    if (!reason && !entry->is_stub)
+        return entry;
+    refuse_to_move(module, entry, reason);
+    return NULL;
+}
+
+Wish *wish_for(OnlineModule *module, const Region *entry, const Pipeline *pipeline)
+{
     Wish **wish = &module->wishes[region_number(&module->copier.program, entry)];
     if (!*wish)
         *wish = arena_array(&module->wish_arena, Wish, 1);
@@ -68,14 +80,12 @@ void forget_wishes(OnlineModule *module)
 bool hone_generate_function(hone_module *handle, uint64_t address, const char *passes)
 {
     OnlineModule *module = online_module_of(handle, __func__);
-    const Region *entry = module ? program_function_at(&module->copier.program, address) : NULL;
-    if (!entry)
-        return module && refuse("no function of %s holds the address %#" PRIx64,
-                                hone_module_name(handle), address);
-    Wish *wish = wish_for(module, entry, passes);
-    if (wish)
-        wish->is_whole = true;
-    return wish;
+    const Region *entry = module ? movable_function_at(module, address) : NULL;
+    const Pipeline *pipeline = entry && passes ? pipeline_named(passes) : NULL;
+    if (!entry || (passes && !pipeline))
+        return false;
+    wish_for(module, entry, pipeline)->is_whole = true;
+    return true;
 }
 
 hone_hot_function hone_module_hot_function(hone_module *handle, size_t index)

@@ -2,9 +2,8 @@
  * too low here and there. */
 #include "passes/passes.h"
 
-void apply_bursts(Function *function, const ProfileFunction *profile)
+void even_out_counts(Function *function)
 {
-    apply_profile(function, profile);
     Observation *blocks = arena_array(function->arena, Observation, function->blocks.count);
     Observation *edges = arena_array(function->arena, Observation, function->edges.count);
     for (BlockId id = 0; id < function->blocks.count; id++)
@@ -12,4 +11,10 @@ void apply_bursts(Function *function, const ProfileFunction *profile)
     for (uint32_t i = 0; i < function->edges.count; i++)
         edges[i] = (Observation){(double)function->edges.items[i].count, 1};
     infer_counts(function, blocks, edges);
+}
+
+void apply_bursts(Function *function, const ProfileFunction *profile)
+{
+    apply_profile(function, profile);
+    even_out_counts(function);
 }

@@ -176,6 +176,14 @@ static const char *find_fault(Journey *journey)
     return journey->misfit > allowed ? "the counts no longer add up" : NULL;
 }
 
+void manager_note_fault(PassManager *manager, FunctionNote fault)
+{
+    pthread_mutex_lock(&manager->lock);
+    fault.text = arena_printf(&manager->log->arena, "%s", fault.text);
+    vec_push(&manager->log->arena, &manager->faults, fault);
+    pthread_mutex_unlock(&manager->lock);
+}
+
 static bool verify(Journey *journey, const Pass *pass)
 {
     PassManager *manager = journey->manager;
@@ -184,12 +192,10 @@ static bool verify(Journey *journey, const Pass *pass)
                                                           : find_fault(journey);
     if (!fault)
         return true;
-    pthread_mutex_lock(&manager->lock);
     const char *text = arena_printf(
-        &manager->log->arena, "in %s after %s, %s",
+        function->arena, "in %s after %s, %s",
         function_name(function->program, function->entry, function->arena), pass->name, fault);
-    vec_push(&manager->log->arena, &manager->faults, (FunctionNote){function->entry->start, text});
-    pthread_mutex_unlock(&manager->lock);
+    manager_note_fault(manager, (FunctionNote){function->entry->start, text});
     return false;
 }
 
@@ -222,6 +228,7 @@ static void clear_entry(Function *function)
     VEC_EACH (edge, &function->edges)
         edge->to = edge->to == BLOCK_ENTRY ? body : edge->to;
     Block *entry = function_block(function, BLOCK_ENTRY);
+    function_block(function, body)->trace_role = entry->trace_role;
     entry->count -= MIN(entry->count, returns);
     block_edge(function, entry, 0)->count = entry->count;
     function_order_second(function, body);

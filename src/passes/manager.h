@@ -42,6 +42,9 @@ void manager_open(PassManager *manager, const Pipeline *pipeline, ModuleView vie
 /* Completes the log. Fails if the verifier has found a fault. */
 bool manager_close(PassManager *manager, Error *err);
 
+/* Makes that fail. It is for any thread, and copies the text. */
+void manager_note_fault(PassManager *manager, FunctionNote fault);
+
 /* The function must have its counts, and its tables redirected. */
 void manager_run(PassManager *manager, Function *function, const ProfileFunction *profile);
 

@@ -3,7 +3,8 @@
 #include "passes/passes.h"
 #include "x86/encode.h"
 
-/* Blocks end at calls, but a straight run of them is never worth parting, so it is one node. */
+/* Blocks end at calls, but a straight run of them is never worth parting, so it is one node. So
+ * is a trace. */
 typedef struct {
     Function *function;
     bool *is_hot;
@@ -29,6 +30,20 @@ static void find_hot_blocks(Runs *runs)
     }
 }
 
+/* Its only edge, or that by which its trace goes on; or NULL. */
+static const Edge *way_on(const Function *function, const Block *block)
+{
+    const Edge *way = NULL;
+    EACH_SUCCESSOR (edge, function, block) {
+        uint8_t role = function_block(function, edge->to)->trace_role;
+        bool goes_on = block->edge_count == 1 ? role != TRACE_HEAD
+                                              : block->end == END_BRANCH && role == TRACE_TAIL;
+        if (goes_on && (!way || edge->count > way->count))
+            way = edge;
+    }
+    return way;
+}
+
 static bool *link_runs(Runs *runs)
 {
     const Function *function = runs->function;
@@ -38,8 +53,7 @@ static bool *link_runs(Runs *runs)
     VEC_EACH (edge, &function->edges)
         arrivals[edge->to] += edge->count > 0;
     VEC_EACH (id, &function->order) {
-        const Block *block = function_block(function, *id);
-        const Edge *edge = block->edge_count == 1 ? block_edge(function, block, 0) : NULL;
+        const Edge *edge = way_on(function, function_block(function, *id));
         if (runs->is_hot[*id] && edge && edge->count && runs->is_hot[edge->to] &&
             arrivals[edge->to] == 1) {
             runs->follower[*id] = edge->to;

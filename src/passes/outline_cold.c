@@ -26,9 +26,9 @@ static uint64_t hottest_count(const Function *function)
 
 static bool is_rare(const Outliner *outliner, BlockId id)
 {
-    uint64_t count = function_block(outliner->run->function, id)->count;
-    return id != BLOCK_ENTRY && count <= outliner->most_runs &&
-           heat_of(outliner->run, count) < MOST_HEAT;
+    const Block *block = function_block(outliner->run->function, id);
+    return id != BLOCK_ENTRY && !block->trace_role && block->count <= outliner->most_runs &&
+           heat_of(outliner->run, block->count) < MOST_HEAT;
 }
 
 /* Takes the rare blocks from that position in the order on, and returns where they end. */

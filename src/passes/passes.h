@@ -27,6 +27,7 @@ void attach_targets(Function *function, const ProfileFunction *profile);
 /* Each sets counts that add up: from what was seen of each block and edge, or from a sparse
  * profile. */
 void infer_counts(Function *function, const Observation *blocks, const Observation *edges);
+void even_out_counts(Function *function); /* which are what was seen */
 void apply_bursts(Function *function, const ProfileFunction *profile);
 void apply_samples(Function *function, const Evidence *evidence);
 

@@ -9,7 +9,6 @@ typedef struct Pipeline Pipeline;
 typedef struct {
     BlockId head;
     IndexVec edges; /* each out of the block that the one before leads to */
-    uint64_t runs;  /* at least 1 */
 } TracePlan;
 
 /* A block whose runs show how far the program has come. */
@@ -23,7 +22,7 @@ typedef VEC(Milestone) MilestoneVec;
 typedef struct {
     const Pipeline *pipeline; /* NULL for the module's */
     bool is_whole;            /* else only its traces count as hot */
-    VEC(TracePlan) traces;
+    VEC(TracePlan) traces;    /* no two have the same head */
     MilestoneVec milestones;
 } Wish;
 

@@ -32,11 +32,10 @@ static Reason run_passes(Optimizer *optimizer, Function *function, const Profile
         return optimize_function(&optimizer->manager, function, profile, wish);
     PassManager manager;
     PassLog unread = {0};
-    Error fault;
     manager_open(&manager, wish->pipeline, optimizer->manager.view, function->program, &unread);
     Reason reason = optimize_function(&manager, function, profile, wish);
-    if (!manager_close(&manager, &fault))
-        reason = REASON_NOT_SELECTED;
+    VEC_EACH (fault, &manager.faults)
+        manager_note_fault(&optimizer->manager, *fault);
     arena_free(&unread.arena);
     return reason;
 }
@@ -100,6 +99,14 @@ static void copy_callees_first(Optimizer *optimizer, const IndexVec *functions)
     }
 }
 
+static bool may_inline(const Optimizer *optimizer, const IndexVec *functions)
+{
+    VEC_EACH (number, functions)
+        if (optimizer->wishes && optimizer->wishes[*number]->pipeline)
+            return true;
+    return manager_may_inline(&optimizer->manager);
+}
+
 /* A function with marks is copied anew afterwards, so with those nothing can be inlined. */
 static IndexVec copy_counted_functions(Optimizer *optimizer, bool has_marks,
                                        RewriteSummary *summary)
@@ -108,7 +115,7 @@ static IndexVec copy_counted_functions(Optimizer *optimizer, bool has_marks,
     optimizer->manager.view.spares =
         find_spares(&optimizer->copier->program, &optimizer->copier->arena);
     optimizer->manager.view.constant_data = find_constant_data(&optimizer->copier->program);
-    if (!has_marks && manager_may_inline(&optimizer->manager))
+    if (!has_marks && may_inline(optimizer, &ran))
         copy_callees_first(optimizer, &ran);
     else
         copier_copy(optimizer->copier, &ran, optimize, optimizer);
