@@ -25,7 +25,7 @@ TEST_PACKAGES = $(UNIT_PACKAGES) python3 python3-pytest python3-pytest-xdist pyt
 LINT_PACKAGES = git clang-format clang-tidy shellcheck mypy flake8 eslint $(UNIT_PACKAGES) g++ \
 	systemtap-sdt-dev libsqlite3-dev liblua5.4-dev llvm-22-dev
 BENCH_PACKAGES = g++ python3 linux-perf valgrind duktape-dev libclang-rt-22-dev llvm-22 clang-22 uftrace \
-	$(shell bench/workloads/workloads packages)
+	redis-tools $(shell bench/workloads/workloads packages)
 
 CONFIGURE = cmake -G Ninja -S . --log-level=WARNING -DHONE_WERROR=$(WERROR) $(CMAKE_FLAGS)
 PYTEST = $(PYTHON) -m pytest tests/e2e --build-directory=$(BUILD) --numprocesses=$(JOBS)

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 from . import (accuracy_table, analysis_table, changed_code, compiler_tables, file_tables,
-               live_tables, metrics_table, pass_tables, profile_tables, speed_table, tool_tables)
+               live_tables, metrics_table, online_tables, pass_tables, profile_tables, server_table,
+               speed_table, tool_tables)
 from .measure import BenchError
 from .report import Report
 from .subjects import UNTUNED, Bench, Subject, build_workloads, workload_names
@@ -15,11 +16,12 @@ TABLES = {table.__name__: table for table in (
     speed_table.speed, pass_tables.ablation, pass_tables.wins,
     file_tables.counting, file_tables.cost, file_tables.size, file_tables.moved,
     live_tables.recording, live_tables.startup, live_tables.pause, live_tables.sparse,
-    live_tables.running, tool_tables.tools,
+    live_tables.running, online_tables.online, online_tables.online_cost,
+    online_tables.online_pause, server_table.online_servers, tool_tables.tools,
     compiler_tables.recompiled, compiler_tables.exporting, changed_code.changed,
     profile_tables.profiles, metrics_table.metrics, accuracy_table.accuracy,
     analysis_table.analyzing)}
-WITHOUT_WORKLOADS = {"metrics", "accuracy", "analyzing", "wins"}
+WITHOUT_WORKLOADS = {"metrics", "accuracy", "analyzing", "wins", "online_servers"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -37,8 +39,10 @@ def parse_arguments() -> argparse.Namespace:
                         metavar="NAME", help=f"some of: {' '.join(TABLES)}")
     parser.add_argument("--pairs", type=int, default=21, metavar="N",
                         help="timed runs of each program (21)")
+    parser.add_argument("--long-pairs", type=int, default=6, metavar="N",
+                        help="the same for `online` and `online_pause`, whose runs are long (6)")
     parser.add_argument("--together", action="store_true",
-                        help="time `speed` with `hone compare --together`")
+                        help="time `speed` and `online_cost` with `hone compare --together`")
     parser.add_argument("--passes", nargs="+", default=[], metavar="NAME",
                         help="for `ablation` and `wins`, only these")
     parser.add_argument("--no-bolt-counting", dest="bolt_counting", action="store_false",
@@ -56,8 +60,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if set(arguments.workloads) <= set(UNTUNED) and set(arguments.tables) - {"speed", "ablation"}:
         parser.error(f"only `speed` and `ablation` take {', '.join(UNTUNED)}")
-    if min(arguments.pairs, arguments.peer_pairs) < 1:
-        parser.error("--pairs and --peer-pairs must be at least 1")
+    if min(arguments.pairs, arguments.long_pairs, arguments.peer_pairs) < 1:
+        parser.error("--pairs, --long-pairs and --peer-pairs must be at least 1")
     return arguments
 
 
@@ -79,8 +83,9 @@ def main() -> None:
     report = Report(output / "results.md", heading(arguments.pairs))
     bench = Bench([each for each in subjects if each.name not in UNTUNED],
                   [each for each in subjects if each.name in UNTUNED], arguments.pairs,
-                  arguments.together, arguments.passes, hone, output, arguments.bolt_counting,
-                  arguments.tools, arguments.baked, arguments.peers, arguments.peer_pairs, report)
+                  arguments.long_pairs, arguments.together, arguments.passes, hone, output,
+                  arguments.bolt_counting, arguments.tools, arguments.baked, arguments.peers,
+                  arguments.peer_pairs, report)
 
     print(report.heading, flush=True)
     for name in arguments.tables:

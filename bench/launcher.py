@@ -43,14 +43,15 @@ class Launcher:
         return Launcher([hone, "run", "-p", profile], profile, empty_cache(folder))
 
     @staticmethod
-    def tool(hone: Path, folder: Path, flags: Sequence[str]) -> "Launcher":
+    def without_profile(hone: Path, folder: Path, *flags: str) -> "Launcher":
         return Launcher([hone, "run", *flags], Path(os.devnull), empty_cache(folder))
 
     def around(self, command: Command) -> Command:
         return command.under(*self.words, "--").with_environment(HONE_CACHE=str(self.cache))
 
-    def inside(self, workload: Command) -> Command:
-        return wrapped(workload, [*self.words, "--"]).with_environment(HONE_CACHE=str(self.cache))
+    def inside(self, workload: Command, *prefix: str) -> Command:
+        return wrapped(workload, [*self.words, "--", *prefix]).with_environment(
+            HONE_CACHE=str(self.cache))
 
     def attach(self, pid: int, seconds: float) -> Command:
         return Command([*self.words, "--pid", str(pid), "--for", str(seconds)],

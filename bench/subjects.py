@@ -134,6 +134,7 @@ class Bench:
     subjects: Sequence[Subject]
     untuned: Sequence[Subject]
     pairs: int
+    long_pairs: int
     together: bool
     passes: Sequence[str]  # All, if it is empty.
     hone: Path

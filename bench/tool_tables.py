@@ -83,7 +83,7 @@ class Contest:
     def time_tool(self, tool: Tool, pairs: int, bakes: bool) -> list[float]:
         """In the order of WAYS."""
         subject = self.subject
-        launcher = Launcher.tool(subject.hone, subject.folder / "tool", tool.flags)
+        launcher = Launcher.without_profile(subject.hone, subject.folder / "tool", *tool.flags)
         live = launcher.inside(self.original)
         cold = first_run(subject.hone, self.original, live).cost.seconds
         rivals = [live]

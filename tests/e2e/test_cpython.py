@@ -52,7 +52,7 @@ def cpython_results(interpreter, tests, may_crash=False):
                  env={"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"})
     assert may_crash or "crashed" not in result.stdout + result.stderr, "a whole module failed"
     return {case.get("name"): {child.tag for child in case} & {"error", "failure", "skipped"}
-            for case in ElementTree.parse(report).iter("testcase")}
+            for case in ElementTree.parse(report).iter("testcase") if case.get("name")}
 
 
 def results_of_cases(interpreter, names, tests, may_crash=False):
