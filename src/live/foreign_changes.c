@@ -5,6 +5,8 @@
 #include "live/sites.h"
 #include "x86/encode.h"
 
+enum { PAGES_AT_ONCE = 384 };
+
 bool is_version_of(const AgentOverlay *overlay, const Loaded *module)
 {
     return overlay->text_size && overlay->bias == module->bias && overlay->span.end &&
@@ -50,11 +52,11 @@ static bool list_patches(const Process *process, const Loaded *module, uint64_t 
     return true;
 }
 
-bool has_foreign_changes(Process *process, Loaded *module)
+TextState check_text_further(Process *process, Loaded *module)
 {
     const ModuleFacts *facts = &module->file->facts;
     uint64_t start = module->bias + facts->text.start;
-    AddressRange text = {start - start % PAGE_BYTES,
+    AddressRange text = {MAX(start - start % PAGE_BYTES, module->checked_up_to),
                          align_up(module->bias + facts->text.end, PAGE_BYTES)};
     uint64_t hook = facts->loader_hook ? module->bias + facts->loader_hook : 0;
     TaskStatus status;
@@ -62,11 +64,18 @@ bool has_foreign_changes(Process *process, Loaded *module)
     Arena scratch = {0};
     AddressVec pages = tid ? modified_pages(tid, text, &scratch) : (AddressVec){0};
     ModuleArrangement found = {.file = module->file};
-    bool is_changed = false;
-    VEC_EACH (page, &pages)
-        is_changed =
-            is_changed || (!list_patches(process, module, *page, &found.patches, &scratch) &&
-                           hook - *page >= PAGE_BYTES);
+    TextState state = TEXT_IS_OURS;
+    module->checked_up_to = 0;
+    for (uint32_t i = 0; i < pages.count && state == TEXT_IS_OURS; i++) {
+        uint64_t page = pages.items[i];
+        if (i >= PAGES_AT_ONCE && (module->arranged || !found.patches.count)) {
+            module->checked_up_to = page;
+            state = TEXT_HAS_MORE;
+        } else if (!list_patches(process, module, page, &found.patches, &scratch) &&
+                   hook - page >= PAGE_BYTES) {
+            state = TEXT_IS_CHANGED;
+        }
+    }
     if (found.patches.count && !module->arranged) {
         Arena *kept = &process->session->arena;
         vec_keep(kept, &found.patches);
@@ -74,5 +83,5 @@ bool has_foreign_changes(Process *process, Loaded *module)
         module->written = found.patches.count;
     }
     arena_free(&scratch);
-    return is_changed;
+    return state;
 }

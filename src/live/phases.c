@@ -153,8 +153,8 @@ void process_let_go(Process *process, const char *cause)
         process_report_gap(process, "is let go, and runs on without hone: %s", cause);
     process->phase = PHASE_LEAVING;
     process->claim_count = 0;
-    if (process->session->job->steering && process->agent)
-        prepare_rearranging(process);
+    while (process->session->job->steering && process->agent && !prepare_rearranging(process))
+        continue;
     if (process->is_holding || leaves_while_held(process))
         start_hold(process);
     else
@@ -411,8 +411,8 @@ static void advance_hold(Process *process, bool is_due)
 
 static void advance_arrangement(Process *process, bool is_due)
 {
-    if (is_due && !process->is_holding)
-        prepare_rearranging(process);
+    if (is_due && !process->is_holding && !prepare_rearranging(process))
+        return;
     if (is_due && !process->is_holding && is_arranged(process))
         process->deadline = 0;
     else

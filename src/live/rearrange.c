@@ -66,20 +66,26 @@ static void disturb(const Process *process, Loaded *module)
     module->is_disturbed = true;
 }
 
-void prepare_rearranging(Process *process)
+bool prepare_rearranging(Process *process)
 {
     uint64_t now = monotonic_nanoseconds();
-    bool is_due = now - process->steered.checked_at >= CHECK_INTERVAL;
+    if (now - process->steered.checked_at >= CHECK_INTERVAL)
+        VEC_EACH (module, &process->modules)
+            module->was_checked &= !wanted_for(process, module);
     bool restores = process->phase >= PHASE_LEAVING && !wanted_by(process);
     VEC_EACH (module, &process->modules) {
-        bool is_wanted = wanted_for(process, module) && (is_due || !module->was_checked);
-        if (!is_wanted && !(restores && !module->was_checked && !module->arranged))
+        bool is_wanted = wanted_for(process, module);
+        if (module->was_checked || !(is_wanted || (restores && !module->arranged)))
             continue;
+        process->steered.checked_at = now;
+        TextState state = check_text_further(process, module);
+        if (state == TEXT_HAS_MORE)
+            return false;
         module->was_checked = true;
-        if (has_foreign_changes(process, module) && is_wanted)
+        if (state == TEXT_IS_CHANGED && is_wanted)
             disturb(process, module);
     }
-    process->steered.checked_at = is_due ? now : process->steered.checked_at;
+    return true;
 }
 
 static bool is_over(const Pause *pause)

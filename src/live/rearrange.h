@@ -10,8 +10,9 @@
 /* Whether it has the arrangement that it ought to have by now. */
 bool is_arranged(const Process *process);
 
-/* Before the threads are held: looks for code that has changed in memory. */
-void prepare_rearranging(Process *process);
+/* Before the threads are held: looks for code that has changed in memory. It takes short steps, as
+ * other threads may be waiting for the tracer, and returns whether that was the last. */
+bool prepare_rearranging(Process *process);
 
 /* Does as much as fits in a short pause. Returns whether that was all. */
 bool rearrange_some(Thread *held);

@@ -65,6 +65,7 @@ typedef struct {
     const ModuleArrangement *arranged, *failed; /* the latter could not be mapped */
     uint32_t written;                           /* of the former's patches */
     bool was_checked, is_disturbed;             /* by changes that are not hone's */
+    uint64_t checked_up_to;                     /* 0 unless a check is under way */
 } Loaded;
 
 /* Where one thread's counters are mapped. */
