@@ -13,7 +13,8 @@
 #include "host/host.h"
 #include "online/online.h"
 
-enum { MEGABYTE = 1 << 20, DEFAULT_CACHE_MEGABYTES = 256, MAX_CACHE_MEGABYTES = 1024 };
+enum { KILOBYTE = 1 << 10, MEGABYTE = 1 << 20 };
+enum { DEFAULT_CACHE_MEGABYTES = 256, MAX_CACHE_MEGABYTES = 1024 };
 static const double DEFAULT_AFTER = 5;
 
 static StandardSettings settings;
@@ -127,19 +128,21 @@ static void show_summary(void)
     Arena arena = {0};
     const char *gain = describe_gain(progress.code, &arena);
     if (progress.is_patched)
-        show_result("moved %zu functions (%s) into %.2f MB of new code; %s",
-                    progress.code.function_count, progress.modules,
-                    (double)progress.code.bytes / MEGABYTE, gain);
+        show_result("moved %zu function%s (%s) into %zu KB of new code; %s",
+                    progress.code.function_count, progress.code.function_count == 1 ? "" : "s",
+                    progress.modules, (progress.code.bytes + KILOBYTE - 1) / KILOBYTE, gain);
     else if (progress.trials)
         show_result("kept the original code, and rolled new code back: %s", gain);
     else if (progress.activity == ONLINE_WAITING && progress.program_time < settings.after)
         show_result("left the program alone: it ran for less than %g s of CPU time",
                     settings.after);
+    else if (progress.has_refused)
+        show_result("left the program alone");
     else
         show_result("left the program alone: %s", progress.activity == ONLINE_WATCHING
                                                       ? "it has no hot code that hone can move"
                                                       : "no new code was ready in time");
-    if (progress.observations)
+    if (progress.observations && (progress.cache_bytes || !progress.has_refused))
         show_result(
             "observations: %u, new codes: %u, reused: %u, trials: %u, patched in: %u, rolled "
             "back: %u; cache: %.2f MB; hone's own CPU time: %.2f s",

@@ -270,7 +270,8 @@ typedef struct {
 } Receipt;
 
 /* The main thread's descriptors may be gone, or be others. Linux before 6.9 gives only those. */
-int borrow_file(const Thread *thread, int file_there)
+/* A descriptor for one of the thread's files, or -1 with errno. */
+static int borrow_file(const Thread *thread, int file_there)
 {
     enum { OF_THREAD = O_EXCL };
     int handle = pidfd_open(thread->tid, OF_THREAD);

@@ -44,9 +44,6 @@ bool inject(Thread *thread, Batch *batch, Error *err);
 /* Only sets the thread up to make the calls when it is let go. */
 bool inject_on_parting(Thread *thread, Batch *batch);
 
-/* A descriptor for one of the thread's files, or -1 with errno. The thread may be running. */
-int borrow_file(const Thread *thread, int file_there);
-
 /* Descriptors of hone's, for a while in the process too. */
 enum { MAX_LOANS = 3 };
 typedef struct {

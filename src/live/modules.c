@@ -175,8 +175,10 @@ bool modules_prepare(Process *process, const Maps *maps, Error *err)
                                ? "is a Go program, whose stacks are too small to borrow"
                                : "traces itself to check for leaks");
         else if (facts->is_static)
-            ok = error_set(err, "it is linked statically, so its unwinder cannot learn of new "
-                                "code; use --mode sample, or start it under hone");
+            ok = error_set(
+                err, "it is linked statically, so its unwinder cannot learn of new code; %s",
+                process->session->job->steering ? "use 'hone optimize'"
+                                                : "use --mode sample, or start it under hone");
         if (ok && !choose_package(&site, &module, true))
             ok = error_set(err,
                            "it uses the GS register, which the counters need; use --mode sample");

@@ -241,6 +241,8 @@ static bool install_overlays(Thread *thread, Arena *scratch, Error *err)
     process_write_word(process, AGENT_FIELD(process, may_be_counting), true);
     const char *cause = modules_update(
         thread, (NewModules){.are_running = true, .only_listed = process->loader_state != 0});
+    if (process->session->job->steering)
+        inherit_arrangement(process);
     return !cause || error_set(err, "%s", cause);
 }
 
@@ -285,10 +287,10 @@ static void arrive(Thread *thread)
         start_equipping(thread);
     } else if (!ok) {
         job_explain_refusal(process->session->job, process->pid, &err);
-        if (process->session->is_steered)
-            job_notify(process->session->job, "%s", err.message);
-        else
+        if (!process->session->is_steered)
             process->session->failure = err;
+        else if (process_read(process, process->runner, &(char){0}, 1)) /* Else it has moved on. */
+            job_notify(process->session->job, "%s", err.message);
         process_let_go(process, NULL);
     }
     arena_free(&scratch);

@@ -154,6 +154,18 @@ bool task_status_read(pid_t tid, TaskStatus *status)
     return status->process != 0;
 }
 
+uint64_t process_image(pid_t pid)
+{
+    enum { NAME_FIELD = 2, CODE_START_FIELD = 26, STACK_START_FIELD = 28 };
+    Arena arena = {0};
+    const char *text = read_text(pid, "stat", &arena), *rest = text ? strrchr(text, ')') : NULL;
+    uint64_t fields[STACK_START_FIELD + 1] = {0};
+    for (int i = NAME_FIELD + 1; i <= STACK_START_FIELD && rest && (rest = strchr(rest, ' ')); i++)
+        fields[i] = strtoull(++rest, NULL, 10);
+    arena_free(&arena);
+    return fields[CODE_START_FIELD] ? fields[CODE_START_FIELD] + fields[STACK_START_FIELD] : 0;
+}
+
 IndexVec list_threads(pid_t pid, Arena *arena)
 {
     IndexVec threads = {0};

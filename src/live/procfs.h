@@ -45,6 +45,9 @@ typedef struct {
 /* False if there is no such thread. */
 bool task_status_read(pid_t tid, TaskStatus *status);
 
+/* A number that changes with each exec; 0 in the middle of one, and once the process has ended. */
+uint64_t process_image(pid_t pid);
+
 /* Empty if the process is gone. */
 IndexVec list_threads(pid_t pid, Arena *arena);
 

@@ -66,23 +66,28 @@ static void disturb(const Process *process, Loaded *module)
     module->is_disturbed = true;
 }
 
+void inherit_arrangement(Process *process)
+{
+    VEC_EACH (module, &process->modules)
+        if (inherit_patches(process, module) == TEXT_IS_CHANGED)
+            disturb(process, module);
+}
+
 bool prepare_rearranging(Process *process)
 {
     uint64_t now = monotonic_nanoseconds();
     if (now - process->steered.checked_at >= CHECK_INTERVAL)
         VEC_EACH (module, &process->modules)
             module->was_checked &= !wanted_for(process, module);
-    bool restores = process->phase >= PHASE_LEAVING && !wanted_by(process);
     VEC_EACH (module, &process->modules) {
-        bool is_wanted = wanted_for(process, module);
-        if (module->was_checked || !(is_wanted || (restores && !module->arranged)))
+        if (module->was_checked || !wanted_for(process, module))
             continue;
         process->steered.checked_at = now;
         TextState state = check_text_further(process, module);
         if (state == TEXT_HAS_MORE)
             return false;
         module->was_checked = true;
-        if (state == TEXT_IS_CHANGED && is_wanted)
+        if (state == TEXT_IS_CHANGED)
             disturb(process, module);
     }
     return true;
@@ -249,6 +254,8 @@ static void plan_remappings(Pause *pause, Loaded *module, Remappings *plan)
         module->failed = wanted;
         wanted = NULL;
     }
+    if (old && !old->uses.count && !module->is_disturbed)
+        idle_inherited_versions(pause->thread, module);
     for (uint32_t i = 0; old && i < old->uses.count; i++)
         if (!has_version(wanted, old->uses.items[i].version))
             vec_push(&pause->arena, plan,

@@ -10,6 +10,9 @@
 /* Whether it has the arrangement that it ought to have by now. */
 bool is_arranged(const Process *process);
 
+/* On arrival: takes over what an earlier session has left. */
+void inherit_arrangement(Process *process);
+
 /* Before the threads are held: looks for code that has changed in memory. It takes short steps, as
  * other threads may be waiting for the tracer, and returns whether that was the last. */
 bool prepare_rearranging(Process *process);

@@ -1,9 +1,6 @@
 #include "live/restart.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <termios.h>
-#include <unistd.h>
 
 #include "live/agent_image.h"
 #include "live/inject.h"
@@ -97,65 +94,4 @@ void restart_after_signal(const Thread *thread, int signal)
     bool stops = signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
     if (!stops && signal != SIGCONT)
         restart(thread, signal);
-}
-
-/* False if the thread runs, or sleeps outside a system call. */
-static bool read_sleeping_call(const Thread *thread, AgentCall *call)
-{
-    char text[256] = "", *rest;
-    int file = procfs_open(thread->tid, "syscall", O_RDONLY);
-    ssize_t size = read(file, text, sizeof text - 1);
-    close(file);
-    call->number = strtol(text, &rest, 10);
-    bool is_call = size > 0 && rest != text && call->number >= 0;
-    for (size_t i = 0; i < COUNT(call->arguments); i++)
-        call->arguments[i] = strtoull(rest, &rest, 16);
-    return is_call;
-}
-
-/* A terminal or a socket can be told to gather input, and a terminal has a timer for that. */
-static bool gathers_input(const Thread *thread, int file_there)
-{
-    struct termios terminal;
-    int file = borrow_file(thread, file_there), least = 0;
-    socklen_t size = sizeof least;
-    bool gathers = getsockopt(file, SOL_SOCKET, SO_RCVLOWAT, &least, &size) == 0
-                       ? least > 1
-                       : tcgetattr(file, &terminal) == 0 && !(terminal.c_lflag & ICANON) &&
-                             (terminal.c_cc[VMIN] > 1 ||
-                              (terminal.c_cc[VMIN] == 0 && terminal.c_cc[VTIME] > 0));
-    close(file);
-    return gathers;
-}
-
-static bool takes_control(const Thread *thread, uint64_t address)
-{
-    struct msghdr message;
-    return process_read(thread->process, address, &message, sizeof message) && message.msg_control;
-}
-
-bool stop_would_show(const Thread *thread)
-{
-    AgentCall call;
-    if (!read_sleeping_call(thread, &call))
-        return false;
-    const uint64_t *arguments = call.arguments;
-    switch (call.number) {
-    case SYS_close:
-    case SYS_sendmmsg:
-        return true;
-    case SYS_recvmmsg:
-        return (uint32_t)arguments[2] > 1 && !(arguments[3] & MSG_WAITFORONE);
-    case SYS_io_uring_enter:
-        return (uint32_t)arguments[1] > 0 || (uint32_t)arguments[2] > 1;
-    case SYS_recvmsg:
-        return ((arguments[2] & MSG_WAITALL) && takes_control(thread, arguments[1])) ||
-               gathers_input(thread, (int)arguments[0]);
-    case SYS_read:
-    case SYS_readv:
-    case SYS_recvfrom:
-        return gathers_input(thread, (int)arguments[0]);
-    default:
-        return false;
-    }
 }

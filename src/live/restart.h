@@ -12,7 +12,3 @@ void restart_after_stop(const Thread *thread);
 
 /* At a signal's stop. The kernel drops an ignored signal at once, unless its target is traced. */
 void restart_after_signal(const Thread *thread, int signal);
-
-/* Whether the thread, which is not stopped, sleeps in one of the few calls that a stop could change
- * in spite of this. It may sleep there for good. */
-bool stop_would_show(const Thread *thread);

@@ -129,7 +129,7 @@ bool text_is_changed(const Process *process, pid_t tid, const Loaded *module, Ad
     AddressVec pages = modified_pages(tid, range, &scratch);
     bool is_changed = false;
     VEC_EACH (page, &pages)
-        is_changed = is_changed || !has_sites(module) || page_is_changed(process, module, *page);
+        is_changed = is_changed || page_is_changed(process, module, *page);
     arena_free(&scratch);
     return is_changed;
 }

@@ -93,10 +93,13 @@ static void admit_newcomers(Steering *steering)
     VEC_EACH (pid, &steering->newcomers) {
         Error err;
         TaskStatus status;
-        if (session_attach(session, (pid_t)*pid, &err))
+        uint64_t image = process_image((pid_t)*pid);
+        if (!image || session_attach(session, (pid_t)*pid, &err) ||
+            process_image((pid_t)*pid) != image || !task_status_read((pid_t)*pid, &status) ||
+            status.is_ending)
             continue;
-        if (task_status_read((pid_t)*pid, &status) && !status.is_ending)
-            job_notify(session->job, "%s is left alone: %s", status.name, err.message);
+        job_notify(session->job, "%s is left alone: %s", status.name, err.message);
+        steering->has_refused = true;
         *pid = 0;
     }
     steering->newcomers = (IndexVec){0};

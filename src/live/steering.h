@@ -23,9 +23,10 @@ struct Steering {
 
     pthread_mutex_t lock;
     pthread_cond_t changed, ended;
-    int wake;            /* readable when the tracer has work */
-    Session *session;    /* NULL once it is over */
-    atomic_bool is_over; /* the same, without the lock */
+    int wake;                /* readable when the tracer has work */
+    Session *session;        /* NULL once it is over */
+    atomic_bool is_over;     /* the same, without the lock */
+    atomic_bool has_refused; /* to attach to some process */
     IndexVec newcomers;
     const Arrangement *resting, *visiting; /* the latter, if any, is for the chosen processes */
     VEC(Arrangement *) discarded;
@@ -56,7 +57,7 @@ void steering_work(Steering *steering);
 bool steering_sleep(Steering *steering, uint64_t nanoseconds);
 
 /* Attaches to those that are not traced. The user hears why one cannot be, and its number in
- * `pids` becomes 0. */
+ * `pids` becomes 0. One that ends or calls exec meanwhile is just passed over. */
 bool steering_attach(Steering *steering, IndexVec *pids);
 
 void steering_check_every(Steering *steering, uint64_t nanoseconds);

@@ -4,7 +4,10 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "live/agent_link.h"
+#include "live/foreign_changes.h"
 #include "live/inject.h"
+#include "live/steering.h"
 #include "x86/encode.h"
 
 enum {
@@ -28,8 +31,26 @@ static bool has_code(const Process *process, ToolCode kind)
     return false;
 }
 
+/* They would count into a tool's part of the new windows. */
+static bool may_have_counting_versions(const Process *process)
+{
+    uint64_t may_be_counting = false;
+    VEC_EACH (overlay, &process->table)
+        if (is_version(overlay))
+            return process_read(process, AGENT_FIELD(process, may_be_counting), &may_be_counting,
+                                sizeof may_be_counting) &&
+                   may_be_counting;
+    return false;
+}
+
 bool leftovers_check(const Process *process, Error *err)
 {
+    const Steering *steering = process->session->job->steering;
+    if (!(steering && steering->is_lazy) && may_have_counting_versions(process))
+        return error_set(err,
+                         "a hone that optimized it was killed; put that right with "
+                         "'hone run --pid %d --for 0.1 --restore'",
+                         process->pid);
     bool stays = has_code(process, TOOL_CODE_STAYS);
     return (!stays && !has_code(process, TOOL_CODE_WRAPS)) ||
            error_set(err, "%s; restart it, or use 'hone record --mode sample'",

@@ -39,7 +39,7 @@ typedef struct {
     uint32_t observations, codes, trials, patches, rollbacks, reuses;
     uint64_t cache_bytes;
     double program_time, own_time;
-    bool is_patched;
+    bool is_patched, has_refused;
     hone_code_facts code; /* that is patched in, or else the last that was tried */
     char modules[256];    /* of that code, each with its number of functions */
 } OnlineProgress;

@@ -42,9 +42,10 @@ static void add_process(Search *search, pid_t pid, uint32_t parent)
     uint32_t known = map_get(&search->earlier, (uint64_t)pid);
     ScoutedProcess before =
         known == NO_INDEX ? (ScoutedProcess){0} : search->earlier_processes[known];
-    ScoutedProcess process = {(uint64_t)pid, process_cpu_time(pid), program_of(search, pid), parent,
-                              false};
-    process.was_offered = before.was_offered && before.program == process.program;
+    ScoutedProcess process = {(uint64_t)pid, process_cpu_time(pid), before.offered_image,
+                              program_of(search, pid), parent};
+    if (process.program != before.program)
+        process.offered_image = 0;
     vec_push(&scout->recent, &scout->processes, process);
     if (process.program == NO_INDEX)
         return;
@@ -100,9 +101,10 @@ IndexVec scout_offer(Scout *scout, Arena *arena)
         if (process->parent != NO_INDEX &&
             scout->processes.items[process->parent].program == process->program)
             has_worker[process->parent] = true;
-        if (!process->was_offered)
+        uint64_t image = process_image((pid_t)process->pid);
+        if (image && image != process->offered_image)
             vec_push(arena, &pids, (uint32_t)process->pid);
-        process->was_offered = true;
+        process->offered_image = image;
     }
     return pids;
 }

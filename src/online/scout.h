@@ -14,9 +14,9 @@ typedef struct {
 
 typedef struct {
     uint64_t pid, time;
+    uint64_t offered_image; /* see process_image */
     uint32_t program;
     uint32_t parent; /* its position, or NO_INDEX */
-    bool was_offered;
 } ScoutedProcess;
 
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
 
 void scout_look(Scout *scout);
 
-/* The processes that are worth attaching to, each only once. */
+/* The processes that are worth attaching to, each only once until it calls exec. */
 IndexVec scout_offer(Scout *scout, Arena *arena);
 
 /* No more processes of its program are offered. */

@@ -62,6 +62,7 @@ OnlineProgress online_progress(void)
     pthread_mutex_lock(&online.results);
     OnlineProgress progress = online.progress;
     pthread_mutex_unlock(&online.results);
+    progress.has_refused = online.steering.has_refused;
     progress.own_time = (double)process_cpu_time(getpid()) / NANOSECONDS;
     return progress;
 }
