@@ -7,13 +7,14 @@ from pathlib import Path
 import corpus
 import pytest
 
-pytest.register_assert_rewrite("hard_cases", "harness", "live", "marking", "oracles", "tooling",
-                               "trials")
+pytest.register_assert_rewrite("hard_cases", "harness", "live", "marking", "oracles", "servers",
+                               "tooling", "trials")
 
 import harness  # noqa: E402 (its assertions are rewritten only if it is imported afterwards)
 import live  # noqa: E402
 import oracles  # noqa: E402
 import probing  # noqa: E402
+import tooling  # noqa: E402
 import trials  # noqa: E402
 
 
@@ -140,3 +141,10 @@ def assert_work_done(hone, scenarios, tmp_path_factory):
 @pytest.fixture(scope="session")
 def probed(tmp_path_factory):
     return probing.build_probed(tmp_path_factory.mktemp("probed") / "probed")
+
+
+@pytest.fixture(scope="session")
+def chronicle(tmp_path_factory):
+    """The flags for tools/chronicle.c."""
+    tool = tooling.compile_tool(tmp_path_factory.mktemp("tools") / "chronicle.so", "chronicle.c")
+    return tooling.tool_flags(tool, output=None)

@@ -56,6 +56,18 @@ def mappings(pid):
     return Path(f"/proc/{pid}/maps").read_text().splitlines()
 
 
+def code_in_memory(pid, name="/"):
+    """Of the files with that in their paths, as mapped now. Gives a function that reads it."""
+    ranges = [[int(word, 16) for word in line.split()[0].split("-")]
+              for line in mappings(pid) if " r-xp " in line and "/ld-" not in line
+              and name in line]
+
+    def read():
+        with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+            return [os.pread(memory.fileno(), end - start, start) for start, end in ranges]
+    return read
+
+
 def descriptors(pid):
     return sorted(os.listdir(f"/proc/{pid}/fd"))
 

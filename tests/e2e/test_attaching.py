@@ -112,21 +112,9 @@ def test_nothing_piles_up(hone, program, plugin, modes):
         assert late[0] <= early[0] and late[1] <= early[1]
 
 
-def code_in_memory(pid):
-    """Of the files that the process has now. Gives a function that reads it."""
-    ranges = [[int(word, 16) for word in line.split()[0].split("-")]
-              for line in live.mappings(pid) if " r-xp " in line and "/ld-" not in line
-              and "/" in line]
-
-    def read():
-        with open(f"/proc/{pid}/mem", "rb", 0) as memory:
-            return [os.pread(memory.fileno(), end - start, start) for start, end in ranges]
-    return read
-
-
 def test_code_is_as_it_was_afterwards(hone, program, mode):
     with resident(program, *LOOPS) as process:
-        read = code_in_memory(process.pid)
+        read = live.code_in_memory(process.pid)
         before = read()
         visit(hone, process.pid, mode, 0.1)
         assert before and read() == before

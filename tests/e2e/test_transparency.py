@@ -16,13 +16,15 @@ from harness import compile_library, compile_program, files_under, finish, run, 
 from live import ask, read_line, wait_until
 
 
-@pytest.fixture(params=[*live.MODES, "run", "tool"])
+@pytest.fixture(params=[*live.MODES, "run", "tool", "online"])
 def under_hone(request, hone, programs, scenarios):
     """The words to put before a command."""
     if request.param == "sample":
         request.getfixturevalue("perf")
     if request.param == "tool":
         return [hone.path, "run", "--tool", "branchsim", "-o", "result", "--"]
+    if request.param == "online":
+        return [hone.path, "run", "--after", "0", "--every", "0.004", "--"]
     if request.param != "run":
         return [hone.path, "record", "--mode", request.param, "--"]
     hone.record("sh", "-c", '"$0"; "$1" once', programs("portrait"), scenarios, flags=["-o", "p"])

@@ -1,0 +1,308 @@
+"""`hone run` with no profile: it optimizes a running program, which is never the worse for it."""
+import contextlib
+import fcntl
+import os
+import pty
+import random
+import re
+import signal
+import struct
+import subprocess
+import termios
+import time
+from pathlib import Path
+
+import pytest
+
+import live
+from harness import assert_one_line, compile_program, finish, function_named, started
+from live import ask, assert_well, code_in_memory, read_line, resident, wait_until
+from online import RESTLESS, counts_in, notices_in
+from tooling import compile_tool, tool_flags
+
+EAGER = ["--after", "0", "--tool-option", "eager"]
+
+
+@pytest.fixture(scope="module")
+def program(programs):
+    return programs("phased")
+
+
+@pytest.fixture
+def process(program):
+    with resident(program) as running:
+        yield running
+
+
+def await_news(optimizer, news, times=1):
+    """Until hone or chronicle.c has said that so often. Returns all that they said."""
+    said, deadline = "", time.monotonic() + live.PATIENCE
+    while said.count(news) < times:
+        line = read_line(optimizer.stderr)
+        assert line and time.monotonic() < deadline, f"no '{news}' in: {said[-2000:]}"
+        said += line
+    return said
+
+
+def await_place(process, place):
+    wait_until(lambda: ask(process, "where") == f"{place}\n", f"it runs in the {place} code")
+
+
+@contextlib.contextmanager
+def optimizing(hone, process, *flags):
+    """Ctrl-C ends hone after the block. Its last words are then in `said`."""
+    with started(hone.path, "run", *flags, "--pid", process.pid) as optimizer:
+        yield optimizer
+        optimizer.send_signal(signal.SIGINT)
+        optimizer.said = finish(optimizer, timeout=live.PATIENCE).stderr
+    assert not live.is_traced(process.pid)
+
+
+def optimize_once(hone, process, *flags):
+    with optimizing(hone, process, *flags) as optimizer:
+        await_news(optimizer, "patched")
+    return optimizer.said
+
+
+def restore(hone, process):
+    assert not notices_in(hone("run", "--pid", process.pid, "--for", "0.01", "--restore").stderr)
+
+
+def test_running_loop_gets_into_new_code_that_stays(hone, process, chronicle):
+    assert ask(process, "where") == "original\n"
+    descriptors = live.descriptors(process.pid)
+    said = optimize_once(hone, process, *chronicle, *RESTLESS)
+    assert re.search(r"moved \d+ functions? \(.*\d in phased", said) and not notices_in(said)
+    await_place(process, "new")
+    assert ask(process, "fork") == "new\n"
+    assert live.descriptors(process.pid) == descriptors
+
+
+def test_forks_keep_the_code_while_hone_is_there(hone, process, chronicle):
+    with optimizing(hone, process, *chronicle, *EAGER) as optimizer:
+        await_news(optimizer, "patched")
+        assert ask(process, "fork") == "new\n"
+
+
+@pytest.mark.parametrize("is_later", [False, True], ids=["on-leaving", "by-a-later-hone"])
+def test_restoring(hone, process, chronicle, is_later):
+    read = code_in_memory(process.pid)
+    before = read()
+    optimize_once(hone, process, *chronicle, *EAGER, *[] if is_later else ["--restore"])
+    if is_later:
+        await_place(process, "new")
+        assert read() != before
+        restore(hone, process)
+    await_place(process, "original")
+    assert read() == before and ask(process, "fork") == "original\n"
+    live.record_until_seen(hone, process.pid, "burst", "phased", ["first_phase"])
+
+
+def test_later_hone_optimizes_what_an_earlier_one_has_left(hone, process, chronicle):
+    for _ in range(3):
+        assert not notices_in(optimize_once(hone, process, *chronicle, *EAGER))
+        await_place(process, "new")
+
+
+def test_command_keeps_its_code_after_the_time_is_up(hone, program):
+    for seconds in (0.3, 1.2, 4.8, 19.2):  # as a busy machine may need
+        with resident(hone.path, "run", *RESTLESS, "--for", seconds, "--", program) as process:
+            (target,) = live.children_of(process.pid)
+            time.sleep(seconds)
+            wait_until(lambda: not live.is_traced(target), "hone has left")
+            if ask(process, "where") == "new\n":
+                return
+    pytest.fail("it never ran in new code")
+
+
+def test_change_of_phase_leads_to_a_new_round(hone, process, chronicle):
+    with optimizing(hone, process, *chronicle, *EAGER) as optimizer:
+        assert "second_phase" not in await_news(optimizer, "patched")
+        assert_well(process, "second")
+        await_news(optimizer, "counted second_phase")
+        await_news(optimizer, "patched")
+    await_place(process, "new")
+    assert_well(process, "first")
+    assert ask(process, "where") == "new\n"
+
+
+def test_code_that_does_not_pay_is_rolled_back(hone, process, chronicle):
+    """It is many times slower."""
+    with optimizing(hone, process, *chronicle, "--after", "0", "--every", "0.4", "--tool-option",
+                    "slow") as optimizer:
+        await_news(optimizer, "measured and rolled back")
+    assert counts_in(optimizer.said).rollbacks
+    assert_well(process)
+
+
+def test_identical_code_is_reused(hone, process, chronicle):
+    with optimizing(hone, process, *chronicle, *RESTLESS, "--passes", "none") as optimizer:
+        await_news(optimizer, "patched", 50)
+    counts = counts_in(optimizer.said)
+    assert counts.reuses > counts.codes
+
+
+def test_full_cache_is_announced_and_keeps_code(hone, process, chronicle):
+    with optimizing(hone, process, *chronicle, *RESTLESS, "--cache-size", 1, "--tool-option",
+                    "varied") as optimizer:
+        said = await_news(optimizer, "the code cache is full: --cache-size")
+        await_news(optimizer, "patched", 5)
+    counts = counts_in(optimizer.said)
+    assert "hone: moved" in optimizer.said and not notices_in(optimizer.said)
+    assert 0.8 < counts.megabytes <= 1 and counts.codes <= said.count("counted")
+    await_place(process, "new")
+
+
+@pytest.mark.parametrize("placement", ["calls", "heat", "address"])
+def test_placements(hone, process, chronicle, placement):
+    flags = [*chronicle, *RESTLESS, "--passes", "none", "--placement", placement]
+    assert not notices_in(optimize_once(hone, process, *flags))
+    await_place(process, "new")
+
+
+def test_saved_profile_serves_the_other_commands(hone, program, process, chronicle):
+    assert "wrote saved" in optimize_once(hone, process, *chronicle, *EAGER, "--save", "saved")
+    module = hone.modules("saved")["phased"]
+    assert module["mode"] == "burst" and function_named(module, "first_phase")["instructions_run"]
+    with resident(hone.path, "run", "-p", "saved", "--", program) as again:
+        assert ask(again, "where") == "new\n"
+    with resident(hone.optimize(program, "saved", "fast")) as again:
+        assert ask(again, "where") == "new\n"
+
+
+def test_short_program_is_never_traced(hone):
+    Path("saved").write_text("an earlier profile")
+    result = hone("run", "--after", 1000, "--save", "saved", "--", "sh", "-c",
+                  "sleep 0.5; grep TracerPid /proc/$$/status; grep -c hone- /proc/$$/maps; exit 3",
+                  status=3)
+    assert result.stdout.split() == ["TracerPid:", "0", "0"]
+    assert "ran for less than 1000 s" in result.stderr and "saved is not written" in result.stderr
+    assert os.listdir() == ["saved"] and Path("saved").read_text() == "an earlier profile"
+
+
+def test_quiet_says_nothing(hone):
+    assert hone("run", "--quiet", "--", "true").stderr == ""
+
+
+def test_program_is_taken_up_again_after_exec(hone, program, chronicle):
+    with resident(hone.path, "run", *chronicle, *RESTLESS, "--", "env", program) as process:
+        for _ in range(3):
+            await_place(process, "new")
+            assert_well(process, "exec")
+
+
+def test_status_line_on_a_terminal(hone, program):
+    master, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 30, 100, 0, 0))
+    with open(master, "rb", 0) as screen, \
+            resident(hone.path, "run", *RESTLESS, "--status", "--", program, stderr=terminal,
+                     env={"TERM": "xterm"}):
+        os.close(terminal)
+        status = rb"\x1b\[30;1H\x1b\[Jhone: [a-z ]+ \| \d+ functions? \| cache"
+        wait_until(lambda: re.search(status, screen.read(4096)), "it shows the code")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
+def test_signal_to_hone_ends_an_optimized_command(hone, program, chronicle, number):
+    with started(hone.path, "run", *chronicle, *RESTLESS, "--", program, stdin=subprocess.PIPE,
+                 preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
+        await_news(process, "patched")
+        process.send_signal(number)
+        process.wait(live.PATIENCE)
+        assert "hone: moved" in finish(process, -number).stderr
+
+
+def test_program_that_changes_its_code_is_left_out(hone, process, chronicle):
+    with optimizing(hone, process, *chronicle, *RESTLESS) as optimizer:
+        await_news(optimizer, "patched")
+        assert_well(process, "scribble")
+        await_news(optimizer, "phased is left out from now on: its code has been changed")
+        await_place(process, "original")
+
+
+def test_program_that_confines_itself_meanwhile(hone, process, chronicle):
+    with optimizing(hone, process, *chronicle, *RESTLESS, "--restore") as optimizer:
+        await_news(optimizer, "patched")
+        assert_well(process, "confine")
+        for _ in range(10):
+            ask(process, "where")
+
+
+@pytest.mark.parametrize("flags, request_, cause", [
+    (["-static"], "check", "linked statically"), ([], "confine", "seccomp filter")])
+def test_programs_that_are_left_alone(hone, flags, request_, cause):
+    program = compile_program("phased", "phased.c", "-pthread", *flags)
+    with started("sh", "-c", '"$0"; exit', program, stdin=subprocess.PIPE) as shell:
+        assert_well(shell, request_)
+        (target,) = live.children_of(shell.pid)
+        assert_one_line(hone("run", "--pid", target, status=None), cause)
+        with optimizing(hone, shell, *RESTLESS) as optimizer:
+            notice = read_line(optimizer.stderr)
+            assert notice.startswith("hone: phased is left alone") and cause in notice
+        assert optimizer.said == "hone: left the program alone\n"
+        assert ask(shell, "where") == "original\n"
+        finish(shell)
+
+
+def test_user_without_privileges(guest, program):
+    tool = compile_tool(guest.folder / "chronicle.so", "chronicle.c")
+    with resident(*guest.prefix, guest.hone.path, "run", *tool_flags(tool, output=None), *EAGER,
+                  "--", guest.give(program)) as process:
+        await_news(process, "patched")
+        await_place(process, "new")
+
+
+def kill_at_some_moment(optimizer, pid, generator):
+    """A round takes some milliseconds, so the moments fall in every step of one."""
+    stage = generator.choice(["attaching", "optimizing", "optimizing", "optimizing", "leaving"])
+    wait_until(lambda: optimizer.poll() is not None or live.is_traced(pid), "hone has attached")
+    if stage != "attaching":
+        time.sleep(generator.uniform(0, 0.25))
+    if stage == "leaving":
+        optimizer.send_signal(signal.SIGINT)
+    time.sleep(0.03 * generator.random() ** 3)
+    optimizer.kill()
+    result = finish(optimizer, None)
+    assert result.returncode in (0, -signal.SIGKILL), result.stderr
+    assert not notices_in(result.stderr)
+
+
+@pytest.mark.parametrize("seeds", [
+    pytest.param(range(10), id="quick"),
+    pytest.param(range(10, 400), id="many", marks=pytest.mark.long)])
+@pytest.mark.parametrize("jobs", ["loops", "churn"])
+def test_killing_hone_leaves_the_process_well(hone, programs, jobs, seeds):
+    plugin = compile_program("plugin.so", "plugin.cc", "-shared", "-fPIC", compiler="g++")
+    fickle = ["--tool", compile_tool("fickle.so", "fickle.c")]
+    jobs = ["register_loop", plugin, "nanosleep", "read"] if jobs == "loops" else ["churn"]
+    for first in seeds[::10]:
+        with resident(programs("resident"), "calling_loop", *jobs) as process:
+            read = code_in_memory(process.pid, "/resident")
+            before = read()
+            for seed in range(first, first + 10):
+                flags = [*fickle, "--restore"] if seed % 2 else []
+                with started(hone.path, "run", *RESTLESS, *flags, "--pid", process.pid) as each:
+                    kill_at_some_moment(each, process.pid, random.Random(seed))
+                assert_well(process)
+            restore(hone, process)
+            assert before and read() == before
+
+
+def test_after_a_kill_only_the_optimizer_attaches(hone, process, chronicle):
+    with started(hone.path, "run", *chronicle, *EAGER, "--pid", process.pid) as optimizer:
+        await_news(optimizer, "patched")
+    assert_one_line(hone("record", "--pid", process.pid, status=None), "killed", "--restore")
+    restore(hone, process)
+    await_place(process, "original")
+    live.record_until_seen(hone, process.pid, "exact", "phased", ["first_phase"])
+
+
+def test_killing_hone_leaves_a_started_command_well(hone, program, chronicle):
+    with started(hone.path, "run", *chronicle, *RESTLESS, "--", program,
+                 stdin=subprocess.PIPE) as process:
+        await_news(process, "patched")
+        process.kill()
+        process.wait()
+        for line in ("check", "second", "first", "exec"):
+            assert_well(process, line)
+        finish(process, -signal.SIGKILL)
