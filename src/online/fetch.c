@@ -5,7 +5,6 @@
 #include "api/refusal.h"
 #include "code/lift.h"
 #include "online/modules.h"
-#include "online/wishes.h"
 #include "passes/passes.h"
 
 static struct {
@@ -17,6 +16,32 @@ static struct {
 static uint64_t callback_number = 1;
 static uint32_t shelved_count;
 static bool are_held;
+
+static void refuse_to_move(OnlineModule *module, const Region *entry, Reason reason)
+{
+    refuse("%s stays in place: it %s", entry_name(&module->inspection, entry, false),
+           entry->is_stub                         ? "is a stub"
+           : entry->reason == REASON_NOT_SELECTED ? "has the tool's insertions"
+                                                  : reason_text(reason));
+}
+
+static const Region *candidate_at(OnlineModule *module, uint64_t address)
+{
+    const Program *program = &module->copier.program;
+    const Region *region = program_region_at(program, address);
+    const Region *entry =
+        region && region->is_stub ? region : program_function_at(program, address);
+    if (!entry) {
+        refuse("no function of %s holds the address %#" PRIx64,
+               hone_module_name(module->inspection.handle), address);
+        return NULL;
+    }
+    Reason reason = module->copier.reasons[region_number(program, entry)];
+    if (!reason && !entry->is_stub)
+        return entry;
+    refuse_to_move(module, entry, reason);
+    return NULL;
+}
 
 static Fetched *lift(OnlineModule *module, const Region *entry)
 {
@@ -42,7 +67,7 @@ static Fetched *lift(OnlineModule *module, const Region *entry)
 
 Fetched *fetch_function(OnlineModule *module, uint64_t address)
 {
-    const Region *entry = movable_function_at(module, address);
+    const Region *entry = candidate_at(module, address);
     if (!entry)
         return NULL;
     uint32_t known = map_get(&lifted.by_entry, (uintptr_t)entry);
@@ -59,6 +84,15 @@ Fetched *fetch_function(OnlineModule *module, uint64_t address)
     fetched->shelved_in = callback_number;
     shelved_count++;
     return fetched;
+}
+
+/* Only lifting shows some reasons, and a function that has been counted has had that. */
+const Region *movable_function_at(OnlineModule *module, uint64_t address)
+{
+    const Region *entry = candidate_at(module, address);
+    bool is_movable = entry && (module->is_counted[region_number(&module->copier.program, entry)] ||
+                                fetch_function(module, address));
+    return is_movable ? entry : NULL;
 }
 
 Fetched *fetched_of(const View *view, const char *function)

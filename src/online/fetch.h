@@ -16,6 +16,9 @@ typedef struct Fetched {
 /* The one that holds the address, on view. NULL, with a refusal, unless it can have a copy. */
 Fetched *fetch_function(OnlineModule *module, uint64_t address);
 
+/* The same for only its entry. */
+const Region *movable_function_at(OnlineModule *module, uint64_t address);
+
 /* Any other view is a misuse of the API's `function`. */
 Fetched *fetched_of(const View *view, const char *function);
 

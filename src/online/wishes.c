@@ -1,9 +1,9 @@
 #include "online/wishes.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "api/refusal.h"
+#include "online/fetch.h"
 #include "online/modules.h"
 #include "passes/registry.h"
 
@@ -30,32 +30,6 @@ const Pipeline *pipeline_named(const char *text)
     named.pipeline.verifies = online.options.pipeline->verifies;
     vec_push(&online.arena, &pipelines, arena_copy(&online.arena, &named, 1, sizeof named));
     return &vec_last(&pipelines)->pipeline;
-}
-
-bool refuse_to_move(OnlineModule *module, const Region *entry, Reason reason)
-{
-    return refuse("%s stays in place: it %s", entry_name(&module->inspection, entry, false),
-                  entry->is_stub                         ? "is a stub"
-                  : entry->reason == REASON_NOT_SELECTED ? "has the tool's insertions"
-                                                         : reason_text(reason));
-}
-
-const Region *movable_function_at(OnlineModule *module, uint64_t address)
-{
-    const Program *program = &module->copier.program;
-    const Region *region = program_region_at(program, address);
-    const Region *entry =
-        region && region->is_stub ? region : program_function_at(program, address);
-    if (!entry) {
-        refuse("no function of %s holds the address %#" PRIx64,
-               hone_module_name(module->inspection.handle), address);
-        return NULL;
-    }
-    Reason reason = module->copier.reasons[region_number(program, entry)];
-    if (!reason && !entry->is_stub)
-        return entry;
-    refuse_to_move(module, entry, reason);
-    return NULL;
 }
 
 Wish *wish_for(OnlineModule *module, const Region *entry, const Pipeline *pipeline)

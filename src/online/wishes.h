@@ -3,12 +3,8 @@
 
 #include "online/state.h"
 
-/* Each gives NULL, with a refusal, unless the list is valid or the function can have a copy. */
+/* NULL, with a refusal, unless the list is valid. */
 const Pipeline *pipeline_named(const char *text);
-const Region *movable_function_at(OnlineModule *module, uint64_t address);
-
-/* Returns false. */
-bool refuse_to_move(OnlineModule *module, const Region *entry, Reason reason);
 
 /* That of a movable function, which is new if need be. `pipeline` may be NULL. */
 Wish *wish_for(OnlineModule *module, const Region *entry, const Pipeline *pipeline);

@@ -148,7 +148,9 @@ static Block copy_member(Taker *taker, BlockId id)
                    .targets = source->targets,
                    .target_count = source->target_count,
                    .frame = source->frame,
-                   .end = source->end};
+                   .end = source->end,
+                   .trace_role =
+                       id == BLOCK_ENTRY && source->trace_role ? TRACE_TAIL : source->trace_role};
     block.instructions =
         arena_reserve(function->arena, source->instruction_count, sizeof(Instruction));
     for (uint32_t i = 0; i < source->instruction_count; i++) {

@@ -41,6 +41,7 @@ static void add_inlined(Function *function, const Head *head, const Block *sourc
     block.count = scaled_count(call->count, source->count, HEAD_CALLS);
     block.frame = call->frame;
     block.is_inlined = true;
+    block.trace_role = call->trace_role ? source->trace_role : OFF_TRACE;
     block.may_leave = call->may_leave && block_ends_with_call(&block);
     block.instructions = arena_copy(function->arena, block.instructions, block.instruction_count,
                                     sizeof(Instruction));

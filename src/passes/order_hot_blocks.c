@@ -44,6 +44,14 @@ static const Edge *way_on(const Function *function, const Block *block)
     return way;
 }
 
+/* The block after an inlined call is also reached from the callee's rare paths. */
+static bool returns_to_trace(const Function *function, const Block *block, const Edge *edge)
+{
+    const Block *next = function_block(function, edge->to);
+    return block->is_inlined && block->trace_role && !next->is_inlined &&
+           next->trace_role == TRACE_TAIL;
+}
+
 static bool *link_runs(Runs *runs)
 {
     const Function *function = runs->function;
@@ -53,9 +61,11 @@ static bool *link_runs(Runs *runs)
     VEC_EACH (edge, &function->edges)
         arrivals[edge->to] += edge->count > 0;
     VEC_EACH (id, &function->order) {
-        const Edge *edge = way_on(function, function_block(function, *id));
+        const Block *block = function_block(function, *id);
+        const Edge *edge = way_on(function, block);
         if (runs->is_hot[*id] && edge && edge->count && runs->is_hot[edge->to] &&
-            arrivals[edge->to] == 1) {
+            !follows[edge->to] &&
+            (arrivals[edge->to] == 1 || returns_to_trace(function, block, edge))) {
             runs->follower[*id] = edge->to;
             follows[edge->to] = true;
         }

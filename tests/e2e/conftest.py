@@ -8,7 +8,7 @@ import corpus
 import pytest
 
 pytest.register_assert_rewrite("hard_cases", "harness", "live", "marking", "oracles", "servers",
-                               "tooling", "trials")
+                               "steering", "tooling", "trials")
 
 import harness  # noqa: E402 (its assertions are rewritten only if it is imported afterwards)
 import live  # noqa: E402
