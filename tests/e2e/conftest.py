@@ -7,11 +7,12 @@ from pathlib import Path
 import corpus
 import pytest
 
-pytest.register_assert_rewrite("hard_cases", "harness", "live", "marking", "oracles", "servers",
-                               "steering", "tooling", "trials")
+pytest.register_assert_rewrite("hard_cases", "harness", "live", "marking", "online", "oracles",
+                               "servers", "steering", "tooling", "trials")
 
 import harness  # noqa: E402 (its assertions are rewritten only if it is imported afterwards)
 import live  # noqa: E402
+import online  # noqa: E402
 import oracles  # noqa: E402
 import probing  # noqa: E402
 import tooling  # noqa: E402
@@ -148,3 +149,8 @@ def chronicle(tmp_path_factory):
     """The flags for tools/chronicle.c."""
     tool = tooling.compile_tool(tmp_path_factory.mktemp("tools") / "chronicle.so", "chronicle.c")
     return tooling.tool_flags(tool, output=None)
+
+
+@pytest.fixture(scope="session")
+def restless(hone, tmp_path_factory):
+    return online.Restless(hone, tmp_path_factory.mktemp("restless"))

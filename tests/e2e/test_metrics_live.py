@@ -7,6 +7,7 @@ import pytest
 import live
 from harness import TESTS, compile_program, finish, function_named, run, stripped
 from live import COUNTING_MODES, assert_well, attached, record_until_seen, resident
+from online import RESTLESS, await_news, notices_in, optimizing
 from tooling import run_tool, tool_flags, write_tool
 
 ROUNDS = 1000
@@ -179,6 +180,15 @@ def test_binding_while_hone_comes_switches_and_leaves(hone, program, library, vi
             assert not [line for line in live.remarks(said)
                         if "marked.so is left out: there is no room" not in line]
             assert_well(process)
+
+
+@pytest.mark.parametrize("rounds", [4, pytest.param(200, marks=pytest.mark.long)])
+def test_binding_while_it_is_optimized_online(hone, program, library, chronicle, rounds):
+    with resident(program, library) as process:
+        with optimizing(hone, process, *chronicle, *RESTLESS) as optimizer:
+            for line in ("check", "bind", "toggle", "load"):
+                assert_well(process, line)
+                assert not notices_in(await_news(optimizer, "patched", rounds))
 
 
 @pytest.mark.parametrize("mode", COUNTING_MODES)

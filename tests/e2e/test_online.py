@@ -1,5 +1,4 @@
 """`hone run` with no profile: it optimizes a running program, which is never the worse for it."""
-import contextlib
 import fcntl
 import os
 import pty
@@ -17,7 +16,7 @@ import pytest
 import live
 from harness import assert_one_line, compile_program, finish, function_named, started
 from live import ask, assert_well, code_in_memory, read_line, resident, wait_until
-from online import RESTLESS, counts_in, notices_in
+from online import RESTLESS, await_news, counts_in, notices_in, optimizing
 from tooling import compile_tool, tool_flags
 
 EAGER = ["--after", "0", "--tool-option", "eager"]
@@ -34,28 +33,8 @@ def process(program):
         yield running
 
 
-def await_news(optimizer, news, times=1):
-    """Until hone or chronicle.c has said that so often. Returns all that they said."""
-    said, deadline = "", time.monotonic() + live.PATIENCE
-    while said.count(news) < times:
-        line = read_line(optimizer.stderr)
-        assert line and time.monotonic() < deadline, f"no '{news}' in: {said[-2000:]}"
-        said += line
-    return said
-
-
 def await_place(process, place):
     wait_until(lambda: ask(process, "where") == f"{place}\n", f"it runs in the {place} code")
-
-
-@contextlib.contextmanager
-def optimizing(hone, process, *flags):
-    """Ctrl-C ends hone after the block. Its last words are then in `said`."""
-    with started(hone.path, "run", *flags, "--pid", process.pid) as optimizer:
-        yield optimizer
-        optimizer.send_signal(signal.SIGINT)
-        optimizer.said = finish(optimizer, timeout=live.PATIENCE).stderr
-    assert not live.is_traced(process.pid)
 
 
 def optimize_once(hone, process, *flags):

@@ -5,6 +5,7 @@ import corpus
 import pytest
 
 import interpreters
+import online
 import oracles
 from harness import copied, run, stripped
 from interpreters import PYTHON, PYTHON_ENVIRONMENT
@@ -36,6 +37,15 @@ def test_interpreter_gives_the_same_output(hone, workload):
     outputs = {run(each, *arguments, TEST_SEED, env=PYTHON_ENVIRONMENT).stdout
                for each in (program, counting, fast, stripped(fast, "fast.stripped"))}
     assert len(outputs) == 1 and outputs != {""}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("optimizer", online.OPTIMIZERS)
+@pytest.mark.parametrize("workload", [lua, sqlite, python])
+def test_interpreter_gives_the_same_output_when_optimized_online(restless, workload, optimizer):
+    command = [*workload(), TEST_SEED]
+    restless.assert_same(optimizer, command, run(*command, env=PYTHON_ENVIRONMENT).stdout,
+                         ["--every", "0.05"], env=PYTHON_ENVIRONMENT)
 
 
 @pytest.mark.parametrize("workload", [lua, sqlite, python])

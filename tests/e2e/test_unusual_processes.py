@@ -8,6 +8,7 @@ import pytest
 import live
 from harness import finish, started
 from live import COUNTING_MODES, read_line, wait_until, weights
+from online import RESTLESS, await_news, notices_in, optimizing
 
 
 @pytest.fixture(scope="module")
@@ -111,3 +112,13 @@ def test_a_visit_that_ends_at_once_leaves_a_killed_hone_to_the_next(hone, progra
             recorder.wait()
         hone("record", "--pid", f"{process.pid},{2 ** 31 - 1}", status=1)
         live.record_until_seen(hone, process.pid, "exact", "resident", ["add_up"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("life", ["threads_pass_a_baton", "loads_all_the_time"])
+def test_restless_lives_are_optimized_online(hone, lives, chronicle, life):
+    with started(lives, life, stdin=subprocess.PIPE) as process:
+        for _ in range(5):
+            with optimizing(hone, process, *chronicle, *RESTLESS) as optimizer:
+                assert not notices_in(await_news(optimizer, "patched", 20))
+        finish(process)
