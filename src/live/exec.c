@@ -58,8 +58,7 @@ static bool take_in(Thread *thread, Arena *scratch, Error *err)
         start_again(thread, &registers);
     if (lacks_rights || auxiliary_find(thread, AT_SECURE).value)
         return error_set(err, "it is set-uid, or gains rights in a like way");
-    const Steering *steering = process->session->job->steering;
-    if (steering && steering->is_lazy) { /* The new program may well be a short one. */
+    if (job_is_lazy(process->session->job)) { /* The new program may well be a short one. */
         process_let_go(process, NULL);
         return true;
     }

@@ -28,6 +28,11 @@ bool steering_open(Steering *steering, Error *err)
            store_open(&steering->store, err);
 }
 
+bool job_is_lazy(const Job *job)
+{
+    return job->steering && job->steering->is_lazy;
+}
+
 void steering_unlock(Steering *steering)
 {
     pthread_mutex_unlock(&steering->lock);

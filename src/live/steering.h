@@ -37,6 +37,8 @@ struct Steering {
 
 bool steering_open(Steering *steering, Error *err);
 
+bool job_is_lazy(const Job *job);
+
 /* ---- For the tracer ---- */
 
 void steering_begin(Steering *steering, Session *session);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "live/auxiliary.h"
+#include "live/steering.h"
 #include "live/tool_calls.h"
 
 bool tool_sees_code(const Job *job)
@@ -70,7 +71,7 @@ void tool_at_window(Thread *thread)
     tool_meet(thread);
     if (!thread->tool.handle)
         return;
-    if (slot == NO_INDEX)
+    if (slot == NO_INDEX && !job_is_lazy(thread->process->session->job))
         host_note_unseen(SHARED_STATE_NOTE);
     if (slot != thread->tool.slot)
         host_thread_move(thread->tool.handle, slot);

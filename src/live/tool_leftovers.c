@@ -45,8 +45,7 @@ static bool may_have_counting_versions(const Process *process)
 
 bool leftovers_check(const Process *process, Error *err)
 {
-    const Steering *steering = process->session->job->steering;
-    if (!(steering && steering->is_lazy) && may_have_counting_versions(process))
+    if (!job_is_lazy(process->session->job) && may_have_counting_versions(process))
         return error_set(err,
                          "a hone that optimized it was killed; put that right with "
                          "'hone run --pid %d --for 0.1 --restore'",

@@ -209,17 +209,12 @@ static void wait_and_work(Watch *watch)
     follow_job_control(watch);
 }
 
-static bool is_lazy(const Job *job)
-{
-    return job->steering && job->steering->is_lazy;
-}
-
 static bool check_command(const char *name, const Job *job, Error *err)
 {
     Arena arena = {0};
     const char *path = find_program(&arena, name, err);
     bool ok = path && (access(path, X_OK) == 0 || error_from_errno(err, "cannot start %s", name));
-    if (ok && !is_lazy(job) && gains_privileges(path, geteuid(), getegid()))
+    if (ok && !job_is_lazy(job) && gains_privileges(path, geteuid(), getegid()))
         ok = error_set(err,
                        "%s is set-uid or has file capabilities, so it cannot be %s; start a copy "
                        "without them, or run hone as its owner",
@@ -235,7 +230,7 @@ static bool start_command(Watch *watch, Error *err)
         !launch_prepare(&watch->launch, command, &watch->original_mask, err))
         return false;
     watch->child.pid = watch->launch.pid;
-    if (watch->session ? is_lazy(watch->job) || session_follow_child(watch->session, err)
+    if (watch->session ? job_is_lazy(watch->job) || session_follow_child(watch->session, err)
                        : sampler_follow(watch->sampler, watch->child.pid, true, err)) {
         launch_release(&watch->launch);
         if (!watch->job->only_file) /* which may yet be written to one of them */
@@ -280,7 +275,7 @@ static bool start(Watch *watch, Error *err)
 
 static bool all_have_ended(const Watch *watch)
 {
-    if (is_lazy(watch->job) && watch->child.pid)
+    if (job_is_lazy(watch->job) && watch->child.pid)
         return watch->child.has_ended;
     return watch->session ? session_is_over(watch->session) : watch->sampler_is_done;
 }
@@ -298,7 +293,7 @@ static void announce_daemon(const Watch *watch)
 static bool should_end(const Watch *watch)
 {
     /* A command may well live through Ctrl-C, and is then still worth optimizing. */
-    bool is_asked = watch->end_signal && !(is_lazy(watch->job) && watch->child.pid);
+    bool is_asked = watch->end_signal && !(job_is_lazy(watch->job) && watch->child.pid);
     return all_have_ended(watch) || (is_asked && !passing_time(watch)) ||
            (watch->session && watch->session->failure.message[0]) || tool_has_failed(watch->job) ||
            (watch->end_time && monotonic_nanoseconds() >= watch->end_time);
@@ -355,7 +350,7 @@ static bool finish_tool(const Watch *watch, Error *err)
     if (watch->target->pids.count && tool_sees_code(watch->job))
         host_note_unseen("what ran before hone had attached and after it left; functions that were "
                          "running then show only in part");
-    return host_finish(err) || watch->child.has_begun || is_lazy(watch->job);
+    return host_finish(err) || watch->child.has_begun || job_is_lazy(watch->job);
 }
 
 static bool has_attached(const Watch *watch, Error *err)

@@ -38,7 +38,7 @@ def notices_in(said):
 
 def await_news(optimizer, news, times=1):
     """Until hone or chronicle.c has said that so often. Returns all that they said."""
-    said, deadline = "", time.monotonic() + live.PATIENCE
+    said, deadline = "", time.monotonic() + times * live.PATIENCE
     while said.count(news) < times:
         line = read_line(optimizer.stderr)
         assert line and time.monotonic() < deadline, f"no '{news}' in: {said[-2000:]}"

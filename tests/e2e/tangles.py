@@ -34,11 +34,15 @@ static void end_guard(u64 *value) { note(*value); }
 """
 
 MAIN = """
+#ifndef ROUNDS
+#define ROUNDS 150
+#endif
+
 int main(int count, char **arguments)
 {
     u64 state = 1;
     for (int set = 0; set < arguments[count - 1][0] - '0'; set++)
-        for (int round = 0; round < 150; round++) {
+        for (int round = 0; round < ROUNDS; round++) {
             state = state * 6364136223846793005 + 1442695040888963407;
             u64 a = state >> (20 + 19 * set), b = set == 1 ? (u64)round : state ^ state >> 29;
             %s

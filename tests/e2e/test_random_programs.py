@@ -16,7 +16,7 @@ CSMITH = ["csmith", "--concise", "--max-funcs", "6", "--max-block-depth", "4", "
           "2", "--max-array-len-per-dim", "5", "--max-expr-complexity", "4", "--no-packed-struct"]
 ENDLESS_SEEDS = [11, 12, 27]  # of those below QUICK_SEEDS
 QUICK_SEEDS, QUICK_TANGLES = 40, 16
-ONLINE_TANGLES, ONLINE_ROUNDS = 64, 300
+ONLINE_TANGLES, ONLINE_ROUNDS = 64, 3000
 SEEDS_PER_TEST, SEEDS_PER_TANGLE = 16, 6
 PATIENCE_SECONDS = 0.1  # Programs end within milliseconds, or never.
 
@@ -143,7 +143,9 @@ def test_many_tangles(hone, seeds, record_property):
 @pytest.mark.parametrize("seed", range(ONLINE_TANGLES))
 def test_tangle_while_it_is_optimized_online(hone, restless, seed):
     """Its threads pass between the original and the copies in the middle of loops."""
-    assert (program := Program(hone, "tangle", seed)).prepare()
-    command = [program.path, ONLINE_ROUNDS]
+    program = Program(hone, "tangle", seed)
+    Path("program.c").write_text(program.recipe)
+    run(*program.command, f"-DROUNDS={ONLINE_ROUNDS}", "program.c", "-o", "program")
+    command = ["./program", *program.arguments]
     restless.assert_same("fickle", command, run(*command).stdout,
                          ["--passes", "all" if seed % 2 else "default", "--every", "0.02"])

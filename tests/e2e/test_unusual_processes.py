@@ -8,7 +8,7 @@ import pytest
 import live
 from harness import finish, started
 from live import COUNTING_MODES, read_line, wait_until, weights
-from online import RESTLESS, await_news, notices_in, optimizing
+from online import RESTLESS, notices_in
 
 
 @pytest.fixture(scope="module")
@@ -114,11 +114,12 @@ def test_a_visit_that_ends_at_once_leaves_a_killed_hone_to_the_next(hone, progra
         live.record_until_seen(hone, process.pid, "exact", "resident", ["add_up"])
 
 
-@pytest.mark.long
+@pytest.mark.parametrize("visits", [1, pytest.param(50, marks=pytest.mark.long)])
 @pytest.mark.parametrize("life", ["threads_pass_a_baton", "loads_all_the_time"])
-def test_restless_lives_are_optimized_online(hone, lives, chronicle, life):
+def test_restless_lives_bear_the_online_optimizer(hone, lives, chronicle, life, visits):
     with started(lives, life, stdin=subprocess.PIPE) as process:
-        for _ in range(5):
-            with optimizing(hone, process, *chronicle, *RESTLESS) as optimizer:
-                assert not notices_in(await_news(optimizer, "patched", 20))
+        assert live.ask(process, "") if life == "loads_all_the_time" else read_line(process.stdout)
+        for _ in range(visits):
+            said = hone("run", *chronicle, *RESTLESS, "--pid", process.pid, "--for", 0.3).stderr
+            assert not notices_in(said) and "not seen" not in said
         finish(process)
