@@ -39,11 +39,23 @@ static bool leads_to_version(const Process *process, const Loaded *module, uint6
     return false;
 }
 
-/* A patch's first bytes may equal the original's. */
+/* A patch's first bytes may equal the original's. The latest start is tried first, since the bytes
+ * before a patch can look like a jump into a large cache. */
+static uint32_t find_patch(const Process *process, const Loaded *module, uint64_t page,
+                           const uint8_t *bytes, uint32_t first, uint32_t last)
+{
+    for (uint32_t start = MIN(last, PAGE_BYTES - JUMP_BYTES) + 1; start-- > first;)
+        if (leads_to_version(process, module, page + start, bytes + start))
+            return start;
+    return NO_INDEX;
+}
+
+/* Adds none unless they account for every change in the page. */
 static bool list_patches(const Process *process, const Loaded *module, uint64_t page,
                          CodePatchVec *patches, Arena *arena)
 {
     uint8_t in_use[PAGE_BYTES], original[PAGE_BYTES];
+    uint32_t earlier_count = patches->count;
     if (!read_both_pages(process, module, page, in_use, original))
         return false;
     for (uint32_t at = 0, clear = 0; at < PAGE_BYTES; at++) {
@@ -51,12 +63,12 @@ static bool list_patches(const Process *process, const Loaded *module, uint64_t 
             at += WORD_BYTES;
         if (in_use[at] == original[at])
             continue;
-        uint32_t start = MAX(clear, at - MIN(at, JUMP_BYTES - 1));
-        while (start <= at && (start + JUMP_BYTES > PAGE_BYTES ||
-                               !leads_to_version(process, module, page + start, in_use + start)))
-            start++;
-        if (start > at)
+        uint32_t start =
+            find_patch(process, module, page, in_use, MAX(clear, at - MIN(at, JUMP_BYTES - 1)), at);
+        if (start == NO_INDEX) {
+            patches->count = earlier_count;
             return false;
+        }
         CodePatch patch = {.address = page + start - module->bias};
         memcpy(patch.jump, in_use + start, JUMP_BYTES);
         memcpy(patch.original, original + start, JUMP_BYTES);
