@@ -3,8 +3,10 @@
 #include "code/lift.h"
 #include "passes/milestones.h"
 
-/* Runs in a second of CPU time. */
-enum { LEAST_RATE = 200, MOST_RATE = 40000 };
+/* Runs in a second of CPU time. The second is for all milestones together, whose detours then take
+ * under half a percent of the original's time. */
+enum { LEAST_RATE = 200, MOST_RATE = 2000000 };
+enum { FEWER = 6 }; /* milestones may each run that much more often */
 enum { MAX_FUNCTIONS_LIFTED = 4 * MAX_MILESTONES, MAX_PER_FUNCTION = 8 };
 
 typedef struct {
@@ -41,14 +43,14 @@ static void add_candidates(OnlineModule *module, Candidates *candidates, Arena *
         }
 }
 
-static bool has_good_rate(const Candidate *candidate, const ProfileBlock *block)
+static bool has_good_rate(const Candidate *candidate, const ProfileBlock *block, uint32_t wanted)
 {
     double rate = (double)block->count / candidate->module->latest_seconds;
-    return block->instruction_count && rate >= LEAST_RATE && rate <= MOST_RATE;
+    return block->instruction_count && rate >= LEAST_RATE && rate * wanted <= MOST_RATE;
 }
 
 /* The profile numbers its blocks as a fresh lift does. */
-static void find_blocks(Candidate *candidate, Arena *arena)
+static void find_blocks(Candidate *candidate, uint32_t wanted, Arena *arena)
 {
     Program *program = &candidate->module->copier.program;
     const ProfileFunction *profile = candidate->profile;
@@ -60,7 +62,7 @@ static void find_blocks(Candidate *candidate, Arena *arena)
         Liveness liveness = liveness_compute(&function, LIVENESS_SAFE);
         for (BlockId id = 0; id < MIN(function.blocks.count, profile->blocks.count); id++) {
             const ProfileBlock *block = &profile->blocks.items[id];
-            if (has_good_rate(candidate, block) &&
+            if (has_good_rate(candidate, block, wanted) &&
                 can_be_milestone(&liveness, function_block(&function, id)))
                 vec_push(&scratch, &found,
                          (CountedBlock){block->count, function_block(&function, id)->address});
@@ -72,6 +74,21 @@ static void find_blocks(Candidate *candidate, Arena *arena)
     arena_free(&scratch);
 }
 
+static uint32_t spread_milestones(Candidates *candidates, uint32_t wanted, Arena *arena)
+{
+    uint32_t count = 0;
+    for (uint32_t round = 0; round < MAX_PER_FUNCTION; round++)
+        for (uint32_t i = 0; i < candidates->count && count < wanted; i++) {
+            Candidate *candidate = &candidates->items[i];
+            if (round == 0)
+                find_blocks(candidate, wanted, arena);
+            if (round < candidate->blocks.count)
+                vec_push(arena, &candidate->wish->milestones,
+                         (Milestone){candidate->blocks.items[round], count++});
+        }
+    return count;
+}
+
 void choose_milestones(Arena *arena)
 {
     Candidates candidates = {0};
@@ -80,14 +97,7 @@ void choose_milestones(Arena *arena)
             add_candidates(*module, &candidates, arena);
     vec_sort(&candidates, compare_candidates);
     candidates.count = MIN(candidates.count, MAX_FUNCTIONS_LIFTED);
-    uint32_t count = 0;
-    for (uint32_t round = 0; round < MAX_PER_FUNCTION; round++)
-        for (uint32_t i = 0; i < candidates.count && count < MAX_MILESTONES; i++) {
-            Candidate *candidate = &candidates.items[i];
-            if (round == 0)
-                find_blocks(candidate, arena);
-            if (round < candidate->blocks.count)
-                vec_push(arena, &candidate->wish->milestones,
-                         (Milestone){candidate->blocks.items[round], count++});
-        }
+    for (uint32_t wanted = MAX_MILESTONES; wanted > 0; wanted /= FEWER)
+        if (spread_milestones(&candidates, wanted, arena))
+            break;
 }
