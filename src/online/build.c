@@ -1,5 +1,6 @@
 #include "online/build.h"
 
+#include <malloc.h>
 #include <string.h>
 
 #include "host/host.h"
@@ -173,5 +174,7 @@ hone_code *build_code(void)
     if (is_wanted && draft.parts.count && !(code = find_code(&draft)))
         code = add_code(draft);
     arena_free(&scratch);
+    if (is_wanted) /* What stays of each round would keep the rest from going back to the system. */
+        malloc_trim(0);
     return code;
 }

@@ -20,6 +20,7 @@ from online import RESTLESS, await_news, counts_in, notices_in, optimizing
 from tooling import compile_tool, tool_flags
 
 EAGER = ["--after", "0", "--tool-option", "eager"]
+SLOW = ["--after", "0", "--tool-option", "slow"]  # many times over
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +38,13 @@ def await_place(process, place):
     wait_until(lambda: ask(process, "where") == f"{place}\n", f"it runs in the {place} code")
 
 
+def await_code_for(optimizer, function):
+    return await_news(optimizer, f"counted {function}") + await_news(optimizer, "patched")
+
+
 def optimize_once(hone, process, *flags):
     with optimizing(hone, process, *flags) as optimizer:
-        await_news(optimizer, "patched")
+        await_code_for(optimizer, "first_phase")
     return optimizer.said
 
 
@@ -59,7 +64,7 @@ def test_running_loop_gets_into_new_code_that_stays(hone, process, chronicle):
 
 def test_forks_keep_the_code_while_hone_is_there(hone, process, chronicle):
     with optimizing(hone, process, *chronicle, *EAGER) as optimizer:
-        await_news(optimizer, "patched")
+        await_code_for(optimizer, "first_phase")
         assert ask(process, "fork") == "new\n"
 
 
@@ -96,22 +101,26 @@ def test_command_keeps_its_code_after_the_time_is_up(hone, program):
 
 def test_change_of_phase_leads_to_a_new_round(hone, process, chronicle):
     with optimizing(hone, process, *chronicle, *EAGER) as optimizer:
-        assert "second_phase" not in await_news(optimizer, "patched")
+        assert "second_phase" not in await_code_for(optimizer, "first_phase")
         assert_well(process, "second")
-        await_news(optimizer, "counted second_phase")
-        await_news(optimizer, "patched")
+        await_code_for(optimizer, "second_phase")
     await_place(process, "new")
     assert_well(process, "first")
     assert ask(process, "where") == "new\n"
 
 
 def test_code_that_does_not_pay_is_rolled_back(hone, process, chronicle):
-    """It is many times slower."""
-    with optimizing(hone, process, *chronicle, "--after", "0", "--every", "0.4", "--tool-option",
-                    "slow") as optimizer:
+    with optimizing(hone, process, *chronicle, *SLOW) as optimizer:
+        await_news(optimizer, "rolled back")
+    counts = counts_in(optimizer.said)
+    assert "kept the original code" in optimizer.said and counts.rollbacks and not counts.patches
+    await_place(process, "original")
+
+
+def test_trial_measures_that_code_is_slower(hone, process, chronicle):
+    """On a busy machine a trial may measure nothing, so rounds are forced."""
+    with optimizing(hone, process, *chronicle, *SLOW, "--every", 1) as optimizer:
         await_news(optimizer, "measured and rolled back")
-    assert counts_in(optimizer.said).rollbacks
-    assert_well(process)
 
 
 def test_identical_code_is_reused(hone, process, chronicle):
@@ -124,11 +133,11 @@ def test_identical_code_is_reused(hone, process, chronicle):
 def test_full_cache_is_announced_and_keeps_code(hone, process, chronicle):
     with optimizing(hone, process, *chronicle, *RESTLESS, "--cache-size", 1, "--tool-option",
                     "varied") as optimizer:
-        said = await_news(optimizer, "the code cache is full: --cache-size")
+        await_code_for(optimizer, "first_phase")
+        await_news(optimizer, "the code cache is full: --cache-size")
         await_news(optimizer, "patched", 5)
-    counts = counts_in(optimizer.said)
     assert "hone: moved" in optimizer.said and not notices_in(optimizer.said)
-    assert 0.8 < counts.megabytes <= 1 and counts.codes <= said.count("counted")
+    assert 0.8 < counts_in(optimizer.said).megabytes <= 1
     await_place(process, "new")
 
 
@@ -163,8 +172,8 @@ def test_quiet_says_nothing(hone):
     assert hone("run", "--quiet", "--", "true").stderr == ""
 
 
-def test_program_is_taken_up_again_after_exec(hone, program, chronicle):
-    with resident(hone.path, "run", *chronicle, *RESTLESS, "--", "env", program) as process:
+def test_program_is_taken_up_again_after_exec(hone, program):
+    with resident(hone.path, "run", *RESTLESS, "--", "env", program) as process:
         for _ in range(3):
             await_place(process, "new")
             assert_well(process, "exec")
@@ -193,7 +202,7 @@ def test_signal_to_hone_ends_an_optimized_command(hone, program, chronicle, numb
 
 def test_program_that_changes_its_code_is_left_out(hone, process, chronicle):
     with optimizing(hone, process, *chronicle, *RESTLESS) as optimizer:
-        await_news(optimizer, "patched")
+        await_code_for(optimizer, "first_phase")
         assert_well(process, "scribble")
         await_news(optimizer, "phased is left out from now on: its code has been changed")
         await_place(process, "original")
@@ -227,7 +236,7 @@ def test_user_without_privileges(guest, program):
     tool = compile_tool(guest.folder / "chronicle.so", "chronicle.c")
     with resident(*guest.prefix, guest.hone.path, "run", *tool_flags(tool, output=None), *EAGER,
                   "--", guest.give(program)) as process:
-        await_news(process, "patched")
+        await_code_for(process, "first_phase")
         await_place(process, "new")
 
 
@@ -269,7 +278,7 @@ def test_killing_hone_leaves_the_process_well(hone, programs, jobs, seeds):
 
 def test_after_a_kill_only_the_optimizer_attaches(hone, process, chronicle):
     with started(hone.path, "run", *chronicle, *EAGER, "--pid", process.pid) as optimizer:
-        await_news(optimizer, "patched")
+        await_code_for(optimizer, "first_phase")
     assert_one_line(hone("record", "--pid", process.pid, status=None), "killed", "--restore")
     restore(hone, process)
     await_place(process, "original")

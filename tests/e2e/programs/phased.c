@@ -43,8 +43,8 @@ static SEPARATE void first_phase(void)
     for (; !is_second; rounds++) {
         volatile unsigned sum = 0;
         for (unsigned i = 0; i < STEPS; i++)
-            sum += twice(i);
-        REQUIRE(sum == STEPS * (STEPS - 1));
+            sum += i;
+        REQUIRE(twice(sum) == STEPS * (STEPS - 1));
     }
 }
 

@@ -3,7 +3,7 @@
 #include <hone/hone.h>
 #include <stdio.h>
 
-enum { MAX_PADDING = 64 };
+enum { FUNCTIONS_TOLD = 3, MAX_PADDING = 64 };
 
 static bool is_slow, is_varied, is_eager;
 static unsigned observations;
@@ -11,12 +11,14 @@ static hone_code *newest;
 
 static void tell_of_counts(hone_module *module)
 {
-    uint64_t hottest = hone_module_hot_function(module, 0).address;
     hone_symbol symbol;
     observations++;
-    for (size_t i = 0; (symbol = hone_module_symbol(module, i)).name; i++)
-        if (symbol.address == hottest)
-            fprintf(stderr, "counted %s\n", symbol.name);
+    for (size_t i = 0; i < FUNCTIONS_TOLD; i++) {
+        uint64_t address = hone_module_hot_function(module, i).address;
+        for (size_t j = 0; address && (symbol = hone_module_symbol(module, j)).name; j++)
+            if (symbol.address == address)
+                fprintf(stderr, "counted %s\n", symbol.name);
+    }
 }
 
 static void tell_of_code(hone_code *code)
