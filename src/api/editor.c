@@ -177,16 +177,26 @@ static Edit *accept_attempt(const Attempt *attempt)
     return &attempt->block->edits[attempt->position];
 }
 
+static const Shape *decode_encoding(Attempt *attempt, const hone_encoding *encoding)
+{
+    const Shape *shape =
+        encoding->size && encoding->size <= sizeof encoding->bytes
+            ? decode(attempt->subject.view->function->decoder, encoding->bytes, encoding->size)
+            : NULL;
+    if (shape && shape->length == encoding->size)
+        return shape;
+    error_set(&attempt->err, "%s",
+              encoding->size ? "the bytes are not exactly one instruction"
+                             : "the encoding is empty, as when hone_encode has failed");
+    return NULL;
+}
+
 static bool make_instruction(Attempt *attempt, const hone_encoding *encoding, Instruction *made)
 {
     Function *function = attempt->subject.view->function;
-    if (encoding->size == 0)
-        return error_set(&attempt->err, "the encoding is empty, as when hone_encode has failed");
-    const Shape *shape = encoding->size <= sizeof encoding->bytes
-                             ? decode(function->decoder, encoding->bytes, encoding->size)
-                             : NULL;
-    if (!shape || shape->length != encoding->size)
-        return error_set(&attempt->err, "the bytes are not exactly one instruction");
+    const Shape *shape = decode_encoding(attempt, encoding);
+    if (!shape)
+        return false;
     *made = (Instruction){.bytes = arena_copy(function->arena, encoding->bytes, shape->length, 1),
                           .shape = shape,
                           .frame = attempt->old->frame};

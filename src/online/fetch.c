@@ -125,17 +125,17 @@ void hold_fetched(bool holds)
     release_fetched();
 }
 
-hone_function *hone_fetch_function(hone_module *handle, uint64_t address)
+hone_function *hone_fetch_function(hone_module *module, uint64_t address)
 {
-    OnlineModule *module = online_module_of(handle, __func__);
-    const Fetched *fetched = module ? fetch_function(module, address) : NULL;
+    OnlineModule *observed = online_module_of(module, __func__);
+    const Fetched *fetched = observed ? fetch_function(observed, address) : NULL;
     return fetched ? make_handle(&fetched->view, HANDLE_FUNCTION, 0, 0) : NULL;
 }
 
-hone_block *hone_fetch_block(hone_module *handle, uint64_t address)
+hone_block *hone_fetch_block(hone_module *module, uint64_t address)
 {
-    OnlineModule *module = online_module_of(handle, __func__);
-    const Fetched *fetched = module ? fetch_function(module, address) : NULL;
+    OnlineModule *observed = online_module_of(module, __func__);
+    const Fetched *fetched = observed ? fetch_function(observed, address) : NULL;
     if (!fetched)
         return NULL;
     for (uint32_t i = 0; i < fetched->view.block_count; i++) {
@@ -145,7 +145,7 @@ hone_block *hone_fetch_block(hone_module *handle, uint64_t address)
             return make_handle(&fetched->view, HANDLE_BLOCK, i, 0);
     }
     refuse("no block of %s holds the address %#" PRIx64,
-           entry_name(&module->inspection, fetched->function.entry, false), address);
+           entry_name(&observed->inspection, fetched->function.entry, false), address);
     return NULL;
 }
 
@@ -164,20 +164,20 @@ static void find_blocks(const View *view, AddressRange range, FoundBlocks *found
                      (FoundBlock){view->blocks[i]->address, make_handle(view, HANDLE_BLOCK, i, 0)});
 }
 
-size_t hone_fetch_range(hone_module *handle, uint64_t start, uint64_t end, hone_block **blocks,
+size_t hone_fetch_range(hone_module *module, uint64_t start, uint64_t end, hone_block **blocks,
                         size_t room)
 {
-    OnlineModule *module = online_module_of(handle, __func__);
+    OnlineModule *observed = online_module_of(module, __func__);
     if (room && !blocks)
         host_misuse(__func__, "the array is NULL");
-    if (!module)
+    if (!observed)
         return 0;
     FoundBlocks found = {0};
-    VEC_EACH (region, &module->copier.program.regions) {
+    VEC_EACH (region, &observed->copier.program.regions) {
         AddressRange part = {MAX(start, region->start), MIN(end, region->end)};
         if (part.start >= part.end || region->is_padding)
             continue;
-        const Fetched *fetched = fetch_function(module, part.start);
+        const Fetched *fetched = fetch_function(observed, part.start);
         if (fetched)
             find_blocks(&fetched->view, part, &found, &lifted.arena);
         else if (shelved_count == MAX_SHELVED_VIEWS)

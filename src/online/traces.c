@@ -149,15 +149,15 @@ hone_hot_trace *hone_trace_start(const hone_block *head)
                                          1);
 }
 
-hone_block *hone_trace_add_edge(hone_hot_trace *handle, const hone_edge *edge)
+hone_block *hone_trace_add_edge(hone_hot_trace *trace, const hone_edge *edge)
 {
-    HotTrace *trace = open_hot_trace(handle, __func__);
+    HotTrace *draft = open_hot_trace(trace, __func__);
     Subject subject = open_edge(edge, HANDLE_EDGE, __func__);
-    const Stretch *stretch = current_stretch(trace);
-    if (!is_open(trace))
+    const Stretch *stretch = current_stretch(draft);
+    if (!is_open(draft))
         return NULL;
     if (subject_block(subject) == last_block(stretch))
-        return take_edge(trace, trace->current, subject_edge(subject), trace->callers.count);
+        return take_edge(draft, draft->current, subject_edge(subject), draft->callers.count);
     refuse("the edge leaves the block at %#" PRIx64 ", but the trace's last is at %#" PRIx64,
            subject_block(subject)->address, last_block(stretch)->address);
     return NULL;
@@ -192,19 +192,19 @@ static bool can_go_into(const HotTrace *trace, const Fetched *callee)
            refuse("a trace follows calls at most %d deep", MAX_CALL_DEPTH);
 }
 
-hone_block *hone_trace_follow_call(hone_hot_trace *handle)
+hone_block *hone_trace_follow_call(hone_hot_trace *trace)
 {
-    HotTrace *trace = open_hot_trace(handle, __func__);
-    uint32_t caller = trace->current;
-    const Stretch *stretch = current_stretch(trace);
+    HotTrace *draft = open_hot_trace(trace, __func__);
+    uint32_t caller = draft->current;
+    const Stretch *stretch = current_stretch(draft);
     const Block *call = last_block(stretch);
-    if (!is_open(trace) || !has_direct_call(stretch))
+    if (!is_open(draft) || !has_direct_call(stretch))
         return NULL;
     Fetched *callee = fetch_function(stretch->fetched->module, call->callee);
     hone_block *entry =
-        callee && can_go_into(trace, callee) ? begin_stretch(trace, callee, BLOCK_ENTRY) : NULL;
+        callee && can_go_into(draft, callee) ? begin_stretch(draft, callee, BLOCK_ENTRY) : NULL;
     if (entry && block_ends_with_call(call)) /* A tail call's callee returns for its caller. */
-        vec_push(&drafts.arena, &trace->callers, caller);
+        vec_push(&drafts.arena, &draft->callers, caller);
     return entry;
 }
 
@@ -221,17 +221,17 @@ static bool can_return(const HotTrace *trace)
            refuse("no block comes after the call at %#" PRIx64, block_last(call)->origin);
 }
 
-hone_block *hone_trace_follow_return(hone_hot_trace *handle)
+hone_block *hone_trace_follow_return(hone_hot_trace *trace)
 {
-    HotTrace *trace = open_hot_trace(handle, __func__);
-    if (!is_open(trace) || !can_return(trace))
+    HotTrace *draft = open_hot_trace(trace, __func__);
+    if (!is_open(draft) || !can_return(draft))
         return NULL;
-    uint32_t number = vec_last(&trace->callers);
-    const Stretch *caller = &trace->stretches.items[number];
+    uint32_t number = vec_last(&draft->callers);
+    const Stretch *caller = &draft->stretches.items[number];
     hone_block *next =
-        take_edge(trace, number, block_edge(&caller->fetched->function, last_block(caller), 0),
-                  trace->callers.count - 1);
-    trace->callers.count -= next != NULL;
+        take_edge(draft, number, block_edge(&caller->fetched->function, last_block(caller), 0),
+                  draft->callers.count - 1);
+    draft->callers.count -= next != NULL;
     return next;
 }
 
@@ -291,16 +291,16 @@ static void wish_for_stretch(const Stretch *stretch, bool is_first, const Pipeli
         vec_push(&module->wish_arena, &plan->edges, *edge);
 }
 
-bool hone_generate(hone_hot_trace *handle, const char *passes)
+bool hone_generate(hone_hot_trace *trace, const char *passes)
 {
-    const HotTrace *trace = open_hot_trace(handle, __func__);
+    const HotTrace *draft = open_hot_trace(trace, __func__);
     const Pipeline *pipeline = passes ? pipeline_named(passes) : NULL;
     if (passes && !pipeline)
         return false;
-    VEC_EACH (stretch, &trace->stretches)
-        if (!function_has_room(trace, stretch))
+    VEC_EACH (stretch, &draft->stretches)
+        if (!function_has_room(draft, stretch))
             return false;
-    VEC_EACH (stretch, &trace->stretches)
-        wish_for_stretch(stretch, stretch == trace->stretches.items, pipeline);
+    VEC_EACH (stretch, &draft->stretches)
+        wish_for_stretch(stretch, stretch == draft->stretches.items, pipeline);
     return true;
 }

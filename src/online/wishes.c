@@ -51,22 +51,22 @@ void forget_wishes(OnlineModule *module)
     module->part = (CodePart){0};
 }
 
-bool hone_generate_function(hone_module *handle, uint64_t address, const char *passes)
+bool hone_generate_function(hone_module *module, uint64_t address, const char *passes)
 {
-    OnlineModule *module = online_module_of(handle, __func__);
-    const Region *entry = module ? movable_function_at(module, address) : NULL;
+    OnlineModule *observed = online_module_of(module, __func__);
+    const Region *entry = observed ? movable_function_at(observed, address) : NULL;
     const Pipeline *pipeline = entry && passes ? pipeline_named(passes) : NULL;
     if (!entry || (passes && !pipeline))
         return false;
-    wish_for(module, entry, pipeline)->is_whole = true;
+    wish_for(observed, entry, pipeline)->is_whole = true;
     return true;
 }
 
-hone_hot_function hone_module_hot_function(hone_module *handle, size_t index)
+hone_hot_function hone_module_hot_function(hone_module *module, size_t index)
 {
-    const OnlineModule *module = online_module_of(handle, __func__);
-    if (!module || index >= module->hottest.count)
+    const OnlineModule *observed = online_module_of(module, __func__);
+    if (!observed || index >= observed->hottest.count)
         return (hone_hot_function){0};
-    const ProfileFunction *function = module->hottest.items[index];
+    const ProfileFunction *function = observed->hottest.items[index];
     return (hone_hot_function){function->address, function->calls, function->instructions_run};
 }
