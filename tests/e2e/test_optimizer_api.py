@@ -8,7 +8,7 @@ import interpreters
 from harness import TESTS, WORKLOADS, assert_one_line, finish, run, started
 from live import children_of, read_line, wait_for_work
 from steering import Program, build_tool, find_row, names, steered
-from tooling import compile_tool, write_tool
+from tooling import TOOLS, compile_tool, write_tool
 
 EXAMPLES = TESTS.parent / "examples" / "optimizers"
 FORCED = ["--after", "0", "--every", "0.01"]
@@ -751,18 +751,19 @@ def python(tmp_path_factory):
     return [interpreters.PYTHON, "-c", REPEATING_PYTHON % script, 1]
 
 
-@pytest.mark.parametrize("example, interpreter", [
-    pytest.param(path.name, interpreter,
+@pytest.mark.parametrize("tool, interpreter", [
+    pytest.param(path, interpreter, id=f"{path.stem}-{interpreter}",
                  marks=[] if (path.stem, interpreter) == ("next_tail", "lua") else pytest.mark.long)
-    for path in sorted(EXAMPLES.glob("*.c")) for interpreter in ("lua", "python")])
-def test_each_example_optimizes_an_interpreter(hone, request, example, interpreter):
+    for path in [*sorted(EXAMPLES.glob("*.c")), TOOLS / "random_traces.c"]
+    for interpreter in ("lua", "python")])
+def test_examples_and_random_traces_on_an_interpreter(hone, request, tool, interpreter):
     command, environment = request.getfixturevalue(interpreter), interpreters.PYTHON_ENVIRONMENT
     stop = Path("stop")
     stop.touch()
     expected = run(*command, env=environment).stdout
     for ticks in (100, 400, 1600, 6400):  # On a busy machine hone needs more of them.
         stop.unlink()
-        with started(hone.path, "run", *FORCED, "--verify", "--tool", EXAMPLES / example, "--",
+        with started(hone.path, "run", *FORCED, "--verify", "--tool", tool, "--",
                      *command, env=environment) as process:
             first_line = read_line(process.stdout)
             (pid,) = children_of(process.pid)
@@ -770,6 +771,6 @@ def test_each_example_optimizes_an_interpreter(hone, request, example, interpret
             stop.touch()
             result = finish(process)
         assert first_line + result.stdout == expected and "fault" not in result.stderr
-        if re.search(r"trials: [1-9]", result.stderr):
+        if re.search(r"(trials|patched in): [1-9]", result.stderr):
             return
     pytest.fail(result.stderr)
