@@ -16,7 +16,8 @@ OPTIMIZERS = {"built-in": None, "fickle": TOOLS / "fickle.c",
 LEAST_TRIALS = 6  # each of which goes into the new code and back
 LEAST_CHANGES = 3
 REPEATS = [3, 12, 48, 192, 768]
-RESTLESS = ["--after", "0", "--every", "0.004", "--verify"]
+AT_ONCE, SHORTEST_ROUND = ["--after", "0", "--verify"], 0.004
+RESTLESS = [*AT_ONCE, "--every", SHORTEST_ROUND]
 
 Counts = namedtuple("Counts", "observations codes reuses trials patches rollbacks megabytes",
                     defaults=[0] * 7)
@@ -65,17 +66,17 @@ class Restless:
         self.repeater = compile_program(folder / "repeater.so", "repeater.c", "-shared", "-fPIC",
                                         "-nostdlib", "-fno-stack-protector")
 
-    def flags(self, optimizer):
+    def flags(self, optimizer, every=SHORTEST_ROUND):
         tool = self.folder / f"{optimizer}.so"
         if OPTIMIZERS[optimizer] and not tool.exists():
             compile_tool(tool, OPTIMIZERS[optimizer])
-        return [*RESTLESS, *["--tool", tool] * tool.exists()]
+        return [*AT_ONCE, "--every", every, *["--tool", tool] * tool.exists()]
 
-    def assert_same(self, optimizer, command, expected, flags=(), **options):
+    def assert_same(self, optimizer, command, expected, flags=(), every=SHORTEST_ROUND, **options):
         """The command is repeated more and more often, until hone has had time for its rounds."""
         is_fickle = optimizer == "fickle"
         for repeats in REPEATS:
-            result = self.hone("run", *self.flags(optimizer), *flags, "--", "env",
+            result = self.hone("run", *self.flags(optimizer, every), *flags, "--", "env",
                                f"LD_PRELOAD={self.repeater}", f"REPEATS={repeats}", *command,
                                **options)
             assert result.stdout == expected * repeats and not notices_in(result.stderr)

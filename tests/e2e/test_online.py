@@ -141,11 +141,26 @@ def test_full_cache_is_announced_and_keeps_code(hone, process, chronicle):
     await_place(process, "new")
 
 
-@pytest.mark.parametrize("placement", ["calls", "heat", "address"])
-def test_placements(hone, process, chronicle, placement):
-    flags = [*chronicle, *RESTLESS, "--passes", "none", "--placement", placement]
-    assert not notices_in(optimize_once(hone, process, *flags))
+def phases_by_address(process):
+    def address(phase):
+        assert_well(process, phase)
+        return int(ask(process, "address"))
+    return sorted(["first", "second"], key=address)
+
+
+@pytest.mark.parametrize("placement", ["heat", "address"])
+def test_placements_other_than_by_calls(hone, process, chronicle, placement):
+    """The function that lies last in the file ends up far hotter, as older counts are halved."""
+    colder, hotter = phases_by_address(process)
+    with optimizing(hone, process, *chronicle, *RESTLESS, "--passes", "none",
+                    "--placement", placement) as optimizer:
+        for phase, rounds in ((colder, 1), (hotter, 20)):
+            assert_well(process, phase)
+            for _ in range(rounds):
+                await_code_for(optimizer, f"{phase}_phase")
     await_place(process, "new")
+    assert phases_by_address(process) == \
+        ([colder, hotter] if placement == "address" else [hotter, colder])
 
 
 def test_saved_profile_serves_the_other_commands(hone, program, process, chronicle):

@@ -8,7 +8,7 @@ from harness import VARIANTS
 from online import OPTIMIZERS, counts_in
 
 ONE_OF_EACH = representatives(VARIANTS)
-QUICK = ["coroutines", "dlopen-reload", "eh-library", "signal-redzone", "switch-shared", "threads"]
+QUICK = ["coroutines", "dlopen-reload", "eh-cleanup", "longjmp", "signal-redzone", "switch-shared"]
 
 
 def marks_for(name, optimizer):

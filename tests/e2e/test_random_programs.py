@@ -148,4 +148,4 @@ def test_tangle_while_it_is_optimized_online(hone, restless, seed):
     run(*program.command, f"-DROUNDS={ONLINE_ROUNDS}", "program.c", "-o", "program")
     command = ["./program", *program.arguments]
     restless.assert_same("fickle", command, run(*command).stdout,
-                         ["--passes", "all" if seed % 2 else "default", "--every", "0.02"])
+                         ["--passes", "all" if seed % 2 else "default"], every=0.02)

@@ -45,7 +45,7 @@ def test_interpreter_gives_the_same_output(hone, workload):
 def test_interpreter_gives_the_same_output_when_optimized_online(restless, workload, optimizer):
     command = [*workload(), TEST_SEED]
     restless.assert_same(optimizer, command, run(*command, env=PYTHON_ENVIRONMENT).stdout,
-                         ["--every", "0.05"], env=PYTHON_ENVIRONMENT)
+                         every=0.05, env=PYTHON_ENVIRONMENT)
 
 
 @pytest.mark.parametrize("workload", [lua, sqlite, python])

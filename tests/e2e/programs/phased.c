@@ -3,6 +3,7 @@
  *
  *     where         "new" or "original": the code that it mostly runs in
  *     fork          the same, for a child that enters the phase anew
+ *     address       a place in that code, in decimal
  *     second        "ok", and so for these: go on to the second phase,
  *     first         return to the first,
  *     scribble      change a byte of the program's code that never runs,
@@ -14,6 +15,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -31,6 +33,7 @@ extern const char __executable_start[], etext[];
 
 static atomic_int is_second, samples, samples_outside;
 static volatile unsigned long rounds;
+static uintptr_t places[SAMPLES];
 static pthread_t worker;
 
 static SEPARATE unsigned twice(unsigned number)
@@ -74,6 +77,7 @@ static void take_sample(int number, siginfo_t *signal, void *context)
 {
     const char *place = (const char *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
     samples_outside += place < __executable_start || place >= etext;
+    places[samples] = (uintptr_t)place;
     samples++;
 }
 
@@ -93,6 +97,22 @@ static const char *where(void)
             await_rounds();
     }
     return 2 * samples_outside > SAMPLES ? "new" : "original";
+}
+
+static int compare_places(const void *left, const void *right)
+{
+    uintptr_t a = *(const uintptr_t *)left, b = *(const uintptr_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* The median, since a sample may fall in twice(). */
+static const char *address(void)
+{
+    static char text[32];
+    where();
+    qsort(places, SAMPLES, sizeof *places, compare_places);
+    snprintf(text, sizeof text, "%lu", places[SAMPLES / 2]);
+    return text;
 }
 
 static const char *where_in_child(void)
@@ -118,6 +138,8 @@ static const char *obey(const char *line, char *program)
 {
     if (!strcmp(line, "where\n"))
         return where();
+    if (!strcmp(line, "address\n"))
+        return address();
     if (!strcmp(line, "fork\n"))
         return where_in_child();
     if (!strcmp(line, "first\n") || !strcmp(line, "second\n"))
