@@ -313,7 +313,7 @@ void phase_at_stop(Thread *thread)
 {
     Process *process = thread->process;
     Error ignored;
-    if (thread->is_checked)
+    if (thread->is_checked && !process->session->job->steering->is_over)
         spot_check_at_stop(&process->session->job->steering->checker, thread);
     if (thread->wants_stop && !thread->is_job_stopped)
         restart_after_stop(thread);

@@ -318,7 +318,7 @@ static void end_slice(Process *process)
 {
     Steering *steering = process->session->job->steering;
     const Slice *start = &process->steered.start;
-    if (!process->steered.is_timed)
+    if (!process->steered.is_timed || steering->is_over)
         return;
     Slice slice = take_reading(process);
     slice.nanoseconds -= MIN(slice.nanoseconds, start->nanoseconds);

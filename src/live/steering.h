@@ -42,6 +42,8 @@ bool job_is_lazy(const Job *job);
 /* ---- For the tracer ---- */
 
 void steering_begin(Steering *steering, Session *session);
+
+/* The tracer then has no lock, so it hands over no more slices or samples. */
 void steering_end(Steering *steering);
 
 /* Around its sleep. */
