@@ -74,7 +74,7 @@ static void coverage_splits_and_keeps_the_order(void **state)
         block->count = block->address != function->entry->start + RARE;
     PassLog log = {0};
     PassManager manager = manager_for(function, PROFILE_COVER, &log);
-    assert_int_equal(optimize_function(&manager, function, &profile), REASON_NONE);
+    assert_int_equal(optimize_function(&manager, function, &profile, NULL), REASON_NONE);
     static const uint64_t expected[] = {ENTRY, LOOP, LATCH, EXIT, RARE};
     assert_int_equal(function->cold_start, COUNT(expected) - 1);
     for (size_t i = 0; i < COUNT(expected); i++)
