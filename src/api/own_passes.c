@@ -42,10 +42,12 @@ static const OwnPass *running_pass(const Editor *editor)
     return (const OwnPass *)editor->run->pass;
 }
 
+/* The online optimizer's last build may outlast the tool's exit callbacks and destructors. */
 static void call_pass(void *context)
 {
     Editor *editor = context;
-    running_pass(editor)->callback(make_handle(&editor->view, HANDLE_FUNCTION, 0, 0));
+    if (!host.has_finished)
+        running_pass(editor)->callback(make_handle(&editor->view, HANDLE_FUNCTION, 0, 0));
 }
 
 static void run_own_pass(PassRun *run)

@@ -123,6 +123,7 @@ bool host_has_callbacks(CallbackKind first, CallbackKind last)
 static void run_exit_callbacks(void *unused)
 {
     (void)unused;
+    host.has_finished = true;
     VEC_EACH (callback, &host.callbacks[ON_EXIT])
         (*callback)();
     host_note_callback("destructors");
@@ -132,9 +133,9 @@ static void run_exit_callbacks(void *unused)
 
 bool host_finish(Error *err)
 {
-    static bool has_finished;
-    if (!has_finished) {
-        has_finished = true;
+    static bool was_called;
+    if (!was_called) {
+        was_called = true;
         threads_end_all();
         host_guard(STAGE_EXIT, "exit callback", run_exit_callbacks, NULL);
         host_lock();

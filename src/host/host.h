@@ -78,6 +78,7 @@ typedef struct {
     bool wraps;         /* it imports the call that wraps or replaces functions */
     bool routines_read_thread_data;
     bool has_started, has_failed;
+    bool has_finished; /* its exit callbacks have begun; only under the lock */
     Error failure;
 } Host;
 

@@ -146,7 +146,7 @@ static bool finish_call(Steering *steering)
     return goes_on;
 }
 
-static void wake_tracer(const Steering *steering)
+void steering_wake(const Steering *steering)
 {
     eventfd_write(steering->wake, 1);
 }
@@ -164,7 +164,7 @@ bool steering_attach(Steering *steering, IndexVec *pids)
 {
     steering_lock(steering);
     steering->newcomers = *pids;
-    wake_tracer(steering);
+    steering_wake(steering);
     while (steering->session && steering->newcomers.count)
         pthread_cond_wait(&steering->changed, &steering->lock);
     uint64_t deadline = monotonic_nanoseconds() + PATIENCE;
@@ -182,7 +182,7 @@ void steering_check_every(Steering *steering, uint64_t nanoseconds)
     steering->checker.interval = nanoseconds;
     steering->checker.next = monotonic_nanoseconds();
     steering->checker.next_census = 0;
-    wake_tracer(steering);
+    steering_wake(steering);
     steering_unlock(steering);
 }
 
@@ -359,7 +359,7 @@ static bool arrange(Steering *steering, const Arrangement **which, const Arrange
     if (!steering->session)
         return finish_call(steering);
     *which = arrangement;
-    wake_tracer(steering);
+    steering_wake(steering);
     while (!all_are_arranged(steering->session) && await(steering, &steering->changed, deadline))
         continue;
     return finish_call(steering);

@@ -58,6 +58,9 @@ void steering_work(Steering *steering);
 
 /* ---- For the optimizer. What returns a bool returns false once the session is over. ---- */
 
+/* Has the tracer look at what has changed. */
+void steering_wake(const Steering *steering);
+
 bool steering_sleep(Steering *steering, uint64_t nanoseconds);
 
 /* Attaches to those that are not traced. The user hears why one cannot be, and its number in

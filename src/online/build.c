@@ -3,7 +3,6 @@
 #include <malloc.h>
 #include <string.h>
 
-#include "host/host.h"
 #include "online/cache.h"
 #include "online/fit.h"
 #include "online/milestones.h"
@@ -90,7 +89,7 @@ static void build_part(OnlineModule *module)
         job_notify(online.job, "%s", err.message);
         return;
     }
-    const CachedVersion *optimized = host.has_failed ? NULL : cache_version(module, &input);
+    const CachedVersion *optimized = optimizer_goes_on() ? cache_version(module, &input) : NULL;
     const CodePart *same = optimized ? find_part(optimized) : NULL;
     if (same)
         module->part = *same;
@@ -162,7 +161,7 @@ hone_code *build_code(void)
     VEC_EACH (each, &online.modules) {
         OnlineModule *module = *each;
         is_wanted |= module->has_new_wishes;
-        if (module->has_new_wishes && !online.is_full && !online.steering.is_over) {
+        if (module->has_new_wishes && !online.is_full && optimizer_goes_on()) {
             note_progress(activity, = ONLINE_BUILDING);
             build_part(module);
             copier_clear(&module->copier);

@@ -152,6 +152,8 @@ static bool do_what_was_asked(Loop *loop)
         if (!goes_on || !settle_patches(loop))
             return false;
         hone_code *code = build_code();
+        if (!optimizer_goes_on())
+            return false;
         if (code)
             goes_on = call_client("callback for new code", tell_of_code, code);
         else if (online.to_try)

@@ -52,6 +52,7 @@ bool online_has_own_passes(void)
 static void *optimize_in_thread(void *unused)
 {
     run_optimizer(&roots);
+    steering_wake(&online.steering); /* If the tool has failed, the tracer has to leave. */
     return unused;
 }
 

@@ -24,6 +24,11 @@ static void call_unless_over(void *context)
         client->call(client->context);
 }
 
+bool optimizer_goes_on(void)
+{
+    return !online.steering.is_over && !host.has_failed;
+}
+
 bool call_client(const char *what, void (*call)(void *context), void *context)
 {
     ClientCall client = {call, context};
@@ -35,7 +40,7 @@ bool call_client(const char *what, void (*call)(void *context), void *context)
     is_in_callback = false;
     forget_traces();
     release_fetched();
-    return !online.steering.is_over && !host.has_failed;
+    return optimizer_goes_on();
 }
 
 void require_optimizer_callback(const char *function)

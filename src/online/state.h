@@ -97,6 +97,9 @@ typedef struct {
 
 extern Online online;
 
+/* Until the session is over, or the tool has failed. */
+bool optimizer_goes_on(void);
+
 /* Runs `call`, which calls the tool or a standard part. False if nothing more is to run. */
 bool call_client(const char *what, void (*call)(void *context), void *context);
 

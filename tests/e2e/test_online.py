@@ -17,7 +17,7 @@ import live
 from harness import assert_one_line, compile_program, finish, function_named, started
 from live import ask, assert_well, code_in_memory, read_line, resident, wait_until
 from online import RESTLESS, await_news, counts_in, notices_in, optimizing
-from tooling import compile_tool, tool_flags
+from tooling import compile_tool, tool_flags, write_tool
 
 EAGER = ["--after", "0", "--tool-option", "eager"]
 SLOW = ["--after", "0", "--tool-option", "slow"]  # many times over
@@ -192,6 +192,48 @@ def test_program_is_taken_up_again_after_exec(hone, program):
         for _ in range(3):
             await_place(process, "new")
             assert_well(process, "exec")
+
+
+def test_hone_leaves_a_process_when_its_tool_fails(hone, process):
+    tool = write_tool("quitter", """
+        static void quit(void) { hone_fail("it gives up"); }
+        HONE_TOOL("quitter", "") { hone_start_optimizer(HONE_MONITOR); hone_on_timer(0.05, quit); }
+        """)
+    assert "it gives up" in hone("run", "--tool", tool, "--pid", process.pid, status=1).stderr
+    assert not live.is_traced(process.pid)
+
+
+LINGERING = """
+    #include <unistd.h>
+    static bool has_exited;
+    static void note_exit(void) { has_exited = true; fputs("exited\\n", stderr); }
+    static void linger(hone_function *function)
+    {
+        if (has_exited)
+            hone_fail("a pass after the exit callback");
+        usleep(100000);
+    }
+    static void generate_all(hone_module *module)
+    {
+        hone_symbol symbol;
+        for (size_t i = 0; (symbol = hone_module_symbol(module, i)).name; i++)
+            hone_generate_function(module, symbol.address, NULL);
+    }
+    HONE_TOOL("lingering", "")
+    {
+        hone_on_counts(generate_all);
+        hone_start_optimizer(HONE_GENERATOR);
+        hone_add_pass("linger", "", linger);
+        hone_on_exit(note_exit);
+    }"""
+
+
+def test_no_pass_runs_after_the_exit_callbacks(hone, program):
+    """Unless the machine is very busy, hone leaves in the middle of its first build."""
+    with resident(hone.path, "run", *RESTLESS, "--module", "phased", "--for", 0.5, "--tool",
+                  write_tool("lingering", LINGERING), "--", program) as process:
+        await_news(process, "exited")
+        time.sleep(0.1)
 
 
 def test_status_line_on_a_terminal(hone, program):
