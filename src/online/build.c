@@ -61,7 +61,10 @@ static void place(void *context, IndexVec *order)
     for (uint32_t i = 0; i < order->count; i++)
         placing.pieces[i] = describe_piece(module, module->copier.copies[order->items[i]]);
     IndexVec chosen = {0};
-    if (!call_client("placement callback", ask_for_order, &placing))
+    online.is_placing = true;
+    bool goes_on = call_client("placement callback", ask_for_order, &placing);
+    online.is_placing = false;
+    if (!goes_on)
         return;
     if (read_order(&placing, &chosen))
         *order = chosen;

@@ -59,7 +59,6 @@ static void *optimize_in_thread(void *unused)
 static void begin(pid_t child)
 {
     pthread_t thread;
-    online.has_begun = true;
     if (child)
         vec_push(&online.arena, &roots, (uint32_t)child);
     int cause = pthread_create(&thread, NULL, optimize_in_thread, NULL);
@@ -71,8 +70,10 @@ static void begin(pid_t child)
 
 bool online_prepare(Job *job, const Target *target, OnlineOptions options, Error *err)
 {
+    online.starts_itself = true;
     if (!has_started)
         hone_start_optimizer(0);
+    online.starts_itself = false;
     pipeline = *options.pipeline;
     fit_pipeline_to_tool(&pipeline);
     options.pipeline = &pipeline;

@@ -114,7 +114,7 @@ hone_code *hone_patched_code(void)
 
 void hone_flush(void)
 {
-    require_optimizer_callback(__func__);
+    require_no_build(__func__);
     online.patched = online.to_try = NULL;
     VEC_EACH (code, &online.codes)
         (*code)->facts.is_retired = true;

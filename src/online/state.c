@@ -52,8 +52,17 @@ void require_optimizer_callback(const char *function)
 
 void require_optimizer_start(const char *function)
 {
-    if (online.has_begun)
-        host_misuse(function, "it belongs in the tool's start");
+    if (!online.starts_itself)
+        host_require(STAGE_START, function);
+    if (hone_is_baked())
+        host_misuse(function, "a baked tool runs no optimizer; use 'hone run --tool'");
+}
+
+void require_no_build(const char *function)
+{
+    require_optimizer_callback(function);
+    if (online.is_placing)
+        host_misuse(function, "it cannot change code that is being built");
 }
 
 void fit_pipeline_to_tool(Pipeline *pipeline)

@@ -77,7 +77,9 @@ typedef struct {
     VEC(OnlineModule *) modules;
     VEC(hone_code *) codes;
     Listeners timers, on_phase_change, on_counts, on_threshold, on_placement, on_code;
-    bool counts_paths, has_begun;
+    bool counts_paths;
+    bool starts_itself; /* so hone's own parts may make the calls that belong in a tool's start */
+    bool is_placing;    /* so in the middle of a build */
 
     /* What callbacks have asked for. */
     double observation;
@@ -106,6 +108,7 @@ bool call_client(const char *what, void (*call)(void *context), void *context);
 /* For the API's functions, which pass __func__. */
 void require_optimizer_start(const char *function);
 void require_optimizer_callback(const char *function);
+void require_no_build(const char *function);
 
 /* Takes out what would lead past a tool's insertions. */
 void fit_pipeline_to_tool(Pipeline *pipeline);

@@ -293,6 +293,7 @@ static void wish_for_stretch(const Stretch *stretch, bool is_first, const Pipeli
 
 bool hone_generate(hone_hot_trace *trace, const char *passes)
 {
+    require_no_build(__func__);
     const HotTrace *draft = open_hot_trace(trace, __func__);
     const Pipeline *pipeline = passes ? pipeline_named(passes) : NULL;
     if (passes && !pipeline)

@@ -53,6 +53,7 @@ void forget_wishes(OnlineModule *module)
 
 bool hone_generate_function(hone_module *module, uint64_t address, const char *passes)
 {
+    require_no_build(__func__);
     OnlineModule *observed = online_module_of(module, __func__);
     const Region *entry = observed ? movable_function_at(observed, address) : NULL;
     const Pipeline *pipeline = entry && passes ? pipeline_named(passes) : NULL;

@@ -16,7 +16,7 @@ import pytest
 import live
 from harness import assert_one_line, compile_program, finish, function_named, started
 from live import ask, assert_well, code_in_memory, read_line, resident, wait_until
-from online import RESTLESS, await_news, counts_in, notices_in, optimizing
+from online import OPTIMIZERS, RESTLESS, await_news, counts_in, notices_in, optimizing
 from tooling import compile_tool, tool_flags, write_tool
 
 EAGER = ["--after", "0", "--tool-option", "eager"]
@@ -201,6 +201,15 @@ def test_hone_leaves_a_process_when_its_tool_fails(hone, process):
         """)
     assert "it gives up" in hone("run", "--tool", tool, "--pid", process.pid, status=1).stderr
     assert not live.is_traced(process.pid)
+
+
+def test_optimizer_cannot_start_late_or_in_a_baked_file(hone, program):
+    late = write_tool("late", """
+        static void visit(hone_module *module) { hone_start_optimizer(0); }
+        HONE_TOOL("late", "") { hone_on_module(visit); }""")
+    assert "in the tool's start" in hone("run", "--tool", late, "--", "true", status=1).stderr
+    assert_one_line(hone("instrument", program, "--tool", OPTIMIZERS["hottest_edge"], "-o", "baked",
+                         status=None), "a baked tool runs no optimizer")
 
 
 LINGERING = """

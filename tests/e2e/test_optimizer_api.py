@@ -624,6 +624,8 @@ MISUSES = [
     ("hone_count(hone_at_block(AT(head)), counter, 1)", "callback for code"),
     ('hone_generate_function(program, ADDRESS(walk), "fetch")', IN_CALLBACK),
     ('hone_generate_function(program, ADDRESS(walk), "paths-of")', "optimizer has fetched"),
+    *((f"in_placement = {number}; hone_generate_function(program, ADDRESS(walk), \"none\")",
+       "cannot change code that is being built") for number in (1, 2, 3)),
 ]
 
 
@@ -634,10 +636,17 @@ def misusing(tmp_path_factory):
         static hone_function *function;
         static hone_hot_trace *trace;
         static hone_counter *counter;
-        static uint64_t misuse;
+        static uint64_t misuse, in_placement;
+        static void place(hone_module *module, hone_piece *pieces, size_t count)
+        {
+            if (in_placement == 1) hone_flush();
+            if (in_placement == 2) hone_generate(trace_of("head"), NULL);
+            if (in_placement == 3) hone_generate_function(module, ADDRESS(leaf), NULL);
+        }
         static void fetch(hone_function *f) { hone_fetch_block(program, 0); }
         static void paths_of(hone_function *f) { hone_path_runs(f, 0); }"""
     start = """misuse = hone_option_number("misuse", 0, ""); counter = hone_counter_new();
+               hone_on_placement(place);
                hone_add_pass("fetch", "", fetch); hone_add_pass("paths-of", "", paths_of);"""
     cases = "".join(f"case {i}: {call}; break;\n" for i, (call, _) in enumerate(MISUSES))
     steps = ['function = hone_block_function(block = AT(head)); trace = trace_of("head")',
@@ -761,13 +770,14 @@ def test_examples_and_random_traces_on_an_interpreter(hone, request, tool, inter
     stop = Path("stop")
     stop.touch()
     expected = run(*command, env=environment).stdout
-    for ticks in (100, 400, 1600, 6400):  # On a busy machine hone needs more of them.
+    for seconds in (1, 4, 16, 64):  # On a busy machine hone needs more of them.
         stop.unlink()
         with started(hone.path, "run", *FORCED, "--verify", "--tool", tool, "--",
                      *command, env=environment) as process:
             first_line = read_line(process.stdout)
             (pid,) = children_of(process.pid)
-            wait_for_work(pid, ticks)
+            for _ in range(seconds):
+                wait_for_work(pid, 100)
             stop.touch()
             result = finish(process)
         assert first_line + result.stdout == expected and "fault" not in result.stderr
