@@ -59,6 +59,7 @@ static bool take_in(Thread *thread, Arena *scratch, Error *err)
     if (lacks_rights || auxiliary_find(thread, AT_SECURE).value)
         return error_set(err, "it is set-uid, or gains rights in a like way");
     if (job_is_lazy(process->session->job)) { /* The new program may well be a short one. */
+        process->steered.has_new_program = true;
         process_let_go(process, NULL);
         return true;
     }

@@ -130,6 +130,8 @@ static void detach(Thread *thread)
     sites_release(thread->process);
     /* If it has just been killed, its end is still reported, and taken for a stranger's. */
     ptrace(PTRACE_DETACH, thread->tid, 0, 0);
+    if (thread->process->steered.has_new_program)
+        steering_note_release(thread->process->session->job->steering, thread->pid);
     thread_remove(thread);
 }
 

@@ -69,6 +69,12 @@ uint64_t steering_deadline(const Steering *steering)
                : 0;
 }
 
+void steering_note_release(Steering *steering, pid_t pid)
+{
+    if (!steering->is_over)
+        vec_push(&steering->arena, &steering->released, (uint32_t)pid);
+}
+
 static bool is_within(const Arrangement *arrangement, const Loaded *module,
                       const ModuleArrangement *part)
 {
@@ -174,6 +180,16 @@ bool steering_attach(Steering *steering, IndexVec *pids)
     steering->newcomers = (IndexVec){0};
     steering->checker.next_census = 0;
     return finish_call(steering);
+}
+
+IndexVec steering_take_released(Steering *steering, Arena *arena)
+{
+    steering_lock(steering);
+    IndexVec released = steering->released;
+    vec_keep(arena, &released);
+    steering->released.count = 0;
+    steering_unlock(steering);
+    return released;
 }
 
 void steering_check_every(Steering *steering, uint64_t nanoseconds)

@@ -27,7 +27,7 @@ struct Steering {
     Session *session;        /* NULL once it is over */
     atomic_bool is_over;     /* the same, without the lock */
     atomic_bool has_refused; /* to attach to some process */
-    IndexVec newcomers;
+    IndexVec newcomers, released;
     const Arrangement *resting, *visiting; /* the latter, if any, is for the chosen processes */
     VEC(Arrangement *) discarded;
     VEC(Slice) slices;
@@ -53,6 +53,9 @@ void steering_lock(Steering *steering);
 /* In monotonic nanoseconds; 0 if there is none. */
 uint64_t steering_deadline(const Steering *steering);
 
+/* That process has been let go at its exec, and is no longer traced. */
+void steering_note_release(Steering *steering, pid_t pid);
+
 /* After session_work. */
 void steering_work(Steering *steering);
 
@@ -66,6 +69,9 @@ bool steering_sleep(Steering *steering, uint64_t nanoseconds);
 /* Attaches to those that are not traced. The user hears why one cannot be, and its number in
  * `pids` becomes 0. One that ends or calls exec meanwhile is just passed over. */
 bool steering_attach(Steering *steering, IndexVec *pids);
+
+/* Those that have been let go at an exec since the last call. */
+IndexVec steering_take_released(Steering *steering, Arena *arena);
 
 void steering_check_every(Steering *steering, uint64_t nanoseconds);
 SpotCheckVec steering_take_checks(Steering *steering, Arena *arena);

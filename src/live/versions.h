@@ -84,6 +84,7 @@ typedef struct {
     bool is_unsettled;              /* so on the way */
     bool is_chosen;                 /* for visits: see steering.h */
     bool is_timed;                  /* since `start`, whose numbers are totals */
+    bool has_new_program;           /* and is let go for that */
     uint32_t blocked_holds;
     Slice start;
     uint64_t checked_at;                  /* its text, for changes that are not hone's */

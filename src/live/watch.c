@@ -21,6 +21,7 @@ enum {
     SECOND = 1000000000,
     DAEMON_GRACE = SECOND / 5, /* for the command's children to end too */
     SHOW_PERIOD = SECOND / 2,
+    LOOK_PERIOD = SECOND / 5,  /* for the end of a process that is neither traced nor a child */
     SAME_SIGNAL = SECOND / 50, /* a signal to the whole group reaches the command within this */
 };
 
@@ -166,7 +167,9 @@ static void follow_job_control(Watch *watch)
 
 static uint64_t next_deadline(const Watch *watch)
 {
+    bool looks = watch->steering && watch->target->pids.count && session_is_over(watch->session);
     const uint64_t deadlines[] = {watch->session ? session_deadline(watch->session) : 0,
+                                  looks ? monotonic_nanoseconds() + LOOK_PERIOD : 0,
                                   watch->end_time,
                                   watch->daemon_time,
                                   watch->show_time,
@@ -273,10 +276,23 @@ static bool start(Watch *watch, Error *err)
     return !watch->target->pids.count || !job->client.accepts || job->client.accepts(err);
 }
 
+/* The optimizer lets a process go at its exec, and takes it up again later. */
+static bool awaits_untraced_target(const Watch *watch)
+{
+    TaskStatus status;
+    if (watch->steering && watch->steering->is_lazy && session_is_over(watch->session))
+        VEC_EACH (pid, &watch->target->pids)
+            if (task_status_read((pid_t)*pid, &status) && !status.is_ending)
+                return true;
+    return false;
+}
+
 static bool all_have_ended(const Watch *watch)
 {
     if (job_is_lazy(watch->job) && watch->child.pid)
         return watch->child.has_ended;
+    if (awaits_untraced_target(watch))
+        return false;
     return watch->session ? session_is_over(watch->session) : watch->sampler_is_done;
 }
 

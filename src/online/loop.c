@@ -35,9 +35,19 @@ static bool attach_to_newcomers(Loop *loop)
     return goes_on;
 }
 
+/* One that was offered between its exec and its release was passed over, as it was still traced. */
+static void note_releases(Loop *loop)
+{
+    Arena scratch = {0};
+    IndexVec released = steering_take_released(&online.steering, &scratch);
+    scout_forget_offers(&loop->scout, &released);
+    arena_free(&scratch);
+}
+
 static bool look_around(Loop *loop)
 {
     uint64_t start = thread_cpu_time();
+    note_releases(loop);
     scout_look(&loop->scout);
     loop->next_look = monotonic_nanoseconds() + SCOUTING_SHARE * (thread_cpu_time() - start);
     note_progress(program_time, = (double)loop->scout.longest / NANOSECONDS);

@@ -109,6 +109,13 @@ IndexVec scout_offer(Scout *scout, Arena *arena)
     return pids;
 }
 
+void scout_forget_offers(Scout *scout, const IndexVec *pids)
+{
+    VEC_EACH (process, &scout->processes)
+        if (indexes_contain(pids->items, pids->count, (uint32_t)process->pid))
+            process->offered_image = 0;
+}
+
 void scout_refuse(Scout *scout, pid_t pid)
 {
     VEC_EACH (process, &scout->processes)

@@ -32,5 +32,8 @@ void scout_look(Scout *scout);
 /* The processes that are worth attaching to, each only once until it calls exec. */
 IndexVec scout_offer(Scout *scout, Arena *arena);
 
+/* They may be offered once more. */
+void scout_forget_offers(Scout *scout, const IndexVec *pids);
+
 /* No more processes of its program are offered. */
 void scout_refuse(Scout *scout, pid_t pid);

@@ -194,6 +194,26 @@ def test_program_is_taken_up_again_after_exec(hone, program):
             assert_well(process, "exec")
 
 
+def test_attached_process_is_taken_up_again_after_exec(hone, program):
+    with resident(program) as process:
+        with started(hone.path, "run", *RESTLESS, "--pid", process.pid) as optimizer:
+            for _ in range(3):
+                await_place(process, "new")
+                assert_well(process, "exec")
+            assert optimizer.poll() is None
+
+
+def test_hone_ends_with_a_process_that_it_has_let_go(hone):
+    with started("sh", "-c", "echo; read line; exec cat", stdin=subprocess.PIPE) as shell:
+        read_line(shell.stdout)
+        with started(hone.path, "run", "--after", 1000, "--pid", shell.pid) as optimizer:
+            wait_until(lambda: live.is_traced(shell.pid), "hone has attached")
+            print(file=shell.stdin, flush=True)
+            wait_until(lambda: not live.is_traced(shell.pid), "hone has let it go")
+            finish(shell)
+            finish(optimizer, None)
+
+
 def test_hone_leaves_a_process_when_its_tool_fails(hone, process):
     tool = write_tool("quitter", """
         static void quit(void) { hone_fail("it gives up"); }
