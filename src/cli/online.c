@@ -49,10 +49,8 @@ static bool parse_placement(const char *text, Placement *placement, Error *err)
 
 bool configure_online(const Arguments *arguments, Error *err)
 {
-    bool starts_at_once = arguments->after && strcmp(arguments->after, "0") == 0;
-    settings.after = starts_at_once ? 0 : DEFAULT_AFTER;
-    if ((arguments->after && !starts_at_once &&
-         !parse_seconds("--after", arguments->after, &settings.after, err)) ||
+    settings.after = DEFAULT_AFTER;
+    if ((arguments->after && !parse_delay("--after", arguments->after, &settings.after, err)) ||
         (arguments->every && !parse_seconds("--every", arguments->every, &settings.every, err)) ||
         (arguments->placement && !parse_placement(arguments->placement, &settings.placement, err)))
         return false;
@@ -105,7 +103,8 @@ static Patterns status_lines(ScreenArea area, Arena *arena)
     OnlineProgress progress = online_progress();
     const char *code = "original code";
     if (progress.is_patched)
-        code = arena_printf(arena, "%zu functions", progress.code.function_count);
+        code = arena_printf(arena, "%zu function%s", progress.code.function_count,
+                            progress.code.function_count == 1 ? "" : "s");
     if (progress.is_patched && progress.code.is_measured)
         code = arena_printf(arena, "%s, gain %.1f%%", code, 100 * progress.code.gain);
     Patterns lines = {0};
@@ -136,6 +135,8 @@ static void show_summary(void)
     else if (progress.activity == ONLINE_WAITING && progress.program_time < settings.after)
         show_result("left the program alone: it ran for less than %g s of CPU time",
                     settings.after);
+    else if (progress.is_full && !progress.codes)
+        show_result("left the program alone: no new code fits in the cache");
     else if (progress.has_refused)
         show_result("left the program alone");
     else

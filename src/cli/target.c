@@ -20,11 +20,23 @@ static bool parse_pids(const char *list, Arena *arena, IndexVec *pids, Error *er
     return true;
 }
 
-bool parse_seconds(const char *option, const char *text, double *seconds, Error *err)
+static bool read_seconds(const char *text, double *seconds)
 {
     char *end;
     *seconds = strtod(text, &end);
-    return ((!*end || strcmp(end, "s") == 0) && *seconds > 0 && *seconds < MAX_SECONDS) ||
+    return end != text && (!*end || strcmp(end, "s") == 0) && *seconds >= 0 &&
+           *seconds < MAX_SECONDS;
+}
+
+bool parse_delay(const char *option, const char *text, double *seconds, Error *err)
+{
+    return read_seconds(text, seconds) ||
+           error_set(err, "%s needs a number of seconds, zero or more, not '%s'", option, text);
+}
+
+bool parse_seconds(const char *option, const char *text, double *seconds, Error *err)
+{
+    return (read_seconds(text, seconds) && *seconds > 0) ||
            error_set(err, "%s needs a number of seconds above zero, not '%s'", option, text);
 }
 

@@ -6,8 +6,9 @@
 #include "cli/arguments.h"
 #include "live/watch.h"
 
-/* The value of --for. */
+/* Only a delay may be zero. */
 bool parse_seconds(const char *option, const char *text, double *seconds, Error *err);
+bool parse_delay(const char *option, const char *text, double *seconds, Error *err);
 
 bool target_from(const Arguments *arguments, Arena *arena, Target *target, Error *err);
 

@@ -19,6 +19,7 @@ static bool turn_away(const char *cause)
     if (!online.is_full)
         job_notify(online.job, "the code cache is full: %s; the best code so far stays", cause);
     online.is_full = true;
+    note_progress(is_full, = true);
     return false;
 }
 

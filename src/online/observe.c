@@ -295,11 +295,8 @@ static void learn(OnlineModule *module)
         if (function->instructions_run)
             vec_push(&online.arena, &module->hottest, function);
     vec_sort(&module->hottest, compare_work);
-    if (!online.options.saves)
-        return;
-    pthread_mutex_lock(&online.results);
-    add_counts(&online.learned, module->latest.modules.items);
-    pthread_mutex_unlock(&online.results);
+    if (online.options.saves)
+        add_counts(&online.learned, module->latest.modules.items);
 }
 
 /* A version that came late is weighted as if it had counted throughout. */
@@ -355,6 +352,7 @@ bool observe_program(double seconds)
     Observer observer = {0};
     uint64_t total = (uint64_t)(seconds * NANOSECONDS);
     uint64_t bursts = MAX(MIN(total / SHORTEST_BURST, PLANNED_BURSTS), 1), length = total / bursts;
+    pthread_mutex_lock(&online.learning);
     VEC_EACH (module, &online.modules) {
         profile_free(&(*module)->latest);
         (*module)->latest = (Profile){0};
@@ -374,6 +372,7 @@ bool observe_program(double seconds)
         forget_newcomers(watched);
         sum_up(&observer, watched);
     }
+    pthread_mutex_unlock(&online.learning);
     arena_free(&observer.arena);
     return goes_on;
 }

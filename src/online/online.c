@@ -92,10 +92,10 @@ bool online_prepare(Job *job, const Target *target, OnlineOptions options, Error
 
 bool online_write_profile(FILE *out)
 {
-    pthread_mutex_lock(&online.results);
+    pthread_mutex_lock(&online.learning);
     bool has_counts = online.learned.modules.count;
     if (has_counts)
         profile_write(out, &online.learned);
-    pthread_mutex_unlock(&online.results);
+    pthread_mutex_unlock(&online.learning);
     return has_counts;
 }

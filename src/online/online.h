@@ -39,7 +39,7 @@ typedef struct {
     uint32_t observations, codes, trials, patches, rollbacks, reuses;
     uint64_t cache_bytes;
     double program_time, own_time;
-    bool is_patched, has_refused;
+    bool is_patched, has_refused, is_full;
     hone_code_facts code; /* that is patched in, or else the last that was tried */
     char modules[256];    /* of that code, each with its number of functions */
 } OnlineProgress;
@@ -47,5 +47,6 @@ typedef struct {
 /* These two are for any thread. */
 OnlineProgress online_progress(void);
 
-/* False, and writes nothing, if nothing has been counted. */
+/* Once the session is over. It waits for the counts of an observation that this has cut short.
+ * False, and writes nothing, if nothing has been counted. */
 bool online_write_profile(FILE *out);

@@ -7,7 +7,7 @@
 #include "online/traces.h"
 #include "passes/registry.h"
 
-Online online = {.results = PTHREAD_MUTEX_INITIALIZER};
+Online online = {.results = PTHREAD_MUTEX_INITIALIZER, .learning = PTHREAD_MUTEX_INITIALIZER};
 
 static _Thread_local bool is_in_callback;
 

@@ -1,5 +1,5 @@
 /* state.h - what the parts of the online optimizer share. Only its own thread uses this, apart from
- * what `results` guards. */
+ * what `results` and `learning` guard. */
 #pragma once
 
 #include "api/inspection.h"
@@ -94,7 +94,9 @@ typedef struct {
 
     pthread_mutex_t results;
     OnlineProgress progress;
-    Profile learned; /* only to be saved */
+
+    pthread_mutex_t learning; /* held throughout an observation */
+    Profile learned;          /* only to be saved */
 } Online;
 
 extern Online online;

@@ -183,8 +183,9 @@ def test_short_program_is_never_traced(hone):
     assert os.listdir() == ["saved"] and Path("saved").read_text() == "an earlier profile"
 
 
-def test_quiet_says_nothing(hone):
-    assert hone("run", "--quiet", "--", "true").stderr == ""
+@pytest.mark.parametrize("after", ["5", "0", "0.0", "0s"])
+def test_quiet_says_nothing(hone, after):
+    assert hone("run", "--quiet", "--after", after, "--", "true").stderr == ""
 
 
 def test_program_is_taken_up_again_after_exec(hone, program):
