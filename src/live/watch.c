@@ -15,6 +15,7 @@
 #include "live/session.h"
 #include "live/steering.h"
 #include "live/tool_events.h"
+#include "live/witness.h"
 
 /* In nanoseconds. */
 enum {
@@ -27,9 +28,11 @@ enum {
 
 #define DAEMON_NEWS "runs on after the command; %s goes on until it ends, or until Ctrl-C"
 
-/* A signal that hone got in the command's place. */
+/* A signal that hone got while the command ran. */
 typedef struct {
-    int number; /* 0 if it has been dealt with */
+    int number;
+    pid_t sender;
+    bool is_settled; /* the command needs no copy */
     uint64_t since;
 } Unpassed;
 
@@ -42,6 +45,7 @@ typedef struct {
     bool sampler_is_done, has_server;
     Launch launch;
     Child child;
+    Witness witness;
     int signals;
     sigset_t original_mask;
     bool asked_to_stop; /* as by Ctrl-Z */
@@ -107,9 +111,22 @@ static void take_signal(Watch *watch, const struct signalfd_siginfo *signal)
     if (ends_recording(number))
         watch->end_signal = number;
     /* The terminal's signals go to the command too. */
-    if (signal->ssi_code != SI_KERNEL && command_is_running(watch) && sender != watch->child.pid &&
-        sender != getpid())
-        vec_push(&watch->arena, &watch->unpassed, (Unpassed){number, monotonic_nanoseconds()});
+    bool is_settled =
+        signal->ssi_code == SI_KERNEL || sender == watch->child.pid || sender == getpid();
+    if (command_is_running(watch))
+        vec_push(&watch->arena, &watch->unpassed,
+                 (Unpassed){number, sender, is_settled, monotonic_nanoseconds()});
+}
+
+/* Whether hone has read them yet or not. */
+static void settle_copies(Watch *watch, int number)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    sigtimedwait(&set, NULL, &(struct timespec){0});
+    VEC_EACH (unpassed, &watch->unpassed)
+        unpassed->is_settled |= unpassed->number == number;
 }
 
 /* 0 if no signal waits. */
@@ -120,12 +137,24 @@ static uint64_t passing_time(const Watch *watch)
                : 0;
 }
 
+/* The witness is asked about every signal, so that it keeps none to be mistaken for a later one. */
+static bool has_reached_command(Watch *watch, Unpassed signal)
+{
+    bool was_for_group = witness_take(&watch->witness, signal.number, signal.sender) &&
+                         getpgid(watch->child.pid) == getpgrp();
+    /* The witness's one copy stands for all that hone has by now; `timeout` sends it two. Only
+     * real-time signals queue. */
+    if (was_for_group && signal.number < SIGRTMIN)
+        settle_copies(watch, signal.number);
+    return was_for_group || signal.is_settled ||
+           watch->child.signalled_at[signal.number] + SAME_SIGNAL >= signal.since;
+}
+
 static void pass_signals(Watch *watch)
 {
     while (passing_time(watch) && passing_time(watch) <= monotonic_nanoseconds()) {
         Unpassed signal = watch->unpassed.items[watch->passed++];
-        if (signal.number && command_is_running(watch) &&
-            watch->child.signalled_at[signal.number] + SAME_SIGNAL < signal.since)
+        if (command_is_running(watch) && !has_reached_command(watch, signal))
             kill(watch->child.pid, signal.number);
     }
     if (!passing_time(watch))
@@ -159,8 +188,7 @@ static void follow_job_control(Watch *watch)
     sigprocmask(SIG_BLOCK, &set, NULL);
     watch->asked_to_stop = false;
     VEC_EACH (unpassed, &watch->unpassed)
-        if (is_stop_signal(unpassed->number))
-            unpassed->number = 0;
+        unpassed->is_settled |= is_stop_signal(unpassed->number);
     if (command_is_running(watch))
         kill(watch->child.pid, SIGCONT);
 }
@@ -233,6 +261,7 @@ static bool start_command(Watch *watch, Error *err)
         !launch_prepare(&watch->launch, command, &watch->original_mask, err))
         return false;
     watch->child.pid = watch->launch.pid;
+    watch->witness = witness_start();
     if (watch->session ? job_is_lazy(watch->job) || session_follow_child(watch->session, err)
                        : sampler_follow(watch->sampler, watch->child.pid, true, err)) {
         launch_release(&watch->launch);
@@ -421,6 +450,7 @@ bool watch_target(const Target *target, const Job *job, const ProfileSink *sink,
     if (watch.session)
         session_free(watch.session);
     *outcome = (Outcome){watch.child.status, watch.end_signal};
+    witness_stop(&watch.witness);
     close(watch.signals);
     arena_free(&watch.arena);
     sigprocmask(SIG_SETMASK, &watch.original_mask, NULL);

@@ -17,6 +17,7 @@ from harness import Hone, copied, finish, run, started
 COUNTING_MODES = ["exact", "cover", "burst"]
 MODES = [*COUNTING_MODES, "sample"]
 PATIENCE = 60  # seconds
+WITNESS = "signal-witness"
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as two users")
 
@@ -48,8 +49,19 @@ def threads_of(pid):
     return os.listdir(f"/proc/{pid}/task")
 
 
+def named_children(pid):
+    lines = run("ps", "-o", "pid=,comm=", "--ppid", pid, status=None).stdout.splitlines()
+    return [(int(line.split()[0]), line.split()[-1]) for line in lines]
+
+
 def children_of(pid):
-    return list(map(int, run("ps", "-o", "pid=", "--ppid", pid, status=None).stdout.split()))
+    """But for hone's witness of signals."""
+    return [child for child, name in named_children(pid) if name != WITNESS]
+
+
+def witness_of(pid):
+    (witness,) = [child for child, name in named_children(pid) if name == WITNESS]
+    return witness
 
 
 def mappings(pid):

@@ -11,8 +11,8 @@ import pytest
 
 from harness import (FORKS, THREADS, assert_one_line, compile_library, compile_program, finish, run,
                      started)
-from live import (PATIENCE, ask, assert_well, is_traced, mappings, read_line, resident, visit,
-                  wait_until)
+from live import (PATIENCE, ask, assert_well, children_of, is_traced, mappings, read_line, resident,
+                  visit, wait_until)
 from tooling import RESULT, compile_tool, run_tool, tool_flags, write_tool
 
 RT_SIGRETURN, RT_SIGSUSPEND, PPOLL = 15, 130, 271
@@ -400,7 +400,7 @@ def test_no_attaching_while_a_coroutine_is_suspended_in_a_tools_code(hone, tools
 def test_no_attaching_to_what_was_started_under_a_tool(hone, tools, scenarios):
     with serving(hone.path, "run", *tool_flags(tools("entry_count")), "--module", "scenarios",
                  "--", scenarios) as host:
-        (pid,) = Path(f"/proc/{host.pid}/task/{host.pid}/children").read_text().split()
+        (pid,) = children_of(host.pid)
         host.kill()
         host.wait()
         for command in (["record"], ["run", "--tool", "inscount"]):
