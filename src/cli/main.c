@@ -81,7 +81,8 @@ int main(int argc, char **argv)
     set_out_of_memory_handler(die_for_want_of_memory);
     /* A file size limit then fails the write. Unlike SIG_IGN, a handler does not pass to children.
      */
-    sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    if (signal(SIGXFSZ, SIG_IGN) != SIG_IGN)
+        sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = do_nothing}, NULL);
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_USAGE;
