@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "api/own_passes.h"
 #include "base/output.h"
@@ -11,6 +12,9 @@
 #include "cli/pipeline.h"
 #include "cli/target.h"
 #include "host/host.h"
+#include "live/counters.h"
+#include "live/launch.h"
+#include "live/versions.h"
 #include "online/online.h"
 
 enum { KILOBYTE = 1 << 10, MEGABYTE = 1 << 20 };
@@ -175,6 +179,23 @@ static bool check_options(const Arguments *arguments, Error *err)
     return !arguments->save || check_data_output(arguments->save, NULL, err);
 }
 
+/* With no room for counters, hone becomes the command, and returns only if that fails. */
+static bool make_way_if_limited(const Target *target, Error *err)
+{
+    if (!target->command || file_size_limit() >= VERSION_COUNTER_BYTES)
+        return true;
+    Arena arena = {0};
+    const char *name = target->command[0];
+    if (find_program(&arena, name, err)) {
+        say("%s is left alone: 'ulimit -f' has to allow %d MB for the counters", name,
+            VERSION_COUNTER_BYTES / MEGABYTE);
+        execvp(name, target->command);
+        error_from_errno(err, "cannot start %s", name);
+    }
+    arena_free(&arena);
+    return false;
+}
+
 bool run_online(const Arguments *arguments, const Target *target, Job given, Error *err)
 {
     static Job job;
@@ -186,6 +207,7 @@ bool run_online(const Arguments *arguments, const Target *target, Job given, Err
     job.client.show = arguments->status && terminal_can_show_table() ? show_status : NULL;
     bool ok = check_options(arguments, err) && choose_pipeline(arguments, &pipeline, err) &&
               parse_cache_size(arguments->cache_size, &options.cache_bytes, err) &&
+              (job.has_tool || make_way_if_limited(target, err)) &&
               (!arguments->save || output_open(&output, arguments->save, DEFFILEMODE, err)) &&
               online_prepare(&job, target, options, err) &&
               watch_target(target, &job, NULL, &outcome, err);

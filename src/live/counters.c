@@ -5,11 +5,13 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "live/inject.h"
 #include "live/tool_events.h"
+#include "live/versions.h"
 #include "profile/format.h"
 #include "profile/plan.h"
 #include "profile/writer.h"
@@ -27,17 +29,36 @@ enum {
 
 static const uint64_t SLOT_BYTES = (uint64_t)1 << 31;
 
+uint64_t file_size_limit(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
+}
+
+/* The optimizer alone knows beforehand how large a window gets, so it can do with a small file. */
+static void lay_out_slots(CounterMemory *memory, const Job *job)
+{
+    memory->slot_bytes = SLOT_BYTES;
+    memory->max_slots = job->mode == PROFILE_EXACT ? MAX_SLOTS : MAX_SHAREABLE_SLOTS;
+    if (job->steering && !job->has_tool) {
+        memory->slot_bytes = VERSION_COUNTER_BYTES;
+        memory->max_slots = MIN(memory->max_slots, MAX(file_size_limit() / memory->slot_bytes, 1));
+    }
+}
+
 /* The seals keep a process that has the file for a moment from cutting it short under the others.
  */
 bool counters_open(Session *session, Error *err)
 {
-    int file = session->counters.file = memfd_create(MEMORY_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (file < 0 || ftruncate(file, (off_t)(MAX_SLOTS * SLOT_BYTES)) != 0 ||
+    CounterMemory *memory = &session->counters;
+    lay_out_slots(memory, session->job);
+    int file = memory->file = memfd_create(MEMORY_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (file < 0 || ftruncate(file, (off_t)(memory->max_slots * memory->slot_bytes)) != 0 ||
         fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
         return error_from_errno(err, "cannot make memory for the counters%s",
                                 errno == EFBIG ? " under 'ulimit -f'" : "");
     if (session->job->has_tool)
-        host_set_windows((WindowMemory){file, 0, SLOT_BYTES});
+        host_set_windows((WindowMemory){file, 0, memory->slot_bytes});
     return true;
 }
 
@@ -47,7 +68,7 @@ void counters_close(Session *session)
 {
     if (!session->job->has_tool)
         fallocate(session->counters.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-                  (off_t)(MAX_SLOTS * SLOT_BYTES));
+                  (off_t)(session->counters.max_slots * session->counters.slot_bytes));
     close(session->counters.file);
 }
 
@@ -58,8 +79,7 @@ static uint32_t take_slot(Session *session)
     struct stat status;
     if (memory->free_slots.count)
         return vec_pop(&memory->free_slots);
-    if (memory->slot_count ==
-            (session->job->mode == PROFILE_EXACT ? MAX_SLOTS : MAX_SHAREABLE_SLOTS) ||
+    if (memory->slot_count == memory->max_slots ||
         (fstat(memory->file, &status) == 0 && status.st_blocks * S_BLKSIZE > MAX_TOUCHED_BYTES))
         return NO_INDEX;
     return memory->slot_count++;
@@ -81,7 +101,8 @@ static void note_sharing(Session *session)
 /* A new one starts as a page, which is all that an earlier mlockall then fills or counts. */
 static uint32_t add_mapping(Batch *batch, const Process *process, Window window, int file)
 {
-    uint64_t offset = (window.slot == NO_INDEX ? 0 : window.slot) * SLOT_BYTES;
+    uint64_t offset =
+        (window.slot == NO_INDEX ? 0 : window.slot) * process->session->counters.slot_bytes;
     return batch_add(batch, mmap, window.address,
                      window.address ? process->window_bytes : PAGE_BYTES, PROT_READ | PROT_WRITE,
                      MAP_SHARED | MAP_NORESERVE | (window.address ? MAP_FIXED : 0), file, offset);
@@ -133,8 +154,9 @@ static uint32_t threads_without_windows(const Process *process)
 static uint64_t window_size_for(const Process *process)
 {
     bool is_limited = process_spare_addresses(process) != UINT64_MAX;
-    return process->session->catalog.window_bytes +
-           (is_limited ? ROOM_UNDER_A_LIMIT : ROOM_FOR_LATER_MODULES);
+    uint64_t room = is_limited ? ROOM_UNDER_A_LIMIT : ROOM_FOR_LATER_MODULES;
+    return MIN(process->session->catalog.window_bytes + room,
+               process->session->counters.slot_bytes);
 }
 
 static bool add_windows(Thread *thread, Error *err)
@@ -286,7 +308,7 @@ void windows_unmap_old(Thread *thread)
 bool counters_read(const Session *session, const Package *package, uint32_t slot, uint64_t first,
                    uint64_t *words, uint64_t count)
 {
-    uint64_t block = slot * SLOT_BYTES + package->header->counter_offset;
+    uint64_t block = slot * session->counters.slot_bytes + package->header->counter_offset;
     ssize_t size = (ssize_t)(count * sizeof *words);
     return pread(session->counters.file, words, size,
                  (off_t)(block + RECORD_HEADER_BYTES + first * sizeof *words)) == size;
@@ -296,8 +318,9 @@ void counters_add(const Session *session, uint64_t offset, uint32_t slot, uint64
                   uint32_t count)
 {
     uint64_t words[PAGE_BYTES / sizeof(uint64_t)];
-    ssize_t size = pread(session->counters.file, words, MIN(count, COUNT(words)) * sizeof *words,
-                         (off_t)(slot * SLOT_BYTES + offset + RECORD_HEADER_BYTES));
+    ssize_t size =
+        pread(session->counters.file, words, MIN(count, COUNT(words)) * sizeof *words,
+              (off_t)(slot * session->counters.slot_bytes + offset + RECORD_HEADER_BYTES));
     for (ssize_t i = 0; i < size / (ssize_t)sizeof *words; i++)
         sums[i] += words[i];
 }
@@ -307,7 +330,7 @@ RawCounts counters_of(const CounterMemory *memory, const PackageHeader *header, 
 {
     uint64_t *offsets = arena_array(arena, uint64_t, memory->slot_count);
     for (uint32_t slot = 0; slot < memory->slot_count; slot++)
-        offsets[slot] = slot * SLOT_BYTES + header->counter_offset;
+        offsets[slot] = slot * memory->slot_bytes + header->counter_offset;
     return (RawCounts){plan, memory->file, offsets, memory->slot_count, memory->caveats, 0};
 }
 
@@ -315,7 +338,7 @@ void counters_clear(const CounterMemory *memory, const PackageHeader *header)
 {
     for (uint32_t slot = 0; slot < memory->slot_count; slot++)
         fallocate(memory->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                  (off_t)(slot * SLOT_BYTES + header->counter_offset),
+                  (off_t)(slot * memory->slot_bytes + header->counter_offset),
                   (off_t)header->config.block_bytes);
 }
 

@@ -7,6 +7,9 @@
 #include "live/tracee.h"
 #include "profile/writer.h"
 
+/* What `ulimit -f` allows, which holds for files in memory too. */
+uint64_t file_size_limit(void);
+
 bool counters_open(Session *session, Error *err);
 void counters_close(Session *session);
 

@@ -332,6 +332,7 @@ static bool borrow_counters(Steering *steering, CounterMemory *memory)
     if (steering->session)
         *memory =
             (CounterMemory){.file = fcntl(steering->session->counters.file, F_DUPFD_CLOEXEC, 0),
+                            .slot_bytes = steering->session->counters.slot_bytes,
                             .slot_count = steering->session->counters.slot_count};
     return finish_call(steering);
 }

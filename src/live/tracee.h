@@ -144,7 +144,8 @@ typedef struct {
 /* The memory that all windows are views of. */
 typedef struct {
     int file;
-    uint32_t slot_count;
+    uint64_t slot_bytes;
+    uint32_t slot_count, max_slots;
     IndexVec free_slots;
     uint32_t next_shared;
     uint32_t caveats;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "live/counters.h"
+
 /* An unwinder searches the agent's table of them, which also has to hold a tool's overlays. */
 enum { MAX_VERSIONS = MAX_AGENT_OVERLAYS / 2 };
 
@@ -28,6 +30,8 @@ static bool has_room(const LinkInput *input, uint64_t bytes)
     uint64_t counters = input->counting ? input->counting->config.block_bytes : 0;
     if (online.steering.store.size + bytes > online.options.cache_bytes)
         return turn_away("--cache-size allows no more");
+    if (online.steering.store.size + bytes > file_size_limit())
+        return turn_away("'ulimit -f' allows no more");
     if (online.version_count == MAX_VERSIONS)
         return turn_away("it has as many pieces as a process can take");
     return MILESTONE_BYTES + online.counter_bytes + counters <= VERSION_COUNTER_BYTES ||

@@ -4,6 +4,7 @@ import os
 import pty
 import random
 import re
+import resource
 import signal
 import struct
 import subprocess
@@ -97,6 +98,26 @@ def test_command_keeps_its_code_after_the_time_is_up(hone, program):
             if ask(process, "where") == "new\n":
                 return
     pytest.fail("it never ran in new code")
+
+
+def file_size_limit(size):
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+@pytest.mark.parametrize("megabytes", [32, 100, 10000])
+def test_optimizing_under_a_file_size_limit(hone, program, megabytes):
+    with resident(hone.path, "run", *RESTLESS, "--", program,
+                  preexec_fn=file_size_limit(megabytes << 20)) as process:
+        await_place(process, "new")
+
+
+@pytest.mark.parametrize("size", [0, (32 << 20) - 512])
+def test_command_runs_natively_under_a_small_file_size_limit(hone, size):
+    limit = file_size_limit(size)
+    result = hone("run", "--", "sh", "-c", "ulimit -f; exit 3", status=3, preexec_fn=limit)
+    assert result.stdout == f"{size // 512}\n"
+    assert re.fullmatch(r"hone: sh is left alone: 'ulimit -f' .*\n", result.stderr)
+    assert_one_line(hone("run", "--", "nonesuch", status=None, preexec_fn=limit), "not found")
 
 
 def test_change_of_phase_leads_to_a_new_round(hone, process, chronicle):
