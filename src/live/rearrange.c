@@ -16,7 +16,7 @@
 enum {
     PAUSE = 2000000, /* nanoseconds, after which the threads run for a while */
     CHECK_INTERVAL = 1000000000,
-    PATCHES_AT_ONCE = 64,
+    RUN_BYTES = 8 * PAGE_BYTES,
     MAX_BLOCKED_HOLDS = 4, /* after which a patch is left out */
     CALLS_PER_VERSION = 4,
 };
@@ -98,30 +98,78 @@ static bool is_over(const Pause *pause)
     return monotonic_nanoseconds() >= pause->end_time;
 }
 
-/* What cannot be read comes back as zeros. */
-static void read_places(const Pause *pause, const Loaded *module, const CodePatch *patches,
-                        uint32_t count, uint8_t found[][MAX_PATCH_BYTES])
+/* Neighbouring patches, with the text between them. A system call costs more than a page's copy. */
+typedef struct {
+    const CodePatch *first, *end;
+    uint8_t text[RUN_BYTES];
+    uint32_t changed_from, changed_to;
+} PatchRun;
+
+/* Writing a page that has no patch would give the process a copy of it. */
+static bool are_neighbours(const CodePatch *patch)
 {
-    struct iovec places[PATCHES_AT_ONCE], own = {found, (size_t)count * MAX_PATCH_BYTES};
-    for (uint32_t i = 0; i < count; i++)
-        places[i] = (struct iovec){(void *)(module->bias + patches[i].address), MAX_PATCH_BYTES};
-    memset(own.iov_base, 0, own.iov_len);
-    process_vm_readv(pause->thread->tid, &own, 1, places, count, 0);
+    return patch[1].address / PAGE_BYTES - patch[0].address / PAGE_BYTES <= 1;
+}
+
+static bool fit_in_run(const CodePatch *first, const CodePatch *last)
+{
+    return last->address + MAX_PATCH_BYTES - first->address <= RUN_BYTES;
+}
+
+static uint8_t *text_at(PatchRun *run, const CodePatch *patch)
+{
+    return run->text + (patch->address - run->first->address);
+}
+
+/* What cannot be read comes back as zeros. */
+static void read_run(const Pause *pause, const Loaded *module, PatchRun *run)
+{
+    size_t size = (size_t)(text_at(run, run->end - 1) - run->text) + MAX_PATCH_BYTES;
+    struct iovec own = {run->text, size},
+                 place = {(void *)(module->bias + run->first->address), size};
+    ssize_t got = process_vm_readv(pause->thread->tid, &own, 1, &place, 1, 0);
+    memset(run->text + MAX(got, 0), 0, size - (size_t)MAX(got, 0));
+    run->changed_from = RUN_BYTES;
+    run->changed_to = 0;
+}
+
+static void change_text(PatchRun *run, const CodePatch *patch, const uint8_t *bytes)
+{
+    uint32_t offset = (uint32_t)(text_at(run, patch) - run->text);
+    memcpy(run->text + offset, bytes, MAX_PATCH_BYTES);
+    run->changed_from = MIN(run->changed_from, offset);
+    run->changed_to = offset + MAX_PATCH_BYTES;
+}
+
+/* The kernel works in pieces of a page's size, and hone's death may come between two. No patch lies
+ * in two pages, so a write that is longer than one starts where a page does. */
+static void write_run(const Pause *pause, const Loaded *module, const PatchRun *run)
+{
+    uint64_t start = module->bias + run->first->address;
+    for (uint64_t from = run->changed_from, to; from < run->changed_to; from = to) {
+        bool is_aligned = (start + from) % PAGE_BYTES == 0;
+        to = MIN(run->changed_to,
+                 is_aligned ? RUN_BYTES : align_up(start + from, PAGE_BYTES) - start);
+        process_write(pause->process, start + from, run->text + from, to - from);
+    }
 }
 
 static bool remove_patches(Pause *pause, Loaded *module)
 {
+    PatchRun run;
     while (module->written && !is_over(pause)) {
-        uint32_t count = MIN(module->written, PATCHES_AT_ONCE);
-        const CodePatch *patches = module->arranged->patches.items + (module->written -= count);
-        uint8_t found[PATCHES_AT_ONCE][MAX_PATCH_BYTES];
-        read_places(pause, module, patches, count, found);
-        for (uint32_t i = 0; i < count; i++)
-            if (memcmp(found[i], patches[i].jump, MAX_PATCH_BYTES) == 0)
-                process_write(pause->process, module->bias + patches[i].address,
-                              patches[i].original, MAX_PATCH_BYTES);
-            else if (memcmp(found[i], patches[i].original, MAX_PATCH_BYTES) != 0)
+        const CodePatch *all = module->arranged->patches.items, *last = all + module->written - 1;
+        for (run.first = last, run.end = last + 1;
+             run.first > all && are_neighbours(run.first - 1) && fit_in_run(run.first - 1, last);)
+            run.first--;
+        read_run(pause, module, &run);
+        for (const CodePatch *patch = run.first; patch < run.end; patch++)
+            if (memcmp(text_at(&run, patch), patch->jump, MAX_PATCH_BYTES) == 0)
+                change_text(&run, patch, patch->original);
+            else if (memcmp(text_at(&run, patch), patch->original, MAX_PATCH_BYTES) != 0)
                 disturb(pause->process, module);
+        write_run(pause, module, &run);
+        module->written = (uint32_t)(run.first - all);
     }
     return module->written == 0;
 }
@@ -138,16 +186,15 @@ static bool is_in_the_way(Pause *pause, uint64_t patch)
            vec_count_below(&pause->resumptions, patch + MAX_PATCH_BYTES);
 }
 
-static bool write_patch(Pause *pause, Loaded *module, const CodePatch *patch, const uint8_t *found)
+static bool add_patch(Pause *pause, Loaded *module, PatchRun *run, const CodePatch *patch)
 {
     Steered *steered = &pause->process->steered;
-    uint64_t address = module->bias + patch->address;
-    if (memcmp(found, patch->original, MAX_PATCH_BYTES) != 0) {
+    if (memcmp(text_at(run, patch), patch->original, MAX_PATCH_BYTES) != 0) {
         disturb(pause->process, module);
         return false;
     }
-    if (!is_in_the_way(pause, address))
-        process_write(pause->process, address, patch->jump, MAX_PATCH_BYTES);
+    if (!is_in_the_way(pause, module->bias + patch->address))
+        change_text(run, patch, patch->jump);
     else if (++steered->blocked_holds < MAX_BLOCKED_HOLDS)
         return false;
     steered->blocked_holds = 0;
@@ -158,14 +205,17 @@ static bool write_patch(Pause *pause, Loaded *module, const CodePatch *patch, co
 static bool write_patches(Pause *pause, Loaded *module)
 {
     const CodePatchVec *all = &module->arranged->patches;
-    while (module->written < all->count && !is_over(pause)) {
-        uint32_t count = MIN(all->count - module->written, PATCHES_AT_ONCE);
-        const CodePatch *patches = all->items + module->written;
-        uint8_t found[PATCHES_AT_ONCE][MAX_PATCH_BYTES];
-        read_places(pause, module, patches, count, found);
-        for (uint32_t i = 0; i < count; i++)
-            if (!write_patch(pause, module, &patches[i], found[i]))
-                return false;
+    PatchRun run;
+    bool ok = true;
+    while (ok && module->written < all->count && !is_over(pause)) {
+        for (run.first = all->items + module->written, run.end = run.first + 1;
+             run.end < all->items + all->count && are_neighbours(run.end - 1) &&
+             fit_in_run(run.first, run.end);)
+            run.end++;
+        read_run(pause, module, &run);
+        for (const CodePatch *patch = run.first; ok && patch < run.end; patch++)
+            ok = add_patch(pause, module, &run, patch);
+        write_run(pause, module, &run);
     }
     return module->written == all->count;
 }

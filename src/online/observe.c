@@ -34,7 +34,7 @@ static const double MOST_UNCOUNTED = 0.03;
 /* A counting version in one observation. */
 typedef struct {
     CachedVersion *version;
-    uint64_t nanoseconds;
+    uint64_t nanoseconds, unread; /* in `counts`, and since those were read */
     Profile counts;
 } Counted;
 
@@ -225,6 +225,8 @@ static void read_counts(Counted *counted)
     Error ignored;
     int memory = memfd_create("hone-counts", MFD_CLOEXEC);
     FILE *file = fdopen(memory, "w");
+    counted->nanoseconds += counted->unread;
+    counted->unread = 0;
     profile_free(&counted->counts);
     if (!file ||
         !steering_read_counts(&online.steering, &counted->version->version, counted->version->plan,
@@ -257,8 +259,9 @@ static bool run_burst(Observer *observer, uint64_t length)
     observer->nanoseconds += nanoseconds;
     VEC_EACH (watched, &observer->modules)
         VEC_EACH (counted, &watched->counted) {
-            counted->nanoseconds += nanoseconds;
-            if (goes_on)
+            counted->unread += nanoseconds;
+            /* Reading is dear, and each burst adds less that is new. */
+            if (goes_on && counted->unread >= counted->nanoseconds / 2)
                 read_counts(counted);
         }
     return goes_on;
@@ -324,7 +327,8 @@ static void find_newcomers(Observer *observer)
     VEC_EACH (watched, &observer->modules) {
         find_sampled_functions(observer, watched);
         VEC_EACH (counted, &watched->counted)
-            study_counts(observer, watched, counted);
+            if (!counted->unread)
+                study_counts(observer, watched, counted);
     }
 }
 
@@ -369,6 +373,9 @@ bool observe_program(double seconds)
         goes_on = run_burst(&observer, length);
     }
     VEC_EACH (watched, &observer.modules) {
+        VEC_EACH (counted, &watched->counted)
+            if (goes_on && counted->unread)
+                read_counts(counted);
         forget_newcomers(watched);
         sum_up(&observer, watched);
     }

@@ -1,5 +1,7 @@
 #include "online/trial.h"
 
+#include <unistd.h>
+
 #include "compare/statistics.h"
 
 enum {
@@ -9,14 +11,15 @@ enum {
     LEAST_RUNS = 8, /* of a milestone, in a pair of slices */
     BUSY_SHARE = 8, /* of a slice */
     LEAST_PAIRS = 16,
-    PAIRS_PER_CHOICE = 16, /* of processes */
+    DEAR_TRIAL = 250000000, /* nanoseconds of hone's own */
+    PAIRS_PER_CHOICE = 16,  /* of processes */
 };
 
 static const Precision ENOUGH = {.share = 0.015, .of_deviation = 0.5};
 
 typedef struct {
     const hone_code *code;
-    uint64_t slice_length;
+    uint64_t slice_length, own_time;
     VEC(Slice) controls; /* that wait for their partners */
     VEC(double) ratios;
     Arena arena;
@@ -78,10 +81,20 @@ static bool has_milestones(const hone_code *code)
     return false;
 }
 
+/* Thousands of patches make each turn dear. Then it is enough to know which side is faster. */
+static bool is_conclusive(const Trial *trial, MedianEstimate ratio)
+{
+    bool is_dear = process_cpu_time(getpid()) - trial->own_time >= DEAR_TRIAL;
+    return trial->ratios.count >= LEAST_PAIRS &&
+           (estimate_is_tight(ratio, ENOUGH) ||
+            (is_dear && (ratio.high < 1 - ENOUGH.share || ratio.low > 1 - ENOUGH.share)));
+}
+
 bool try_code(hone_code *code, double seconds)
 {
     uint64_t total = (uint64_t)(seconds * NANOSECONDS), end = monotonic_nanoseconds() + total;
     Trial trial = {.code = code,
+                   .own_time = process_cpu_time(getpid()),
                    .slice_length =
                        MAX(MIN(total / SLICES_PER_TRIAL, LONGEST_SLICE), SHORTEST_SLICE)};
     bool goes_on = true, is_settled = false;
@@ -90,8 +103,8 @@ bool try_code(hone_code *code, double seconds)
             steering_choose(&online.steering);
         goes_on = take_turn(&trial, code->control) && take_turn(&trial, code->on_trial);
         MedianEstimate ratio = estimate_ratio(&trial);
-        is_settled = monotonic_nanoseconds() >= end || !has_milestones(code) ||
-                     (trial.ratios.count >= LEAST_PAIRS && estimate_is_tight(ratio, ENOUGH));
+        is_settled =
+            monotonic_nanoseconds() >= end || !has_milestones(code) || is_conclusive(&trial, ratio);
     }
     goes_on = goes_on && steering_visit(&online.steering, NULL);
     MedianEstimate ratio = estimate_ratio(&trial);
