@@ -1,12 +1,13 @@
 """CPython's own tests, on rewritten copies of Debian's interpreter."""
 import json
 import os
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from harness import run
+from harness import copied, run
 from interpreters import PYTHON, PYTHON_ENVIRONMENT, python_script
 from trials import FULL_RECORDING, digest
 
@@ -58,14 +59,17 @@ def cpython_results(interpreter, tests, may_crash=False):
 def results_of_cases(interpreter, names, tests, may_crash=False):
     without_subtests = [name.split()[0] for name in names]
     Path("cases").write_text("\n".join(without_subtests or ["none"]))
-    return cpython_results(interpreter, ["--matchfile=cases", *tests], may_crash)
+    # Loading all modules takes minutes.
+    modules = {re.match(r"(?:test\.(test_\w+))?", name)[1] for name in names}
+    chosen = modules if modules and None not in modules else tests
+    return cpython_results(interpreter, ["--matchfile=cases", *chosen], may_crash)
 
 
-def installed_copy_path():
+def installed_copy_path(prefix="prefix"):
     """A place from which a copy of the interpreter finds its library with no variable set."""
-    Path("prefix/bin").mkdir(parents=True)
-    Path("prefix/lib").symlink_to("/usr/lib")
-    return Path("prefix/bin", PYTHON.name)
+    Path(prefix, "bin").mkdir(parents=True)
+    Path(prefix, "lib").symlink_to("/usr/lib")
+    return Path(prefix, "bin", PYTHON.name)
 
 
 def assert_same_cpython_results(interpreter, tests):
@@ -110,12 +114,13 @@ def assert_passes_what_the_original_does(hone, profile, passes, scope):
     if (note := kept / digest(fast.read_bytes())).exists():
         return
     if not (kept / "passed").exists():
-        Path("passed").write_text(json.dumps(sorted(passed(cpython_results(PYTHON, tests, True)))))
+        plain = copied(PYTHON, installed_copy_path("plain"))  # Some tests mind where it lies.
+        Path("passed").write_text(json.dumps(sorted(passed(cpython_results(plain, tests, True)))))
         Path("passed").replace(kept / "passed")
     want = set(json.loads((kept / "passed").read_text()))
     assert len(want) > 40 * len(SCOPES[scope])
     missing = want - passed(cpython_results(fast, tests, True))
-    # Some tests measure time, some have random names, and some mind where the interpreter lies.
+    # Some tests measure time, and some have random names.
     for _ in range(3):
         if missing:
             missing -= passed(results_of_cases(fast, missing, tests, True))
