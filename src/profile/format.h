@@ -21,6 +21,9 @@
 
 enum { PROFILE_VERSION = 1 };
 
+/* The mode of a plan whose chunks are translation units. The other modes are in profile.h. */
+enum { PLAN_OF_SOURCE = 5 };
+
 typedef struct {
     uint64_t magic;
     uint64_t version;

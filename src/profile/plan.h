@@ -31,5 +31,7 @@ typedef struct {
 /* Returns the record, and fills in the fields of `config` that describe it and its counters. */
 Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config);
 
+void plan_write_chunk(Buffer *out, Bytes functions);
+
 /* The same record, for the same file under another name. */
 Bytes plan_with_path(Bytes record, const char *path, Arena *arena);

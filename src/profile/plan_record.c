@@ -55,7 +55,7 @@ static void write_summary(Buffer *out, const PlanInput *input, const Plan *plan)
     buffer_free(&summary);
 }
 
-static void write_chunk(Buffer *out, Bytes functions)
+void plan_write_chunk(Buffer *out, Bytes functions)
 {
     size_t capacity = ZSTD_compressBound(functions.size);
     uint8_t *frame = buffer_extend(out, capacity);
@@ -71,7 +71,7 @@ static void write_chunks(Buffer *out, const PlanInput *input)
     for (uint32_t i = 0; i < input->function_count; i++) {
         write_bytes(&chunk, input->functions[i].data, input->functions[i].size);
         if (chunk.size >= CHUNK_BYTES || i + 1 == input->function_count) {
-            write_chunk(out, buffer_bytes(&chunk));
+            plan_write_chunk(out, buffer_bytes(&chunk));
             chunk.size = 0;
         }
     }
@@ -139,6 +139,8 @@ bool plan_open_summary(Plan *plan, Bytes contents, Error *err)
     plan->chunks = reader_over(contents);
     Reader summary = reader_over(read_bytes(&plan->chunks, read_uleb(&plan->chunks)));
     uint64_t mode = read_uleb(&summary);
+    plan->is_of_source = mode == PLAN_OF_SOURCE;
+    mode = plan->is_of_source ? PROFILE_EXACT : mode;
     if (!summary.failed && (mode < PROFILE_EXACT || mode > PROFILE_BURST))
         return error_set(err, "was recorded in a mode that needs a newer hone");
 

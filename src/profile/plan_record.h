@@ -7,6 +7,7 @@
 /* Points into the record's contents. */
 typedef struct {
     ProfileMode mode;
+    bool is_of_source; /* then exact, with no module, and read by source_plan.h */
     const char *path;
     Bytes identity, build_id;
     uint64_t counter_count, table_entries;

@@ -6,6 +6,7 @@
 #include "profile/listing.h"
 #include "profile/merge.h"
 #include "profile/plan_module.h"
+#include "profile/source_plan.h"
 
 const ProfileMode MODES_BEST_FIRST[] = {PROFILE_EXACT, PROFILE_BURST, PROFILE_SAMPLE,
                                         PROFILE_COVER};
@@ -19,7 +20,8 @@ static bool read_counts(Profile *profile, const RecordFile *file, const StoredRe
     bool ok = plan_load(&plan, file, records, &contents, err) &&
               tally_add_records(&tally, &plan, file, records, count, 1, err);
     tally_finish(&tally);
-    ok = ok && plan_add_module(profile, plan, &tally, err);
+    ok = ok &&
+         (plan.is_of_source ? source_plan_add_units : plan_add_module)(profile, plan, &tally, err);
     buffer_free(&contents);
     arena_free(&tally.arena);
     return ok;

@@ -132,7 +132,10 @@ typedef struct {
     uint64_t count;   /* samples whose innermost frame this was */
 } ProfileFrame;
 
+typedef struct SourceUnit SourceUnit; /* see source_unit.h */
+
 typedef struct {
+    VEC(SourceUnit) units; /* from `hone cc` */
     VEC(ProfileFrame) frames;
     VEC(ProfileModule) modules; /* one for each identity and mode; sorted by path, then these */
     Arena arena;

@@ -15,6 +15,10 @@ endfunction()
 set(shared_sources entry.S process.c sites.c system.c windows.c)
 hone_image(hone_runtime image.ld ${shared_sources} attach.c environment.c store.c)
 
+# The runtime that `hone cc` puts into each object.
+hone_image(hone_source_runtime image.ld
+    source_entry.S source_attach.c environment.c process.c store.c system.c)
+
 # The tool runtime. Without -fasm, ISO C has no __seg_gs.
 file(GLOB tool_sources CONFIGURE_DEPENDS tool_*.c tool_*.S)
 hone_image(hone_tool_runtime image.ld ${shared_sources} allowances.c ${tool_sources})

@@ -2,9 +2,6 @@
 #include "runtime/state.h"
 #include "runtime/system.h"
 
-/* Threads share blocks once a process has this many for a module, and this much disk in them. */
-enum { BLOCK_COUNT_ALLOWED = 64, BLOCK_BYTES_ALLOWED = 1 << 30 };
-
 #define ATOMIC_BIT (UINT64_C(1) << 63)
 
 static Account *open_account(Process *process)
@@ -37,30 +34,10 @@ static void start_module(Process *process)
     hone_state.account = account;
 }
 
-/* NULL if there is none to be had. */
 static RecordHeader *new_block(Process *process, Account *account, uintptr_t address)
 {
-    uint32_t count = account->since_fork.block_count;
-    if (!account->path[0] ||
-        (count >= BLOCK_COUNT_ALLOWED && count * hone_config.block_bytes >= BLOCK_BYTES_ALLOWED))
-        return NULL;
-
-    long cause;
-    RecordHeader *block = store_map_block(account, process_as_owner(process), address, &cause);
-    if (block) {
-        account->since_fork.block_count++;
-        account->any_block = block;
-    } else if (!account->any_block && !account->complained) {
-        /* Only at the start: later, descriptor 2 may be one of the program's files. */
-        complain("not counting into ", account->path, store_explain(cause));
-        account->complained = true;
-    }
-    return block;
-}
-
-static void add_caveat(RecordHeader *block, uint32_t caveat)
-{
-    __atomic_fetch_or(&block->caveats, caveat, __ATOMIC_RELAXED);
+    return store_new_block(process, account, (StoredPlan){plan_record(), hone_config.block_bytes},
+                           address);
 }
 
 /* Makes a block that is already mapped appear at `address` too, or failing that, plain memory. */
@@ -72,16 +49,9 @@ static void share_block(const Account *account, uintptr_t address)
         (block && SYSTEM(mremap, block, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, address) >= 0))
         return;
     if (block)
-        add_caveat(block, CAVEAT_COUNTS_LOST);
+        store_add_caveat(block, CAVEAT_COUNTS_LOST);
     if (!map_private(address, size, PROT_READ | PROT_WRITE))
         give_up("out of memory");
-}
-
-static void count_run(Account *account)
-{
-    if (!account->since_fork.started && account->any_block)
-        __atomic_fetch_add(&account->any_block->runs, 1, __ATOMIC_RELAXED);
-    __atomic_store_n(&account->since_fork.started, true, __ATOMIC_RELEASE);
 }
 
 /* The block is mapped outside the module too, where dlclose leaves it. */
@@ -92,7 +62,7 @@ static void attach_process(Process *process, Account *account)
     if (!account->since_fork.started)
         new_block(process, account, (uintptr_t)account->any_block);
     share_block(account, atomic_block());
-    count_run(account);
+    store_count_run(account);
     __atomic_store_n(&hone_state.atomic_ready, &account->since_fork.started, __ATOMIC_RELEASE);
 }
 
@@ -102,7 +72,7 @@ static void attach_thread(Process *process, Account *account)
     if (!identify_thread(&thread)) {
         /* The program has entered a sandbox; the thread keeps the window that it inherited. */
         if (account->any_block)
-            add_caveat(account->any_block, CAVEAT_COUNTERS_SHARED);
+            store_add_caveat(account->any_block, CAVEAT_COUNTERS_SHARED);
         return;
     }
     bool is_shared;
@@ -116,15 +86,15 @@ static void attach_thread(Process *process, Account *account)
     }
     page->has_block[account->place] = true;
     if (is_shared)
-        add_caveat((RecordHeader *)address, CAVEAT_COUNTERS_SHARED);
-    count_run(account);
+        store_add_caveat((RecordHeader *)address, CAVEAT_COUNTERS_SHARED);
+    store_count_run(account);
     windows_set_mark(page, account->place, thread);
 }
 
 void hone_attach(uintptr_t *return_address __attribute__((unused)))
 {
     uint64_t old_mask;
-    Process *process = process_enter(&old_mask);
+    Process *process = process_enter(&hone_state.process, &old_mask);
     if (!hone_state.account)
         start_module(process);
     if (hone_state.account->place == NO_INDEX)

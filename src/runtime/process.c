@@ -58,9 +58,9 @@ static Process *meet(void)
     return page->process;
 }
 
-static Process *join(void)
+static Process *join(Process **own)
 {
-    Process *known = __atomic_load_n(&hone_state.process, __ATOMIC_ACQUIRE);
+    Process *known = __atomic_load_n(own, __ATOMIC_ACQUIRE);
     if (known)
         return known;
     Process *process = meet();
@@ -68,16 +68,16 @@ static Process *join(void)
         process = new_process();
         process->gs_is_taken = true;
     }
-    bool first = __atomic_compare_exchange_n(&hone_state.process, &known, process, false,
-                                             __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+    bool first = __atomic_compare_exchange_n(own, &known, process, false, __ATOMIC_ACQ_REL,
+                                             __ATOMIC_ACQUIRE);
     return first ? process : known;
 }
 
-Process *process_enter(uint64_t *old_mask)
+Process *process_enter(Process **own, uint64_t *old_mask)
 {
     /* A handler that ran instrumented code would wait for the lock for ever. */
     *old_mask = signals_block();
-    Process *process = join();
+    Process *process = join(own);
     while (__atomic_exchange_n(&process->since_fork.lock, 1, __ATOMIC_ACQUIRE))
         SYSTEM(futex, &process->since_fork.lock, FUTEX_WAIT_PRIVATE, 1);
     return process;

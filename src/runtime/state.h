@@ -128,7 +128,7 @@ static inline const RecordHeader *plan_record(void)
 void hone_attach(uintptr_t *return_address);
 
 /* process.c. Between the first two, the thread has the lock, and its signals are blocked. */
-Process *process_enter(uint64_t *old_mask); /* never NULL */
+Process *process_enter(Process **own, uint64_t *old_mask); /* `own` is where a module keeps it */
 void process_leave(Process *process, uint64_t old_mask);
 Account *process_find_account(const Process *process, uint64_t plan);
 Account *process_add_account(Process *process, uint64_t plan, size_t size); /* with no place */
@@ -173,12 +173,17 @@ CodeEditor editor_open_overlay(void);
 void editor_write(const CodeEditor *editor, uintptr_t address, const void *bytes, size_t size);
 void editor_close(const CodeEditor *editor);
 
+typedef struct {
+    const RecordHeader *record;
+    uint64_t block_bytes;
+} StoredPlan;
+
 /* store.c: maps a block of the profile that no living process uses, at `address` unless that is
- * zero. On failure returns NULL, and the cause as a negative errno or one of these. */
-enum { NOT_A_PROFILE = -5000, OTHER_VERSION, DAMAGED };
-RecordHeader *store_map_block(Account *account, const BlockOwner *owner, uintptr_t address,
-                              long *cause);
-const char *store_explain(long cause);
+ * zero. NULL if there is none to be had. */
+RecordHeader *store_new_block(Process *process, Account *account, StoredPlan plan,
+                              uintptr_t address);
+void store_add_caveat(RecordHeader *block, uint32_t caveat);
+void store_count_run(Account *account); /* once in each process */
 
 #pragma GCC visibility pop
 #endif

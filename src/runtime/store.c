@@ -7,7 +7,14 @@
 #include "runtime/state.h"
 #include "runtime/system.h"
 
+/* Threads share blocks once a process has this many for a module, and this much disk in them. */
+enum { BLOCK_COUNT_ALLOWED = 64, BLOCK_BYTES_ALLOWED = 1 << 30 };
+
+/* Causes of failure, beside negative errnos. */
+enum { NOT_A_PROFILE = -5000, OTHER_VERSION, DAMAGED };
+
 typedef struct {
+    StoredPlan own;
     long file;
     uint64_t inode, end;
     uint64_t plan, block; /* offsets of records; zero if not found */
@@ -81,10 +88,10 @@ static long search(Store *store, uint64_t start, const BlockOwner *self)
         if (!read_at(store, &record, sizeof record, offset) ||
             !record_fits(&record, offset, store->end))
             return DAMAGED;
-        bool is_ours = record.plan == plan_record()->plan;
+        bool is_ours = record.plan == store->own.record->plan;
         if (is_ours && record.kind == RECORD_PLAN)
             store->plan = offset;
-        if (is_ours && record.kind == RECORD_COUNTERS && record.size == hone_config.block_bytes &&
+        if (is_ours && record.kind == RECORD_COUNTERS && record.size == store->own.block_bytes &&
             has_died(&record.owner, self))
             store->block = offset;
         offset = record_after(offset + record.size);
@@ -95,9 +102,9 @@ static long search(Store *store, uint64_t start, const BlockOwner *self)
 static long append_plan(Store *store)
 {
     uint64_t offset = record_after(store->end);
-    long result = write_at(store, plan_record(), hone_config.plan_bytes, offset);
+    long result = write_at(store, store->own.record, store->own.record->size, offset);
     if (result == 0)
-        result = commit(store, offset + hone_config.plan_bytes);
+        result = commit(store, offset + store->own.record->size);
     store->plan = result == 0 ? offset : 0;
     return result;
 }
@@ -105,7 +112,7 @@ static long append_plan(Store *store)
 /* Without disk space behind it, a store to the block could raise SIGBUS. */
 static long allocate_block(const Store *store)
 {
-    uint64_t size = hone_config.block_bytes;
+    uint64_t size = store->own.block_bytes;
     long result = SYSTEM(fallocate, store->file, 0, store->block, size);
     if (result != -EOPNOTSUPP)
         return result;
@@ -131,8 +138,8 @@ static long claim_block(Store *store, const BlockOwner *owner)
         return write_at(store, owner, sizeof *owner, store->block + offsetof(RecordHeader, owner));
 
     RecordHeader record = {.kind = RECORD_COUNTERS,
-                           .size = hone_config.block_bytes,
-                           .plan = plan_record()->plan,
+                           .size = store->own.block_bytes,
+                           .plan = store->own.record->plan,
                            .owner = *owner};
     result = write_at(store, &record, sizeof record, store->block);
     return result != 0 ? result : commit(store, store->block + record.size);
@@ -154,8 +161,8 @@ static long map_block(Store *store, Account *account, const BlockOwner *owner, u
         return result;
     }
     account->since_fork.inode = store->inode;
-    account->since_fork.searched = store->block + hone_config.block_bytes;
-    return SYSTEM(mmap, address, hone_config.block_bytes, PROT_READ | PROT_WRITE,
+    account->since_fork.searched = store->block + store->own.block_bytes;
+    return SYSTEM(mmap, address, store->own.block_bytes, PROT_READ | PROT_WRITE,
                   MAP_SHARED | (address ? MAP_FIXED : 0), store->file, store->block);
 }
 
@@ -165,11 +172,11 @@ static void admit_loss(const Store *store)
     write_at(store, &caveats, sizeof caveats, store->plan + offsetof(RecordHeader, caveats));
 }
 
-RecordHeader *store_map_block(Account *account, const BlockOwner *owner, uintptr_t address,
-                              long *cause)
+static RecordHeader *open_and_map(Account *account, StoredPlan plan, const BlockOwner *owner,
+                                  uintptr_t address, long *cause)
 {
     int flags = O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-    Store store = {.file = SYSTEM(open, account->path, flags, DEFFILEMODE)};
+    Store store = {.own = plan, .file = SYSTEM(open, account->path, flags, DEFFILEMODE)};
     if (store.file < 0) {
         *cause = store.file;
         return NULL;
@@ -191,7 +198,7 @@ RecordHeader *store_map_block(Account *account, const BlockOwner *owner, uintptr
     return result < 0 ? NULL : (RecordHeader *)result;
 }
 
-const char *store_explain(long cause)
+static const char *explain(long cause)
 {
     static const struct {
         int cause;
@@ -216,4 +223,37 @@ const char *store_explain(long cause)
         if (causes[i].cause == cause)
             return causes[i].text;
     return ": it cannot be locked, written or mapped";
+}
+
+RecordHeader *store_new_block(Process *process, Account *account, StoredPlan plan,
+                              uintptr_t address)
+{
+    uint32_t count = account->since_fork.block_count;
+    if (!account->path[0] ||
+        (count >= BLOCK_COUNT_ALLOWED && count * plan.block_bytes >= BLOCK_BYTES_ALLOWED))
+        return NULL;
+
+    long cause;
+    RecordHeader *block = open_and_map(account, plan, process_as_owner(process), address, &cause);
+    if (block) {
+        account->since_fork.block_count++;
+        account->any_block = block;
+    } else if (!account->any_block && !account->complained) {
+        /* Only at the start: later, descriptor 2 may be one of the program's files. */
+        complain("not counting into ", account->path, explain(cause));
+        account->complained = true;
+    }
+    return block;
+}
+
+void store_add_caveat(RecordHeader *block, uint32_t caveat)
+{
+    __atomic_fetch_or(&block->caveats, caveat, __ATOMIC_RELAXED);
+}
+
+void store_count_run(Account *account)
+{
+    if (!account->since_fork.started && account->any_block)
+        __atomic_fetch_add(&account->any_block->runs, 1, __ATOMIC_RELAXED);
+    __atomic_store_n(&account->since_fork.started, true, __ATOMIC_RELEASE);
 }

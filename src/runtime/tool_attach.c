@@ -191,7 +191,7 @@ static void attach_thread(Process *process, Account *account, bool is_new)
 void hone_attach(uintptr_t *return_address)
 {
     uint64_t old_mask;
-    Process *process = process_enter(&old_mask);
+    Process *process = process_enter(&hone_state.process, &old_mask);
     bool is_new = !hone_state.account;
     if (is_new)
         start_module(process);

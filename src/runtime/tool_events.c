@@ -20,7 +20,7 @@ static void tell(ToolRequest request)
     if (!tool || !tool->slots)
         return;
     uint64_t old_mask;
-    Process *process = process_enter(&old_mask);
+    Process *process = process_enter(&hone_state.process, &old_mask);
     uint32_t window = tool->account.place == NO_INDEX ? 0 : windows_current(process);
     if (window != NO_INDEX) {
         Thread thread = {.pid = SYSTEM(getpid, 0), .tid = SYSTEM(gettid, 0)};
