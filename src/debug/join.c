@@ -55,7 +55,7 @@ static uint32_t join_file(Joiner *joiner, uint32_t file)
     return *number;
 }
 
-static uint32_t find_or_add_function(Joiner *joiner, SourceFunction function)
+static uint32_t find_or_add_function(Joiner *joiner, DebugFunction function)
 {
     SourceMap *map = joiner->map;
     uint32_t facts[] = {function.file, function.line, function.producer};
@@ -73,7 +73,7 @@ static uint32_t join_function(Joiner *joiner, uint32_t index)
 {
     uint32_t *number = &joiner->numbering->functions[index];
     if (*number == NO_INDEX) {
-        SourceFunction function = joiner->unit->reader->functions.items[index];
+        DebugFunction function = joiner->unit->reader->functions.items[index];
         function.file = join_file(joiner, function.file);
         *number = find_or_add_function(joiner, function);
     }

@@ -72,7 +72,7 @@ static const char *function_name(Walk *walk, Dwarf_Die *entry, uint64_t address)
 static uint32_t add_function(Walk *walk, Dwarf_Die *entry, uint64_t address)
 {
     Dwarf_Attribute attribute;
-    SourceFunction function = {.name = function_name(walk, entry, address),
+    DebugFunction function = {.name = function_name(walk, entry, address),
                                .producer = walk->producer};
     function.file = file_in(walk, dwarf_attr_integrate(entry, DW_AT_decl_file, &attribute));
     function.line = number_or(dwarf_attr_integrate(entry, DW_AT_decl_line, &attribute), 0);

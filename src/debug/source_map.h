@@ -18,7 +18,7 @@ typedef struct {
     const char *name;    /* the linkage name, or else the plain one */
     uint32_t file, line; /* of its definition; NO_INDEX and 0 if they are not given */
     uint8_t producer;
-} SourceFunction;
+} DebugFunction;
 
 /* One copy of a function's body: out of line, or inlined into another scope. */
 typedef struct {
@@ -48,7 +48,7 @@ typedef struct {
     VEC(SourceRow) rows;             /* sorted and disjoint */
     VEC(SourceStatement) statements; /* sorted */
     VEC(SourceScope) scopes;
-    VEC(SourceFunction) functions;
+    VEC(DebugFunction) functions;
     VEC(const char *) files; /* each once; absolute where the unit names its folder */
     Arena arena;
 } SourceMap;

@@ -26,7 +26,7 @@ typedef struct {
     const char *folder; /* of the debug file */
     DwarfHandle own, shared;
     VEC(const char *) files;
-    VEC(SourceFunction) functions; /* their names lie in the debug files */
+    VEC(DebugFunction) functions; /* their names lie in the debug files */
     VEC(FileTable *) tables;
     IndexMap table_of_unit;
     Arena arena, scratch;

@@ -16,7 +16,7 @@ const SourceScope *outermost_scope_at(const SourceMap *source, uint64_t address)
     return NULL;
 }
 
-static const SourceFunction *scope_function(const SourceMap *source, uint32_t scope)
+static const DebugFunction *scope_function(const SourceMap *source, uint32_t scope)
 {
     return &source->functions.items[source->scopes.items[scope].function];
 }
@@ -35,7 +35,7 @@ static bool is_mangled(const char *name)
 static void name_by_symbols(SourceSites *sites, const Module *binary)
 {
     VEC_EACH (scope, &sites->source->scopes) {
-        const SourceFunction *function = &sites->source->functions.items[scope->function];
+        const DebugFunction *function = &sites->source->functions.items[scope->function];
         if (scope->caller != NO_INDEX || function->producer != PRODUCER_GCC ||
             is_mangled(function->name))
             continue;
@@ -87,7 +87,7 @@ uint32_t scope_name(SourceSites *sites, const SourceScope *scope)
  * itself goes by columns, where they are the same as in IR. */
 static uint32_t position_key(const SourceSites *sites, uint32_t scope, SourcePosition position)
 {
-    const SourceFunction *function = scope_function(sites->source, scope);
+    const DebugFunction *function = scope_function(sites->source, scope);
     if (sites->compiler == PRODUCER_OTHER)
         return site_key(position.line - function->line,
                         function->producer == PRODUCER_LLVM ? position.column : 0);
@@ -99,7 +99,7 @@ static uint32_t position_key(const SourceSites *sites, uint32_t scope, SourcePos
 /* gcc splits a part off a function, and may inline it back as if the first line had called it. */
 static bool is_rejoined_part(const SourceMap *source, const SourceScope *scope)
 {
-    const SourceFunction *function = &source->functions.items[scope->function];
+    const DebugFunction *function = &source->functions.items[scope->function];
     return function->producer == PRODUCER_GCC && scope->call.line == function->line &&
            source->scopes.items[scope->caller].function == scope->function;
 }
@@ -135,7 +135,7 @@ static uint32_t scope_with_line(const SourceSites *sites, uint32_t scope,
 {
     for (uint32_t depth = 0; scope != NO_INDEX && depth <= MAX_TREE_DEPTH; depth++) {
         const SourceScope *item = &sites->source->scopes.items[scope];
-        const SourceFunction *function = &sites->source->functions.items[item->function];
+        const DebugFunction *function = &sites->source->functions.items[item->function];
         if (function->file == statement->file && function->line <= statement->line &&
             statement->line <= sites->last_lines[item->function])
             return scope;

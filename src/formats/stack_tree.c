@@ -113,7 +113,7 @@ static void add_source_line(Builder *builder, uint32_t module, Routine routine,
                             const SourceScope *scope, SourcePosition position)
 {
     const SourceMap *source = builder->tree.sources[module];
-    const SourceFunction *function = scope ? &source->functions.items[scope->function] : NULL;
+    const DebugFunction *function = scope ? &source->functions.items[scope->function] : NULL;
     uint32_t file = position.line || !function ? position.file : function->file;
     if (file != NO_INDEX) {
         uint32_t *text = &builder->modules[module].files[file];

@@ -57,7 +57,7 @@ static SourcePosition definition_of(const SourceMap *map, uint64_t entry)
     uint32_t count = inline_stack(map, map ? source_row_at(map, entry) : NULL, frames);
     if (count == 0)
         return (SourcePosition){.file = NO_INDEX};
-    const SourceFunction *function = frames[count - 1].function;
+    const DebugFunction *function = frames[count - 1].function;
     return function && function->file != NO_INDEX && function->line
                ? (SourcePosition){.file = function->file, .line = function->line}
                : frames[count - 1].position;

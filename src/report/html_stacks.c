@@ -67,7 +67,7 @@ static uint32_t add_inlined(Tree *tree, uint32_t node, const ProfileFrame *frame
     InlineFrame stack[MAX_INLINE_FRAMES];
     uint32_t depth = inline_stack(map, map ? source_row_at(map, frame->address) : NULL, stack);
     for (; map && depth > 1; depth--) {
-        const SourceFunction *function = stack[depth - 2].function;
+        const DebugFunction *function = stack[depth - 2].function;
         uint64_t key = pair(frame->module, function - map->functions.items);
         node = child_of(tree, node,
                         add_label(tree, &tree->inlined_labels, key,

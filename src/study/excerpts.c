@@ -8,7 +8,7 @@ typedef struct {
     const SourceMap *map;
     Excerpts lines;
     IndexMap numbers;          /* of the lines */
-    const SourceFunction *own; /* or NULL */
+    const DebugFunction *own; /* or NULL */
     uint32_t last_own_line;
     Arena *arena;
 } Excerpting;
@@ -47,7 +47,7 @@ static void add_instruction(Excerpting *excerpting, const SourceRow *row, uint64
     if (depth > 0 && !excerpting->own)
         excerpting->own = frames[depth - 1].function;
     for (uint32_t level = 0; level < depth; level++) {
-        const SourceFunction *function = frames[level].function;
+        const DebugFunction *function = frames[level].function;
         SourcePosition position = frames[level].position;
         if (function && is_position(function->file, function->line))
             line_at(excerpting, function->file, function->line);
@@ -106,7 +106,7 @@ static int compare_lines(const void *left, const void *right, void *own_file)
 static bool is_gap_shown(const Excerpting *excerpting, const ExcerptLine *before,
                          const ExcerptLine *after)
 {
-    const SourceFunction *own = excerpting->own;
+    const DebugFunction *own = excerpting->own;
     return before->file == after->file &&
            (after->line - before->line - 1 <= LONGEST_GAP_SHOWN ||
             (own && own->file == before->file && own->line > 0 && before->line >= own->line &&

@@ -82,7 +82,7 @@ static void add_scopes(Tally *tally, const SourceMap *source, const uint32_t *fi
 {
     uint32_t first = tally->scopes.count;
     VEC_EACH (scope, &source->scopes) {
-        const SourceFunction *function = &source->functions.items[scope->function];
+        const DebugFunction *function = &source->functions.items[scope->function];
         FunctionCopy copy = {{NO_INDEX, function->line, function->name, use->entries},
                              use->may_have_run || !sees_all,
                              use->caller == NO_INDEX ? NO_INDEX : first + use->caller,

@@ -43,7 +43,7 @@ typedef struct {
     uint64_t *arrivals; /* by block: from that line's blocks */
 } Gatherer;
 
-static const SourceFunction *function_of(const SourceMap *source, uint32_t scope)
+static const DebugFunction *function_of(const SourceMap *source, uint32_t scope)
 {
     return &source->functions.items[source->scopes.items[scope].function];
 }
@@ -56,7 +56,7 @@ static uint32_t scope_of_line(const Gatherer *gatherer, uint32_t scope, LineKey 
     uint32_t best = NO_INDEX;
     LineKey best_start = line >> 32 << 32;
     for (; scope != NO_INDEX; scope = source->scopes.items[scope].caller) {
-        const SourceFunction *function = function_of(source, scope);
+        const DebugFunction *function = function_of(source, scope);
         LineKey start = line_key(function->file, function->line);
         if (start > best_start && start <= line) {
             best = gatherer->wholes[scope];
@@ -357,7 +357,7 @@ static void gather_unmeasured(Gatherer *gatherer, const ProfileModule *graphs)
 /* gcc splits a function, may inline the rest again, and calls that a call at its first line. */
 static bool is_rest_of_caller(const SourceMap *source, const SourceScope *scope)
 {
-    const SourceFunction *function = &source->functions.items[scope->function];
+    const DebugFunction *function = &source->functions.items[scope->function];
     return scope->caller != NO_INDEX && function->producer == PRODUCER_GCC &&
            source->scopes.items[scope->caller].function == scope->function &&
            scope->call.line == function->line;

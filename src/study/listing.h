@@ -70,7 +70,7 @@ Listing list_function(Lister *lister, const ProfileFunction *function, Arena *ar
 
 /* One level of an inline stack. */
 typedef struct {
-    const SourceFunction *function; /* or NULL */
+    const DebugFunction *function; /* or NULL */
     SourcePosition position;
 } InlineFrame;
 

@@ -53,7 +53,7 @@ static const char *our_stack(Mapped *mapped, uint64_t address)
                             at.line, at.column, at.discriminator);
         if (index == NO_INDEX || map->scopes.items[index].caller == NO_INDEX)
             return text;
-        const SourceFunction *function = &map->functions.items[map->scopes.items[index].function];
+        const DebugFunction *function = &map->functions.items[map->scopes.items[index].function];
         text = arena_printf(&mapped->arena, "%s in %s@%u", text, function->name, function->line);
         at = map->scopes.items[index].call;
     }
@@ -160,7 +160,7 @@ static void reads_files_that_tools_have_changed(void **state)
     }
 }
 
-static const SourceFunction *outermost(const SourceMap *map, const SourceRow *row)
+static const DebugFunction *outermost(const SourceMap *map, const SourceRow *row)
 {
     const SourceScope *scope = &map->scopes.items[row->scope];
     while (scope->caller != NO_INDEX)
@@ -220,7 +220,7 @@ static void reads_only_wanted_units(void **state)
     open_mapped(&mapped, "program", &(AddressVec){&wanted, 1, 1});
     const SourceRow *row = source_row_at(&mapped.map, wanted);
     assert_ptr_equal(row, mapped.map.rows.items);
-    const SourceFunction *function = outermost(&mapped.map, row);
+    const DebugFunction *function = outermost(&mapped.map, row);
     assert_string_equal(function->name, "other_unit");
     assert_string_equal(path_last_part(file_name(&mapped.map, function->file)), "inlined_other.c");
     assert_int_equal(function->line, 3);
