@@ -10,10 +10,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/string_table.h"
 #include "debug/source_text.h"
 #include "formats/digits.h"
 #include "formats/export.h"
-#include "formats/string_table.h"
 #include "profile/graph_index.h"
 #include "report/names.h"
 #include "study/call_sites.h"

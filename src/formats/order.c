@@ -1,9 +1,9 @@
 /* order.c - the symbols of the functions that ran, one on a line, in the optimizer's order. */
 #include <string.h>
 
+#include "base/string_table.h"
 #include "flow/function_order.h"
 #include "formats/export.h"
-#include "formats/string_table.h"
 #include "study/call_sites.h"
 
 /* Nodes are the functions that ran and have a symbol. */

@@ -3,7 +3,7 @@
  * of code, under the functions that it was inlined into. */
 #pragma once
 
-#include "formats/string_table.h"
+#include "base/string_table.h"
 #include "study/study.h"
 
 /* Deeper stacks lose their outer frames. */

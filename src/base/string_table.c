@@ -1,4 +1,4 @@
-#include "formats/string_table.h"
+#include "base/string_table.h"
 
 #include <string.h>
 #include <xxhash.h>
