@@ -83,6 +83,13 @@ static void split_lines(SourceText *text, char *next, const char *end, Arena *ar
     }
 }
 
+bool source_bytes_read(Bytes *bytes, const Search *search, const char *path, Arena *arena)
+{
+    const char *found = find_source_file(search, path, arena);
+    bytes->data = found ? (const uint8_t *)read_whole(found, &bytes->size, arena) : NULL;
+    return bytes->data != NULL;
+}
+
 bool source_text_read(SourceText *text, const Search *search, const char *path, Arena *arena)
 {
     *text = (SourceText){.path = find_source_file(search, path, arena)};

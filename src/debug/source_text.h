@@ -12,5 +12,6 @@ typedef struct {
  */
 const char *find_source_file(const Search *search, const char *path, Arena *arena);
 
-/* False if it cannot be found or read, or is too large to be source. */
+/* Both are false if it cannot be found or read, or is too large to be source. */
+bool source_bytes_read(Bytes *bytes, const Search *search, const char *path, Arena *arena);
 bool source_text_read(SourceText *text, const Search *search, const char *path, Arena *arena);

@@ -21,7 +21,7 @@ static void put_module(JsonWriter *row, const PageModule *module, Arena *arena)
         put_counts(row, all[i].run, all[i].all);
 }
 
-static void put_caveats(Chunk *chunk, const PageModule *module)
+static void put_caveat_rows(Chunk *chunk, const PageModule *module)
 {
     Caveat caveats[MAX_CAVEATS];
     for (uint32_t i = 0, count = module_caveats(module->recorded, caveats); i < count; i++) {
@@ -48,7 +48,7 @@ void put_summary(Chunk *chunk, const Subject *subject)
         put_module(begin_row(chunk), module, subject->scratch);
     begin_table(chunk, "caveats", "module text");
     VEC_EACH (module, &page->modules)
-        put_caveats(chunk, module);
+        put_caveat_rows(chunk, module);
 }
 
 static SourcePosition definition_of(const SourceMap *map, uint64_t entry)

@@ -201,8 +201,8 @@ static bool check_options(Page *page, Error *err)
 {
     OptimizedFile *optimized = &page->optimized;
     const PageOptions *options = page->options;
-    if (!select_functions(&page->selection, &page->study->profile, options->modules,
-                          options->functions, &page->arena, err))
+    if (!select_functions(&page->selection, page->study, options->modules, options->functions,
+                          &page->arena, err))
         return false;
     if (!page->selection.has_match)
         return error_set(err, "no function matches --function '%s'", options->functions.items[0]);

@@ -17,10 +17,6 @@
 enum { MAX_PAGE_INSTRUCTIONS = 300000, MAX_PAGE_SOURCE_BYTES = 16 << 20 };
 
 typedef struct {
-    uint64_t run, all;
-} Covered;
-
-typedef struct {
     const ProfileFunction *recorded; /* or else the same as `drawn` */
     const ProfileFunction *drawn;    /* with its graph, if it has one */
     uint64_t inclusive;              /* samples */

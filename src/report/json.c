@@ -216,6 +216,14 @@ static const char *hexadecimal(Bytes bytes, Arena *arena)
     return text;
 }
 
+void put_caveats(JsonWriter *json, const Caveat *caveats, uint32_t count)
+{
+    begin_object(json, "caveats");
+    for (uint32_t i = 0; i < count; i++)
+        put_text(json, caveats[i].name, caveats[i].text);
+    end_object(json);
+}
+
 static void put_module_head(JsonWriter *json, const ProfileModule *module, Arena *arena)
 {
     put_text(json, "path", display_text(arena, module->path));
@@ -227,10 +235,7 @@ static void put_module_head(JsonWriter *json, const ProfileModule *module, Arena
     put_count(json, module->mode == PROFILE_SAMPLE ? "samples" : "instructions_run",
               module_cost(module));
     Caveat caveats[MAX_CAVEATS];
-    begin_object(json, "caveats");
-    for (uint32_t i = 0, count = module_caveats(module, caveats); i < count; i++)
-        put_text(json, caveats[i].name, caveats[i].text);
-    end_object(json);
+    put_caveats(json, caveats, module_caveats(module, caveats));
 }
 
 static FunctionList choose_functions(const Profile *profile, const Selection *selection,

@@ -35,11 +35,22 @@ const char *display_line(Arena *arena, const SourceMap *map, uint32_t file, uint
 
 const char *display_source(Arena *arena, const char *line)
 {
+    return display_source_piece(arena, line, strlen(line), &(size_t){0});
+}
+
+const char *display_source_line(Arena *arena, const SourceText *text, uint64_t line)
+{
+    bool is_there = line > 0 && line <= text->lines.count;
+    return is_there ? display_source(arena, text->lines.items[line - 1]) : NULL;
+}
+
+const char *display_source_piece(Arena *arena, const char *piece, size_t size, size_t *column)
+{
     Buffer spaced = {0};
-    for (size_t column = 0; *line; line++) {
-        size_t width = *line == '\t' ? TAB_WIDTH - column % TAB_WIDTH : 1;
-        memset(buffer_extend(&spaced, width), *line == '\t' ? ' ' : *line, width);
-        column += (*line & 0xc0) == 0x80 ? 0 : width;
+    for (const char *next = piece; next < piece + size; next++) {
+        size_t width = *next == '\t' ? TAB_WIDTH - *column % TAB_WIDTH : 1;
+        memset(buffer_extend(&spaced, width), *next == '\t' ? ' ' : *next, width);
+        *column += (*next & 0xc0) == 0x80 ? 0 : width;
     }
     write_byte(&spaced, 0);
     const char *text = (const char *)spaced.data;

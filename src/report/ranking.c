@@ -4,7 +4,7 @@
 
 #include "debug/paths.h"
 #include "profile/counts.h"
-#include "report/facts.h"
+#include "report/coverage_words.h"
 #include "report/names.h"
 #include "report/numbers.h"
 
@@ -42,6 +42,15 @@ bool parse_table_kinds(const Patterns *lists, TableKinds *kinds, Arena *arena, E
         } while (*name++);
     }
     return true;
+}
+
+const TableKind *source_kind(const TableKind *kind)
+{
+    if (kind == &MODULE_TABLE)
+        return &SOURCE_FILE_TABLE;
+    if (kind == &FUNCTION_TABLE)
+        return &SOURCE_FUNCTION_TABLE;
+    return kind == &LINE_TABLE ? &SOURCE_LINE_TABLE : NULL;
 }
 
 void add_candidate(Ranking *ranking, Candidate candidate)
@@ -104,7 +113,7 @@ static int compare_costliest_first(const void *left, const void *right)
 }
 
 /* False if no selected module has the ranking's mode. */
-static bool rank(Ranking *ranking, const TableKind *kind)
+static bool choose_modules(Ranking *ranking)
 {
     const Profile *profile = &ranking->study->profile;
     for (uint32_t i = 0; i < profile->modules.count; i++) {
@@ -120,17 +129,34 @@ static bool rank(Ranking *ranking, const TableKind *kind)
     if (ranking->mode == PROFILE_SAMPLE)
         ranking->total = ranking->stacks->total;
     ranking->unit = cost_unit(ranking->mode);
-    ranking->sources.search = &ranking->study->search;
-    kind->collect(ranking);
-    vec_sort(&ranking->candidates, compare_costliest_first);
     return true;
 }
 
-typedef VEC(const char *) Notes;
+static Notes collect_source_notes(const Coverage *coverage, Arena *arena)
+{
+    Notes notes = coverage_notes(coverage, arena);
+    uint64_t files = 0, functions = coverage->totals.not_measured;
+    VEC_EACH (file, &coverage->files)
+        files += file->source->reason != NULL;
+    if (files > 0)
+        vec_push(arena, &notes,
+                 arena_printf(arena, "%s not measured", counted(arena, files, "file")));
+    if (functions > 0)
+        vec_push(arena, &notes,
+                 arena_printf(arena, "%s not measured", counted(arena, functions, "function")));
+    return notes;
+}
+
+static const char *mode_name(const Ranking *ranking)
+{
+    return ranking->coverage ? SOURCE_MODE : profile_mode_name(ranking->mode);
+}
 
 static Notes collect_notes(Ranking *ranking)
 {
     Arena *arena = &ranking->arena;
+    if (ranking->coverage)
+        return collect_source_notes(ranking->coverage, arena);
     Notes notes = {0};
     uint64_t left_in_place = 0;
     VEC_EACH (number, &ranking->modules) {
@@ -169,8 +195,8 @@ static void print_table(Ranking *ranking, const TableKind *kind, Destination *to
     }
     fprintf(to->out, "%s%s, of %s\n", to->has_printed ? "\n" : "", kind->title,
             counted(arena, ranking->total, ranking->unit));
-    fprintf(to->out, "  Mode %s: %s.\n", profile_mode_name(ranking->mode),
-            explain_mode(ranking->mode));
+    fprintf(to->out, "  Mode %s: %s.\n", mode_name(ranking),
+            ranking->coverage ? SOURCE_MODE_MEANING : explain_mode(ranking->mode));
     Notes notes = collect_notes(ranking);
     VEC_EACH (note, &notes)
         fprintf(to->out, "  Note: %s.\n", *note);
@@ -189,7 +215,7 @@ static void print_table(Ranking *ranking, const TableKind *kind, Destination *to
 static void put_head(Ranking *ranking, const TableKind *kind, JsonWriter *json)
 {
     put_text(json, "by", kind->name);
-    put_text(json, "mode", profile_mode_name(ranking->mode));
+    put_text(json, "mode", mode_name(ranking));
     put_text(json, "unit", arena_printf(&ranking->arena, "%ss", ranking->unit));
     put_count(json, "total", ranking->total);
     put_flag(json, "estimated", ranking->has_estimates);
@@ -222,29 +248,42 @@ static void put_table(Ranking *ranking, const TableKind *kind, const Destination
     arena_free(&scratch);
 }
 
+static void write_table(Ranking *ranking, const TableKind *kind, Destination *to)
+{
+    ranking->sources.search = &ranking->study->search;
+    kind->collect(ranking);
+    vec_sort(&ranking->candidates, compare_costliest_first);
+    if (to->json)
+        put_table(ranking, kind, to);
+    else
+        print_table(ranking, kind, to);
+    arena_free(&ranking->sources.arena);
+    arena_free(&ranking->arena);
+}
+
 static void write_tables(Study *study, const Selection *selection, const TableKinds *kinds,
                          Destination to)
 {
     Arena arena = {0};
     Stacks stacks = stacks_study(&study->profile, &arena);
-    VEC_EACH (kind, kinds)
+    VEC_EACH (kind, kinds) {
         for (ProfileMode mode = PROFILE_EXACT; mode <= PROFILE_SAMPLE; mode++) {
             Ranking ranking = {study, selection, &stacks, .mode = mode};
-            bool has_modules = rank(&ranking, *kind);
-            if (has_modules && to.json)
-                put_table(&ranking, *kind, &to);
-            else if (has_modules)
-                print_table(&ranking, *kind, &to);
-            arena_free(&ranking.sources.arena);
-            arena_free(&ranking.arena);
+            if (choose_modules(&ranking))
+                write_table(&ranking, *kind, &to);
         }
+        if (selection->coverage.has_file && source_kind(*kind))
+            write_table(&(Ranking){study, selection, .coverage = &selection->coverage,
+                                   .unit = SOURCE_COST_UNIT, .total = study->source.cost},
+                        source_kind(*kind), &to);
+    }
     arena_free(&arena);
 }
 
 void print_tables(Study *study, const Selection *selection, const TableKinds *kinds, uint32_t top,
                   FILE *out)
 {
-    if (study->profile.modules.count == 0)
+    if (study->profile.modules.count == 0 && study->profile.units.count == 0)
         fputs("The profile holds no modules.\n", out);
     write_tables(study, selection, kinds, (Destination){.out = out, .top = top});
 }

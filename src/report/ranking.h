@@ -21,6 +21,7 @@ typedef struct {
     Study *study;
     const Selection *selection;
     const Stacks *stacks;
+    const Coverage *coverage; /* for a table of source counts, which has no mode or modules */
     ProfileMode mode;
     IndexVec modules; /* those that are selected and have this mode */
     VEC(Candidate) candidates;
@@ -45,6 +46,10 @@ typedef struct {
 } TableKind;
 
 extern const TableKind MODULE_TABLE, FUNCTION_TABLE, LINE_TABLE, LOOP_TABLE, PATH_TABLE, CALL_TABLE;
+
+/* The kind that takes its place for source counts, or NULL. */
+const TableKind *source_kind(const TableKind *kind);
+extern const TableKind SOURCE_FILE_TABLE, SOURCE_FUNCTION_TABLE, SOURCE_LINE_TABLE;
 
 typedef VEC(const TableKind *) TableKinds;
 

@@ -176,12 +176,17 @@ static void put_field(JsonWriter *json, const Field *field)
     }
 }
 
+void put_fields(JsonWriter *json, const Row *row)
+{
+    VEC_EACH (field, &row->fields)
+        if (field->key)
+            put_field(json, field);
+}
+
 void put_row(JsonWriter *json, const Row *row)
 {
     json->line_break = "\n    ";
     begin_object(json, NULL);
-    VEC_EACH (field, &row->fields)
-        if (field->key)
-            put_field(json, field);
+    put_fields(json, row);
     end_object(json);
 }

@@ -54,3 +54,6 @@ void print_rows(const Rows *rows, FILE *out);
 
 /* An object on a line of its own. */
 void put_row(JsonWriter *json, const Row *row);
+
+/* Into an object that is open. */
+void put_fields(JsonWriter *json, const Row *row);

@@ -35,26 +35,31 @@ static bool *match_functions(const ProfileModule *module, const Patterns *patter
     return matching.matches;
 }
 
-bool select_functions(Selection *selection, const Profile *profile, Patterns modules,
+bool select_functions(Selection *selection, const Study *study, Patterns modules,
                       Patterns functions, Arena *arena, Error *err)
 {
-    *selection = (Selection){profile, modules, functions, .has_match = functions.count == 0};
+    const Profile *profile = &study->profile;
+    Coverage coverage =
+        cover_source(&study->source, (CoverageChoice){modules, .functions = functions}, arena);
+    *selection = (Selection){profile, modules, functions,
+                             .has_match = functions.count == 0 || coverage.files.count > 0,
+                             .coverage = coverage};
     if (functions.count > 0)
         selection->matches = arena_array(arena, bool *, profile->modules.count);
-    bool has_module = modules.count == 0;
     for (uint32_t i = 0; i < profile->modules.count; i++) {
         const ProfileModule *module = &profile->modules.items[i];
         if (!is_module_selected(selection, module))
             continue;
-        has_module = true;
+        selection->has_module = true;
         if (!selection->matches)
             continue;
         selection->matches[i] = match_functions(module, &functions, arena);
         for (uint32_t j = 0; j < module->functions.count; j++)
             selection->has_match |= selection->matches[i][j];
     }
-    return has_module || error_set(err, "no module matches --module '%s'; --by module lists them",
-                                   modules.items[0]);
+    return modules.count == 0 || selection->has_module || coverage.has_file ||
+           error_set(err, "no module matches --module '%s'; --by module lists them",
+                     modules.items[0]);
 }
 
 bool is_module_selected(const Selection *selection, const ProfileModule *module)

@@ -1,6 +1,7 @@
 /* selection.h - the modules and functions that the user asks about. A zeroed Selection has all. */
 #pragma once
 
+#include "study/coverage.h"
 #include "study/study.h"
 
 typedef struct {
@@ -8,10 +9,12 @@ typedef struct {
     Patterns modules, functions;
     bool **matches; /* by module, then function; NULL if there are no patterns for functions */
     bool has_match;
+    bool has_module;
+    Coverage coverage; /* of the source files, which the patterns for modules match too */
 } Selection;
 
-/* Fails if no module matches. */
-bool select_functions(Selection *selection, const Profile *profile, Patterns modules,
+/* Fails if no module or source file matches. */
+bool select_functions(Selection *selection, const Study *study, Patterns modules,
                       Patterns functions, Arena *arena, Error *err);
 
 bool is_module_selected(const Selection *selection, const ProfileModule *module);

@@ -100,9 +100,9 @@ static bool has_selected_function(const ProfileModule *module, const Selection *
     return selection->functions.count == 0;
 }
 
-void print_modules(const Profile *profile, const Selection *selection, uint32_t top, FILE *out)
+bool print_modules(const Profile *profile, const Selection *selection, uint32_t top, FILE *out)
 {
-    if (profile->modules.count == 0)
+    if (profile->modules.count == 0 && profile->units.count == 0)
         fputs("The profile holds no modules.\n", out);
     Arena arena = {0};
     Stacks stacks = stacks_study(profile, &arena);
@@ -123,4 +123,5 @@ void print_modules(const Profile *profile, const Selection *selection, uint32_t 
         fprintf(out, "\nIn none of these modules: %s, %.2f%% of all\n",
                 counted(&arena, elsewhere, "sample"), 100 * share_of(elsewhere, stacks.total));
     arena_free(&arena);
+    return *separator || elsewhere > 0;
 }

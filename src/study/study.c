@@ -152,6 +152,7 @@ bool study_open(Study *study, const char *path, Search search, void (*notify)(co
             profile_find_module(profile, profile->modules.items[i].identity);
         study->modules[i].file = &study->modules[best - profile->modules.items];
     }
+    study->source = sum_source(profile, &study->search, &study->arena);
     take_given_binaries(study);
     for (uint32_t i = 0; i < profile->modules.count; i++)
         name_functions(study, study->modules[i].file, &profile->modules.items[i]);

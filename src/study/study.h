@@ -4,7 +4,7 @@
 #pragma once
 
 #include "debug/source_map.h"
-#include "profile/profile.h"
+#include "study/source_sum.h"
 
 typedef struct StudiedModule StudiedModule;
 
@@ -13,6 +13,7 @@ typedef struct {
     Search search;
     void (*notify)(const char *line);
     StudiedModule *modules;
+    SourceSum source;    /* what `hone cc` counted */
     const char *refusal; /* the last notice about one of `search.binaries` */
     Arena arena;
 } Study;

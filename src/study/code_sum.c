@@ -1,0 +1,127 @@
+#include "study/code_sum.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#include "profile/counts.h"
+
+enum { REGION_PLACE, BRANCH_PLACE, REGION_KEY, BRANCH_KEY };
+
+uint64_t hash_number_array(const uint64_t *numbers, size_t count)
+{
+    return XXH3_64bits(numbers, count * sizeof *numbers);
+}
+
+uint64_t hash_text(const char *text)
+{
+    return XXH3_64bits(text, strlen(text));
+}
+
+int compare_source_spans(const SourceSpan *a, const SourceSpan *b)
+{
+    int order = compare_numbers(a->file, b->file);
+    order = order ? order : compare_numbers(a->line, b->line);
+    order = order ? order : compare_numbers(a->column, b->column);
+    order = order ? order : compare_numbers(b->end_line, a->end_line);
+    return order ? order : compare_numbers(b->end_column, a->end_column);
+}
+
+void adder_begin(CodeAdder *adder, uint64_t owner)
+{
+    adder->owner = owner;
+    adder->repeats = (IndexMap){0};
+    arena_reset(&adder->scratch);
+}
+
+void adder_free(CodeAdder *adder)
+{
+    arena_free(&adder->own);
+    arena_free(&adder->scratch);
+}
+
+/* Where a copy has several things alike, its nth meets the nth of the others. */
+static uint64_t identify(CodeAdder *adder, uint64_t likeness)
+{
+    uint32_t repeat = map_get(&adder->repeats, likeness) + 1;
+    map_put(&adder->scratch, &adder->repeats, likeness, repeat);
+    return hash_numbers(adder->owner, likeness, repeat);
+}
+
+/* All that is in a macro has one place, so there the key has to tell. */
+static uint64_t hash_place(SourceSpan span, bool is_in_macro, uint32_t key)
+{
+    return hash_numbers(span.file, span.line, span.column, span.end_line, span.end_column,
+                        is_in_macro ? (uint64_t)key + 1 : 0);
+}
+
+static uint64_t region_key(CodeAdder *adder, const SourceRegion *region)
+{
+    return identify(adder, hash_numbers(REGION_KEY, region->kind, region->key));
+}
+
+static uint64_t branch_key(CodeAdder *adder, const SourceBranch *branch)
+{
+    return identify(adder, hash_numbers(BRANCH_KEY, branch->arms.count, branch->key));
+}
+
+/* Both check what they find, since a profile could be made so that hashes collide. */
+static bool add_to_region(const CodeAdder *adder, CodeSum *sum, uint64_t identity,
+                          const SourceRegion *region)
+{
+    uint32_t index = map_get(&adder->indexes, identity);
+    if (index >= sum->regions.count)
+        return false;
+    sum->regions.items[index].count = count_sum(sum->regions.items[index].count, region->count);
+    return true;
+}
+
+static bool add_to_branch(const CodeAdder *adder, CodeSum *sum, uint64_t identity,
+                          const SourceBranch *branch)
+{
+    uint32_t index = map_get(&adder->indexes, identity);
+    if (index >= sum->branches.count || sum->branches.items[index].arms.count != branch->arms.count)
+        return false;
+    SourceArm *arms = sum->branches.items[index].arms.items;
+    for (uint32_t i = 0; i < branch->arms.count; i++)
+        arms[i].count = count_sum(arms[i].count, branch->arms.items[i].count);
+    return true;
+}
+
+void add_region_by_place(CodeAdder *adder, CodeSum *sum, const SourceRegion *region)
+{
+    uint64_t place = hash_place(region->span, region->is_in_macro, region->key);
+    uint64_t identity = identify(adder, hash_numbers(REGION_PLACE, region->kind, place));
+    if (add_to_region(adder, sum, identity, region))
+        return;
+    map_put(&adder->own, &adder->indexes, identity, sum->regions.count);
+    vec_push(adder->arena, &sum->regions, *region);
+}
+
+void add_branch_by_place(CodeAdder *adder, CodeSum *sum, const SourceBranch *branch)
+{
+    uint64_t place = hash_place(branch->span, branch->is_in_macro, branch->key);
+    VEC_EACH (arm, &branch->arms)
+        place = hash_numbers(place, hash_place(arm->span, false, 0));
+    uint64_t identity = identify(adder, hash_numbers(BRANCH_PLACE, place));
+    if (add_to_branch(adder, sum, identity, branch))
+        return;
+    map_put(&adder->own, &adder->indexes, identity, sum->branches.count);
+    vec_push(adder->arena, &sum->branches, *branch);
+    vec_keep(adder->arena, &vec_last(&sum->branches).arms);
+}
+
+void learn_keys(CodeAdder *adder, const CodeSum *sum)
+{
+    for (uint32_t i = 0; i < sum->regions.count; i++)
+        map_put(&adder->own, &adder->indexes, region_key(adder, &sum->regions.items[i]), i);
+    for (uint32_t i = 0; i < sum->branches.count; i++)
+        map_put(&adder->own, &adder->indexes, branch_key(adder, &sum->branches.items[i]), i);
+}
+
+void add_by_keys(CodeAdder *adder, CodeSum *sum, const SourceFunction *copy)
+{
+    VEC_EACH (region, &copy->regions)
+        add_to_region(adder, sum, region_key(adder, region), region);
+    VEC_EACH (branch, &copy->branches)
+        add_to_branch(adder, sum, branch_key(adder, branch), branch);
+}
