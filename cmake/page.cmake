@@ -16,6 +16,6 @@ join_page_files(styles page.css lists.css pictures.css analysis.css)
 join_page_files(scripts
     elements.js format.js data.js route.js list.js table.js viewport.js layers.js
     functions.js modules.js function.js assembly.js source.js graph.js calls.js
-    flame.js coverage.js placement.js schedules.js analysis.js main.js)
+    flame.js coverage.js counted.js placement.js schedules.js analysis.js main.js)
 configure_file(${page_folder}/page.html page.html @ONLY)
 hone_embed_file(hone_page ${PROJECT_BINARY_DIR}/page.html ${PROJECT_BINARY_DIR}/page.html)

@@ -31,7 +31,7 @@ bool machine_counts_read(MachineCounts *counts, const char *path, const Module *
 {
     *counts = (MachineCounts){0};
     Profile whole;
-    if (!profile_read(&whole, path, err))
+    if (!profile_read_for_binaries(&whole, path, err))
         return false;
     counts->whole = whole;
     uint8_t identity[MODULE_IDENTITY_BYTES];

@@ -48,11 +48,13 @@ static const Format *find_format(const char *name, Error *err)
     return NULL;
 }
 
-static bool check_patterns(const Profile *profile, const Patterns *patterns, Error *err)
+static bool check_patterns(const Study *study, const Patterns *patterns, Error *err)
 {
     VEC_EACH (pattern, patterns) {
         bool is_matched = false;
-        VEC_EACH (module, &profile->modules)
+        VEC_EACH (file, &study->source.files)
+            is_matched |= patterns_match_file(&(Patterns){pattern, 1, 1}, file->path);
+        VEC_EACH (module, &study->profile.modules)
             is_matched |= patterns_match_file(&(Patterns){pattern, 1, 1}, module->path);
         if (!is_matched)
             return error_set(err, "no module of the profile matches '%s'; hone report lists them",
@@ -67,6 +69,8 @@ static bool write_export(Study *study, const Format *format, const ExportOptions
     Output output;
     if (!output_open(&output, path, DEFFILEMODE, err))
         return false;
+    if (study->profile.units.count && !options->modules.count && format->write != lcov_write)
+        hold_notice("left out the source counts, which only --format lcov takes");
     if (!format->write(study, options, output.file, err)) {
         output_discard(&output);
         return false;
@@ -88,7 +92,7 @@ static bool run(const Arguments *arguments, Error *err)
     if (!format || !check_data_output(output, path, err) ||
         !study_open(&study, path, arguments->search, hold_notice, err))
         return false;
-    bool ok = check_patterns(&study.profile, &arguments->modules, err) &&
+    bool ok = check_patterns(&study, &arguments->modules, err) &&
               write_export(&study, format, &(ExportOptions){arguments->modules}, output, err);
     study_close(&study);
     arena_free(&notices.arena);

@@ -10,8 +10,12 @@
 static void show_merged(const char *output, uint32_t input_count, const MergeSummary *summary,
                         Arena *arena)
 {
-    show_result("wrote %s: %s from %s", output, counted(arena, summary->module_count, "module"),
-                counted(arena, input_count, "profile"));
+    const char *contents = counted(arena, summary->module_count, "module");
+    if (summary->source_count > 0)
+        contents = arena_printf(
+            arena, "%s%sthe source counts of %s", summary->module_count ? contents : "",
+            summary->module_count ? " and " : "", counted(arena, summary->source_count, "build"));
+    show_result("wrote %s: %s from %s", output, contents, counted(arena, input_count, "profile"));
     if (summary->rebuilt_count > 0)
         show_result("%s had several builds, which stay separate modules",
                     counted(arena, summary->rebuilt_count, "path"));

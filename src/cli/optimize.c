@@ -125,7 +125,7 @@ static bool optimize_file(const Arguments *arguments, const Pipeline *pipeline, 
     Profile profile;
     if (!open_input(&module, path, err))
         return false;
-    bool ok = arguments->profile ? profile_read(&profile, arguments->profile, err)
+    bool ok = arguments->profile ? profile_read_for_binaries(&profile, arguments->profile, err)
                                  : train(&module, arguments->command, pipeline, &profile, err);
     if (ok) {
         ok = optimize_from(&module, &profile, arguments, pipeline, check, err);
@@ -202,7 +202,7 @@ static bool optimize_all(const Arguments *arguments, const Pipeline *pipeline, R
     if (!is_new &&
         (errno != EEXIST || access(arena_printf(&batch.arena, "%s/", batch.folder), W_OK) != 0))
         return error_from_errno(err, "%s: cannot write into that folder", batch.folder);
-    bool ok = arguments->profile ? profile_read(&profile, arguments->profile, err)
+    bool ok = arguments->profile ? profile_read_for_binaries(&profile, arguments->profile, err)
                                  : train(NULL, arguments->command, pipeline, &profile, err);
     if (ok) {
         VEC_EACH (counts, &profile.modules)

@@ -68,17 +68,19 @@ const Command REPORT_COMMAND = {
              "  hone report [PROFILE] --html OUT [--optimized FILE]\n",
     .description =
         "Shows each module's hottest functions, and those that were left in place, with the\n"
-        "reasons. PROFILE is $HONE_PROFILE or hone.prof unless you name it.\n\n"
+        "reasons; from 'hone cc', the coverage of each source file. PROFILE is $HONE_PROFILE or\n"
+        "hone.prof unless you name it.\n\n"
         "      --by TABLE,...    tables instead: module, function, line, loop, path, call\n"
         "      --annotate NAME   one function's source and disassembly, with counts; or its "
-        "address\n"
+        "address,\n"
+        "                        or a source file from 'hone cc'\n"
         "      --json            any of these as JSON\n"
         "      --html OUT        write one web page, with code, graphs, stacks, coverage and "
         "layout\n"
         "      --optimized FILE  for the page: show this file's layout, not the one hone would "
         "give\n"
         "  -n, --top N           how many rows to show (20; in JSON, all)\n"
-        "      --module GLOB     only these modules; may be repeated\n"
+        "      --module GLOB     only these modules or source files; may be repeated\n"
         "      --function GLOB   only these functions; may be repeated\n" SEARCH_HELP,
     .options = "top json html optimized by annotate module function " SEARCH_OPTIONS,
     .run = run,

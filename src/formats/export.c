@@ -39,6 +39,14 @@ static bool has_counts(const ProfileModule *module)
     return false;
 }
 
+static bool selects_only_source(const Study *study, const ExportOptions *options)
+{
+    for (uint32_t i = 0; i < study->profile.modules.count; i++)
+        if (export_selects(study, options, i))
+            return false;
+    return study->profile.units.count > 0;
+}
+
 bool export_modules(Study *study, const ExportOptions *options, IndexVec *modules, Error *err)
 {
     VEC(Candidate) candidates = {0};
@@ -52,7 +60,10 @@ bool export_modules(Study *study, const ExportOptions *options, IndexVec *module
     *modules = (IndexVec){0};
     VEC_EACH (candidate, &candidates)
         vec_push(&study->arena, modules, candidate->module);
-    if (modules->count == 0)
+    if (modules->count == 0 && selects_only_source(study, options))
+        error_set(err, "there are only source counts, which go to --format lcov and 'hone cc "
+                       "--use'; for counts of a binary, use 'hone record'");
+    else if (modules->count == 0)
         error_set(err, "nothing to export: the profile has no counts or samples%s",
                   options->modules.count ? " in the modules that are named" : "");
     return modules->count > 0;

@@ -1,21 +1,10 @@
-/* lcov.c - a tracefile as lcov 1.16 reads it, with one record for each source file:
- *
- *     SF:/src/parse.c
- *     FN:10,parse        a function and its line
- *     FNDA:1,parse       how often it was entered
- *     BRDA:12,0,1,97     line 12's branch 0 went its way 1 97 times; `-` if it was never reached
- *     DA:12,100          how often line 12 ran
- *     end_of_record
- */
-#include <inttypes.h>
+/* lcov.c - coverage for a tracefile, from the counts of machine code and its debug information. */
 #include <string.h>
 
 #include "base/string_table.h"
-#include "debug/source_text.h"
-#include "formats/digits.h"
 #include "formats/export.h"
+#include "formats/tracefile.h"
 #include "profile/graph_index.h"
-#include "report/names.h"
 #include "study/call_sites.h"
 #include "study/line_counts.h"
 
@@ -31,6 +20,7 @@ typedef struct {
 typedef struct {
     Study *study;
     FILE *out;
+    Coverage coverage; /* from `hone cc` */
     SourceCounts counts;
     VEC(Branch) branches; /* sorted by line */
     const char **paths;   /* by file; NULL if it is left out */
@@ -140,110 +130,57 @@ static void find_branches(Writer *writer, const IndexVec *modules)
     vec_sort(&writer->branches, compare_branches);
 }
 
-/* genhtml stops at a file that it cannot open, such as one of Rust's standard library. If no source
- * is here at all, the tracefile must be meant for another machine, and keeps them all. */
+/* Source counts are exact, so a file that has them gets nothing from a binary. */
 static void find_paths(Writer *writer)
 {
-    const char **recorded = writer->counts.files.items, *missing = NULL;
-    uint32_t found_count = 0, missing_count = 0;
+    StringTable counted = {0};
+    VEC_EACH (file, &writer->coverage.files)
+        if (file->lines.count > 0)
+            string_number(&counted, file->source->path, &writer->arena);
+    uint32_t counted_count = counted.texts.count;
     writer->paths = arena_array(&writer->arena, const char *, writer->counts.files.count);
     VEC_EACH (line, &writer->counts.lines) {
-        if (line != writer->counts.lines.items && line[-1].file == line->file)
-            continue;
-        const char *path =
-            find_source_file(&writer->study->search, recorded[line->file], &writer->arena);
-        writer->paths[line->file] = path;
-        missing = missing || path ? missing : recorded[line->file];
-        ++*(path ? &found_count : &missing_count);
+        const char *path = writer->counts.files.items[line->file];
+        if ((line == writer->counts.lines.items || line[-1].file != line->file) &&
+            string_number(&counted, path, &writer->arena) >= counted_count)
+            writer->paths[line->file] = path;
     }
-    if (found_count == 0)
-        writer->paths = recorded;
-    if (missing)
-        writer->study->notify(arena_printf(
-            &writer->arena, "cannot find %u of %u source files, such as %s%s; see --source-dir",
-            missing_count, missing_count + found_count, missing,
-            found_count ? ", so they are left out" : ""));
+    find_traced_files(writer->study, writer->paths, writer->counts.files.count, &writer->arena);
 }
 
-/* lcov ends a name at a comma, and takes functions with one name in one file for the same. */
-static const char *function_name(Writer *writer, const FunctionCount *function, StringTable *used)
+static void trace_functions(Writer *writer, uint32_t file, TracedFile *traced)
 {
-    char *name = display_text(&writer->scratch, function->name);
-    for (char *comma = name; (comma = strchr(comma, ','));)
-        *comma = ';';
-    if (string_is_new(used, name, &writer->scratch))
-        return name;
-    return arena_printf(&writer->scratch, "%s:%u", name, function->line);
+    for (; writer->next_function < writer->counts.functions.count; writer->next_function++) {
+        const FunctionCount *function = &writer->counts.functions.items[writer->next_function];
+        if (function->file > file)
+            break;
+        if (function->file == file)
+            vec_push(&writer->scratch, &traced->functions,
+                     (CoveredEntry){function->name, function->line, function->count});
+    }
 }
 
-static void write_functions(Writer *writer, uint32_t file)
+static void trace_branches(Writer *writer, uint32_t file, TracedFile *traced)
 {
-    const FunctionCount *functions = writer->counts.functions.items;
-    uint32_t count = writer->counts.functions.count, hit = 0;
-    StringTable used = {0};
-    VEC(const char *) names = {0};
-    while (writer->next_function < count && functions[writer->next_function].file < file)
-        writer->next_function++;
-    const FunctionCount *first = &functions[writer->next_function];
-    for (; writer->next_function < count && first[names.count].file == file;
-         writer->next_function++) {
-        const char *name = function_name(writer, &first[names.count], &used);
-        fprintf(writer->out, "FN:%u,%s\n", first[names.count].line, name);
-        vec_push(&writer->scratch, &names, name);
-    }
-    for (uint32_t i = 0; i < names.count; i++) {
-        fprintf(writer->out, "FNDA:%" PRIu64 ",%s\n", first[i].count, names.items[i]);
-        hit += first[i].count > 0;
-    }
-    fprintf(writer->out, "FNF:%u\nFNH:%u\n", names.count, hit);
-}
-
-/* Gives the number of ways that were taken. */
-static uint32_t write_branch(FILE *out, const Branch *branch, uint32_t number)
-{
-    uint32_t hit = 0;
-    for (uint32_t way = 0; way < branch->way_count; way++) {
-        put_decimal(out, "BRDA:", branch->line->line);
-        put_decimal(out, ",", number);
-        put_decimal(out, ",", way);
-        if (branch->was_reached)
-            put_decimal(out, ",", branch->ways[way].count);
-        fputs(branch->was_reached ? "\n" : ",-\n", out);
-        hit += branch->was_reached && branch->ways[way].count > 0;
-    }
-    return hit;
-}
-
-static void write_branches(Writer *writer, uint32_t file)
-{
-    uint32_t found = 0, hit = 0, number = 0;
     for (; writer->next_branch < writer->branches.count; writer->next_branch++) {
         const Branch *branch = &writer->branches.items[writer->next_branch];
         if (branch->line->file > file)
             break;
-        if (branch->line->file < file)
-            continue;
-        number = found > 0 && branch[-1].line == branch->line ? number + 1 : 0;
-        hit += write_branch(writer->out, branch, number);
-        found += branch->way_count;
+        for (uint32_t way = 0; way < branch->way_count && branch->line->file == file; way++)
+            vec_push(
+                &writer->scratch, &traced->ways,
+                (TracedWay){branch->line->line, way, branch->was_reached, branch->ways[way].count});
     }
-    fprintf(writer->out, "BRF:%u\nBRH:%u\n", found, hit);
 }
 
 static void write_record(Writer *writer, const LineCount *lines, uint32_t count)
 {
-    uint32_t hit = 0;
-    fprintf(writer->out, "TN:\nSF:%s\n",
-            display_text(&writer->scratch, writer->paths[lines->file]));
-    write_functions(writer, lines->file);
-    write_branches(writer, lines->file);
-    for (const LineCount *line = lines; line < lines + count; line++) {
-        put_decimal(writer->out, "DA:", line->line);
-        put_decimal(writer->out, ",", line->count);
-        putc_unlocked('\n', writer->out);
-        hit += line->count > 0;
-    }
-    fprintf(writer->out, "LF:%u\nLH:%u\nend_of_record\n", count, hit);
+    TracedFile traced = {.path = writer->paths[lines->file]};
+    trace_functions(writer, lines->file, &traced);
+    trace_branches(writer, lines->file, &traced);
+    for (const LineCount *line = lines; line < lines + count; line++)
+        vec_push(&writer->scratch, &traced.lines, (CoveredLine){line->line, .count = line->count});
+    write_traced_file(&traced, writer->out, &writer->scratch);
     arena_reset(&writer->scratch);
 }
 
@@ -258,23 +195,50 @@ static void write_records(Writer *writer)
     }
 }
 
-bool lcov_write(Study *study, const ExportOptions *options, FILE *out, Error *err)
+static bool trace_binaries(Writer *writer, const ExportOptions *options, Error *err)
 {
-    Writer writer = {.study = study, .out = out};
+    Study *study = writer->study;
     IndexVec ran, modules = {0};
     if (!export_modules(study, options, &ran, err) ||
         !choose_modules(study, options, ran.items[0], &modules, err))
         return false;
-    writer.counts = count_source(study, &modules, &writer.arena);
-    bool has_lines = writer.counts.lines.count > 0;
-    if (has_lines) {
-        tell_of_skipped(study, options, &modules);
-        find_branches(&writer, &modules);
-        find_paths(&writer);
-        write_records(&writer);
-    }
+    writer->counts = count_source(study, &modules, &writer->arena);
+    if (writer->counts.lines.count == 0)
+        return export_nothing(study, ran.items[0], "no measured code has debug information", err);
+    tell_of_skipped(study, options, &modules);
+    find_branches(writer, &modules);
+    find_paths(writer);
+    write_records(writer);
+    return true;
+}
+
+static bool trace_all(Writer *writer, const ExportOptions *options, Error *err)
+{
+    Study *study = writer->study;
+    if (!writer->coverage.has_file)
+        return trace_binaries(writer, options, err);
+    bool has_source = trace_source_counts(study, &writer->coverage, writer->out, err);
+    bool has_module = false;
+    for (uint32_t i = 0; i < study->profile.modules.count; i++)
+        has_module |= export_selects(study, options, i);
+    if (!has_module)
+        return has_source;
+    if (!has_source)
+        writer->coverage.files.count = 0;
+    Error lack;
+    if (trace_binaries(writer, options, &lack))
+        return true;
+    study->notify(arena_printf(&writer->arena, "from the binaries: %s", lack.message));
+    return has_source;
+}
+
+bool lcov_write(Study *study, const ExportOptions *options, FILE *out, Error *err)
+{
+    Writer writer = {.study = study, .out = out};
+    writer.coverage =
+        cover_source(&study->source, (CoverageChoice){.files = options->modules}, &writer.arena);
+    bool ok = trace_all(&writer, options, err);
     arena_free(&writer.scratch);
     arena_free(&writer.arena);
-    return has_lines ||
-           export_nothing(study, ran.items[0], "no measured code has debug information", err);
+    return ok;
 }

@@ -68,8 +68,8 @@ static bool digest_profile(Catalog *catalog, Digest *digest, Error *err)
 
 static bool read_profile(Catalog *catalog, Error *err)
 {
-    catalog->has_profile =
-        catalog->has_profile || profile_read(&catalog->profile, catalog->job->profile, err);
+    catalog->has_profile = catalog->has_profile ||
+                           profile_read_for_binaries(&catalog->profile, catalog->job->profile, err);
     return catalog->has_profile;
 }
 

@@ -13,6 +13,12 @@ static inline uint64_t count_sum(uint64_t a, uint64_t b)
     return __builtin_add_overflow(a, b, &sum) || sum > MAX_COUNT ? MAX_COUNT : sum;
 }
 
+/* The nearest whole number, but what ran stays above zero. */
+static inline uint64_t count_quotient(uint64_t count, uint64_t divisor)
+{
+    return MAX((count + divisor / 2) / divisor, (uint64_t)(count != 0));
+}
+
 static inline uint64_t count_product(uint64_t a, uint64_t b)
 {
     uint64_t product;

@@ -4,12 +4,13 @@
  *
  * Fractional weights are brought to a common denominator, so that all adding is exact. The one
  * division at the end is of derived counts: rounded counters would make up counts for code that
- * never ran. */
+ * never ran. A plan of source is kept with its counters, and leaves that division to its reader. */
 #include "profile/merge_files.h"
 
 #include <string.h>
 #include <xxhash.h>
 
+#include "profile/counts.h"
 #include "profile/listing.h"
 #include "profile/merge.h"
 #include "profile/plan.h"
@@ -39,7 +40,7 @@ static uint64_t plan_key(const Plan *plan)
 {
     Bytes all = plan->chunks.bytes;
     uint64_t parts[] = {
-        plan->mode,
+        plan->is_of_source ? PLAN_OF_SOURCE + plan->divisor : plan->mode,
         plan->counter_count,
         plan->table_entries,
         XXH3_64bits(plan->identity.data, plan->identity.size),
@@ -128,6 +129,8 @@ static Profile list_modules(const Merger *merger)
 {
     Profile heads = {0};
     VEC_EACH (sum, &merger->plans) {
+        if (sum->plan.is_of_source)
+            continue;
         vec_push(&heads.arena, &heads.modules,
                  (ProfileModule){sum->plan.path, .mode = sum->plan.mode});
         memcpy(vec_last(&heads.modules).identity, sum->plan.identity.data, MODULE_IDENTITY_BYTES);
@@ -152,20 +155,26 @@ static MergeSummary summarize(Merger *merger)
         summary.rebuilt_count +=
             memcmp(modules[start].identity, modules[end - 1].identity, MODULE_IDENTITY_BYTES) != 0;
     }
-    VEC_EACH (sum, &merger->plans)
+    VEC_EACH (sum, &merger->plans) {
         summary.is_saturated |= sum->tally.is_saturated;
+        summary.source_count += sum->plan.is_of_source;
+    }
     profile_free(&heads);
     return summary;
+}
+
+static SummedCounts summed_counts(PlanSum *sum, uint64_t divisor, Arena *arena)
+{
+    divisor = count_product(sum->plan.divisor, divisor);
+    return (SummedCounts){plan_restated(sum->record, sum->plan.path, divisor, arena),
+                          sum->plan.counter_count, &sum->tally};
 }
 
 static void write_whole(Merger *merger, FILE *out)
 {
     VEC(SummedCounts) plans = {0};
-    VEC_EACH (sum, &merger->plans) {
-        Bytes record = plan_with_path(sum->record, sum->plan.path, &merger->arena);
-        vec_push(&merger->arena, &plans,
-                 (SummedCounts){record, sum->plan.counter_count, &sum->tally});
-    }
+    VEC_EACH (sum, &merger->plans)
+        vec_push(&merger->arena, &plans, summed_counts(sum, 1, &merger->arena));
     profile_sum_finish(&merger->listed);
     profile_write_sums(out, plans.items, plans.count, &merger->listed.profile);
 }
@@ -173,7 +182,12 @@ static void write_whole(Merger *merger, FILE *out)
 static bool write_divided(Merger *merger, uint64_t divisor, FILE *out, Error *err)
 {
     Profile *profile = &merger->listed.profile;
+    VEC(SummedCounts) plans = {0};
     VEC_EACH (sum, &merger->plans) {
+        if (sum->plan.is_of_source) {
+            vec_push(&merger->arena, &plans, summed_counts(sum, divisor, &merger->arena));
+            continue;
+        }
         tally_finish(&sum->tally);
         if (!plan_add_module(profile, sum->plan, &sum->tally, err))
             return error_wrap(err, "%s", sum->input);
@@ -181,7 +195,7 @@ static bool write_divided(Merger *merger, uint64_t divisor, FILE *out, Error *er
     profile_sum_finish(&merger->listed);
     profile_mark_saturated(profile);
     profile_divide(profile, divisor);
-    profile_write(out, profile);
+    profile_write_sums(out, plans.items, plans.count, profile);
     return true;
 }
 

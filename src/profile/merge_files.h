@@ -18,6 +18,7 @@ typedef VEC(MergeInput) MergeInputs;
 
 typedef struct {
     uint32_t module_count;
+    uint32_t source_count;  /* of builds from `hone cc` */
     uint32_t rebuilt_count; /* of paths at which there were several builds */
     bool is_saturated;      /* some count reached the limit */
 } MergeSummary;

@@ -33,5 +33,5 @@ Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config);
 
 void plan_write_chunk(Buffer *out, Bytes functions);
 
-/* The same record, for the same file under another name. */
-Bytes plan_with_path(Bytes record, const char *path, Arena *arena);
+/* The same record, for the same file under another name, or for source with another divisor. */
+Bytes plan_restated(Bytes record, const char *path, uint64_t divisor, Arena *arena);

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 #include <zstd.h>
 
+#include "profile/counts.h"
 #include "profile/plan.h"
 
 enum {
@@ -45,12 +46,14 @@ static void write_sized(Buffer *out, Bytes bytes)
 static void write_summary(Buffer *out, const PlanInput *input, const Plan *plan)
 {
     Buffer summary = {0};
-    write_uleb(&summary, input->mode);
+    write_uleb(&summary, plan->is_of_source ? (uint64_t)PLAN_OF_SOURCE : input->mode);
     write_bytes(&summary, input->identity, MODULE_IDENTITY_BYTES);
     write_sized(&summary, input->build_id);
     write_string(&summary, input->path);
     write_uleb(&summary, plan->counter_count);
     write_uleb(&summary, plan->table_entries);
+    if (plan->divisor > 1)
+        write_uleb(&summary, plan->divisor);
     write_sized(out, buffer_bytes(&summary));
     buffer_free(&summary);
 }
@@ -86,13 +89,15 @@ static Bytes finish_record(Buffer *out, Arena *arena)
     return buffer_finish(out, arena);
 }
 
-Bytes plan_with_path(Bytes record, const char *path, Arena *arena)
+Bytes plan_restated(Bytes record, const char *path, uint64_t divisor, Arena *arena)
 {
     Plan plan;
     Error ignored;
     Bytes contents = {record.data + sizeof(RecordHeader), record.size - sizeof(RecordHeader)};
-    if (!plan_open_summary(&plan, contents, &ignored) || strcmp(plan.path, path) == 0)
+    if (!plan_open_summary(&plan, contents, &ignored) ||
+        (strcmp(plan.path, path) == 0 && plan.divisor == divisor))
         return record;
+    plan.divisor = divisor;
     Buffer out = {0};
     buffer_extend(&out, sizeof(RecordHeader));
     write_summary(&out,
@@ -150,7 +155,9 @@ bool plan_open_summary(Plan *plan, Bytes contents, Error *err)
     plan->path = read_string(&summary);
     plan->counter_count = read_uleb(&summary);
     plan->table_entries = read_uleb(&summary);
-    if (summary.failed || MAX(plan->counter_count, plan->table_entries) > MAX_BLOCK_ITEMS)
+    plan->divisor = plan->is_of_source && reader_remaining(&summary) ? read_uleb(&summary) : 1;
+    if (summary.failed || plan->divisor == 0 || plan->divisor > MAX_COUNT ||
+        MAX(plan->counter_count, plan->table_entries) > MAX_BLOCK_ITEMS)
         return error_set(err, "is damaged: a plan has no valid summary");
     return true;
 }

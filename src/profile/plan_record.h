@@ -11,6 +11,7 @@ typedef struct {
     const char *path;
     Bytes identity, build_id;
     uint64_t counter_count, table_entries;
+    uint64_t divisor; /* of the counts that are derived; other than 1 only for source */
     Reader chunks;
 } Plan;
 

@@ -64,6 +64,19 @@ bool profile_read(Profile *profile, const char *path, Error *err)
     return true;
 }
 
+bool profile_read_for_binaries(Profile *profile, const char *path, Error *err)
+{
+    if (!profile_read(profile, path, err))
+        return false;
+    if (profile->modules.count > 0 || profile->units.count == 0)
+        return true;
+    profile_free(profile);
+    return error_set(err,
+                     "%s: has only source counts, which 'hone cc --use' takes; for counts of a "
+                     "binary, use 'hone record'",
+                     path);
+}
+
 void profile_free(Profile *profile)
 {
     arena_free(&profile->arena);

@@ -147,6 +147,9 @@ const char *profile_mode_name(ProfileMode mode);
 bool profile_read(Profile *profile, const char *path, Error *err);
 void profile_free(Profile *profile);
 
+/* For those who have no use for source counts: refuses a profile that has nothing else. */
+bool profile_read_for_binaries(Profile *profile, const char *path, Error *err);
+
 extern const ProfileMode MODES_BEST_FIRST[4];
 
 /* NULL if the profile has no such module. Of several modes: exact, burst, sample, or else cover. */

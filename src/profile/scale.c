@@ -26,7 +26,7 @@ static uint64_t divide(Scaling *scaling, Series series, uint64_t count)
 {
     uint64_t divisor = scaling->number;
     if (series == ALONE)
-        return MAX((count + divisor / 2) / divisor, (uint64_t)(count != 0));
+        return count_quotient(count, divisor);
     count += scaling->remainders[series];
     scaling->remainders[series] = count % divisor;
     return count / divisor;

@@ -1,11 +1,12 @@
 #include "profile/source_plan.h"
 
+#include "profile/counts.h"
 #include "profile/flow_model.h"
 
 typedef struct {
     Reader reader;
     const uint64_t *counters; /* NULL if there are none */
-    uint64_t counter_count, counters_used;
+    uint64_t counter_count, counters_used, divisor;
     SourceUnit *unit;
     Arena *arena, scratch;
 } UnitReader;
@@ -67,12 +68,23 @@ static void read_graph(UnitReader *in, ProfileFunction *graph)
     in->reader.failed |= !limit || graph->counter_count > in->counter_count - in->counters_used;
 }
 
+static void divide_counts(ProfileFunction *graph, uint64_t divisor)
+{
+    graph->calls = count_quotient(graph->calls, divisor);
+    VEC_EACH (block, &graph->blocks)
+        block->count = count_quotient(block->count, divisor);
+    VEC_EACH (edge, &graph->edges)
+        edge->count = count_quotient(edge->count, divisor);
+}
+
 static bool count_graph(UnitReader *in, ProfileFunction *graph)
 {
     bool is_cut_off = false;
     in->reader.failed = in->reader.failed ||
                         (in->counters && !derive_counts(graph, in->counters + in->counters_used,
                                                         &is_cut_off, &in->scratch));
+    if (in->divisor > 1)
+        divide_counts(graph, in->divisor);
     in->counters_used += graph->counter_count;
     in->unit->caveats |= is_cut_off ? CAVEAT_CUT_OFF : 0;
     return !in->reader.failed;
@@ -143,12 +155,15 @@ static bool read_unit(UnitReader *in, Bytes bytes)
 
 bool source_plan_add_units(Profile *profile, Plan plan, const Tally *tally, Error *err)
 {
-    UnitReader in = {
-        .counters = tally->counters, .counter_count = plan.counter_count, .arena = &profile->arena};
+    UnitReader in = {.counters = tally->counters,
+                     .counter_count = plan.counter_count,
+                     .divisor = plan.divisor,
+                     .arena = &profile->arena};
     Buffer chunk = {0};
     bool ok = true;
     while (ok && reader_remaining(&plan.chunks)) {
-        SourceUnit unit = {.runs = tally->runs, .caveats = tally->caveats};
+        SourceUnit unit = {.runs = count_quotient(tally->runs, plan.divisor),
+                           .caveats = tally->caveats};
         in.unit = &unit;
         ok = plan_next_chunk(&plan, &chunk, err) &&
              (read_unit(&in, buffer_bytes(&chunk)) ||

@@ -77,6 +77,18 @@ Notes coverage_notes(const Coverage *coverage, Arena *arena)
     return notes;
 }
 
+const char *count_unmeasured(const Coverage *coverage, Arena *arena)
+{
+    uint64_t files = 0, functions = coverage->totals.not_measured;
+    VEC_EACH (file, &coverage->files)
+        files += file->source->reason != NULL;
+    if (!files && !functions)
+        return NULL;
+    return arena_printf(arena, "%s%s%s", files ? counted(arena, files, "file") : "",
+                        files && functions ? " and " : "",
+                        functions ? counted(arena, functions, "function") : "");
+}
+
 const char *region_kind_name(RegionKind kind)
 {
     static const char *const names[] = {[REGION_STATEMENT] = "statement",

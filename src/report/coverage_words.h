@@ -19,6 +19,9 @@ Notes file_notes(const SummedFile *file, Arena *arena);
 /* The caveats, and in short the notes of all files. */
 Notes coverage_notes(const Coverage *coverage, Arena *arena);
 
+/* "1 file and 2 functions", or NULL if all is measured. */
+const char *count_unmeasured(const Coverage *coverage, Arena *arena);
+
 const char *region_kind_name(RegionKind kind);
 const char *text_state_name(TextState state);
 

@@ -4,6 +4,7 @@
 
 #include "debug/paths.h"
 #include "report/diff_rows.h"
+#include "report/diff_source.h"
 #include "report/facts.h"
 #include "report/names.h"
 #include "report/numbers.h"
@@ -28,7 +29,8 @@ typedef struct {
     Diff diff;
     const DiffOptions *options;
     VEC(const ModulePair *) modules; /* those to show, the most changed first */
-    VEC(const char *) notes;
+    Notes notes;
+    SourceDiff source;
     FILE *out;
 } Writer;
 
@@ -108,6 +110,8 @@ static void list_modules_and_notes(Writer *writer)
     note_modes(writer);
     VEC_EACH (pair, &writer->modules)
         note_gaps(writer, *pair);
+    VEC_EACH (note, &writer->source.notes)
+        vec_push(&writer->diff.arena, &writer->notes, *note);
 }
 
 typedef struct {
@@ -161,12 +165,40 @@ static void print_findings(const Writer *writer, FindingKind kind, Arena *arena)
     print_table(writer, &rows, findings->count, arena);
 }
 
+static bool has_only_source(const Writer *writer)
+{
+    return writer->source.has_file && writer->modules.count == 0;
+}
+
+static Row source_totals(const Writer *writer, Arena *arena)
+{
+    Row row = {.arena = arena};
+    describe_both_totals(&writer->source.totals[SIDE_OLD], &writer->source.totals[SIDE_NEW], &row);
+    return row;
+}
+
+/* Gives whether anything differs. */
+static bool print_source(const Writer *writer, Arena *arena)
+{
+    Row totals = source_totals(writer, arena);
+    fputs("\nSource coverage, from A to B\n", writer->out);
+    print_rows(&(Rows){&totals, 1, 1}, writer->out);
+    for (int kind = 0; kind < SOURCE_TABLES; kind++) {
+        const SourceDiffTable *table = &writer->source.tables[kind];
+        if (table->count > 0)
+            fprintf(writer->out, "\n%s\n", table->title);
+        print_table(writer, &table->rows, table->count, arena);
+    }
+    return writer->source.tables[SOURCE_FUNCTIONS].count > 0;
+}
+
 static void write_text(const Writer *writer, Arena *arena)
 {
     for (Side side = SIDE_OLD; side < SIDE_COUNT; side++)
         fprintf(writer->out, "%c: %s\n", 'A' + side,
                 display_text(arena, writer->options->names[side]));
-    fprintf(writer->out, "Similarity: %.2f%%\n", 100 * writer->diff.similarity);
+    if (!has_only_source(writer))
+        fprintf(writer->out, "Similarity: %.2f%%\n", 100 * writer->diff.similarity);
     VEC_EACH (note, &writer->notes)
         fprintf(writer->out, "Note: %s.\n", *note);
     print_module_pairs(writer, arena);
@@ -176,6 +208,8 @@ static void write_text(const Writer *writer, Arena *arena)
             print_findings(writer, kind, arena);
             has_findings = true;
         }
+    if (writer->source.has_file)
+        has_findings |= print_source(writer, arena);
     if (!has_findings)
         fputs("\nNo function differs.\n", writer->out);
 }
@@ -191,7 +225,10 @@ static void put_summary(JsonWriter *json, const Writer *writer, Arena *arena)
     put_count(json, "version", DIFF_VERSION);
     put_text(json, "a", display_text(arena, writer->options->names[SIDE_OLD]));
     put_text(json, "b", display_text(arena, writer->options->names[SIDE_NEW]));
-    put_real(json, "similarity", writer->diff.similarity);
+    if (has_only_source(writer))
+        put_null(json, "similarity");
+    else
+        put_real(json, "similarity", writer->diff.similarity);
     begin_table(json, "notes");
     VEC_EACH (note, &writer->notes)
         put_text(json, NULL, *note);
@@ -203,6 +240,21 @@ static void put_summary(JsonWriter *json, const Writer *writer, Arena *arena)
         put_row(json, &row);
     }
     end_array(json);
+}
+
+static void put_source_tables(JsonWriter *json, const Writer *writer, Arena *arena)
+{
+    Row totals = source_totals(writer, arena);
+    json->line_break = "\n  ";
+    begin_object(json, "source");
+    put_fields(json, &totals);
+    for (int kind = 0; kind < SOURCE_TABLES; kind++) {
+        begin_table(json, writer->source.tables[kind].key);
+        VEC_EACH (row, &writer->source.tables[kind].rows)
+            put_row(json, row);
+        end_array(json);
+    }
+    end_object(json);
 }
 
 static void write_json(const Writer *writer, Arena *arena)
@@ -222,16 +274,35 @@ static void write_json(const Writer *writer, Arena *arena)
         }
         end_array(&json);
     }
+    if (writer->source.has_file)
+        put_source_tables(&json, writer, arena);
     end_object(&json);
     write_byte(&json.text, '\n');
     flush_json(&json, writer->out);
     buffer_free(&json.text);
 }
 
+static bool check_kinds(const Study studies[SIDE_COUNT], const DiffOptions *options, Error *err)
+{
+    for (Side side = SIDE_OLD; side < SIDE_COUNT; side++) {
+        const Profile *own = &studies[side].profile, *other = &studies[!side].profile;
+        if (own->units.count && !own->modules.count && !other->units.count && other->modules.count)
+            return error_set(err,
+                             "%s has only source counts and %s has none, so they do not compare",
+                             options->names[side], options->names[!side]);
+    }
+    return true;
+}
+
 bool diff_write(Study studies[SIDE_COUNT], const DiffOptions *options, FILE *out, Error *err)
 {
+    if (!check_kinds(studies, options, err))
+        return false;
     Writer writer = {{.studies = studies}, options, .out = out};
     Arena scratch = {0};
+    writer.source = diff_source(studies, options, &writer.diff.arena);
+    writer.diff.source_has_file = writer.source.has_file;
+    writer.diff.source_has_function = writer.source.has_function;
     pair_modules(&writer.diff);
     bool ok = compare_modules(&writer.diff, options, err);
     if (ok) {

@@ -70,6 +70,7 @@ typedef struct {
     Findings findings[FINDING_KINDS]; /* each sorted */
     double similarity;
     Arena arena;
+    bool source_has_file, source_has_function; /* then a pattern need not match in a binary */
 } Diff;
 
 /* A smaller change would show as none. */

@@ -192,7 +192,7 @@ static bool select_modules(Diff *diff, const DiffOptions *options, Error *err)
         return error_set(err, "%s has mode %s and %s has mode %s: " WHY_NOT_COMPARABLE,
                          options->names[SIDE_OLD], profile_mode_name(refused->units[SIDE_OLD]),
                          options->names[SIDE_NEW], profile_mode_name(refused->units[SIDE_NEW]));
-    return has_selected || options->modules.count == 0 ||
+    return has_selected || options->modules.count == 0 || diff->source_has_file ||
            error_set(err, "no module matches --module '%s'", options->modules.items[0]);
 }
 
@@ -200,7 +200,8 @@ bool compare_modules(Diff *diff, const DiffOptions *options, Error *err)
 {
     if (!select_modules(diff, options, err))
         return false;
-    Comparison comparison = {diff, options, .has_match = options->functions.count == 0};
+    Comparison comparison = {
+        diff, options, .has_match = options->functions.count == 0 || diff->source_has_function};
     VEC_EACH (pair, &diff->modules)
         if (pair->is_selected && pair->is_comparable)
             list_functions(&comparison, pair);

@@ -55,6 +55,9 @@ static void add_code_and_source(Writing *writing, PageModule *module)
 static void plan_chunks(Writing *writing)
 {
     add_job(writing, (Job){"summary", .write = put_summary});
+    const Coverage *coverage = &writing->page.selection.coverage;
+    if (coverage->has_file)
+        add_job(writing, (Job){"counted", .write = put_counted_lists});
     add_for_each_module(writing, "ran", put_functions_that_ran);
     add_for_each_module(writing, "rest", put_other_functions);
     add_for_each_module(writing, "files", put_files);
@@ -63,6 +66,9 @@ static void plan_chunks(Writing *writing)
     add_job(writing, (Job){"stacks", .write = put_stacks});
     VEC_EACH (module, &writing->page.modules)
         add_code_and_source(writing, module);
+    for (uint32_t i = 0; i < coverage->files.count; i++)
+        add_job(writing, (Job){arena_printf(&writing->page.arena, "counted-%u", i),
+                               put_counted_file, .index = i});
 }
 
 static void run_job(void *context, uint32_t worker, uint32_t index)

@@ -34,10 +34,11 @@ static void put_caveat_rows(Chunk *chunk, const PageModule *module)
 void put_summary(Chunk *chunk, const Subject *subject)
 {
     const Page *page = subject->page;
-    begin_table(chunk, "report", "title hasStacks samples codeLimit");
+    begin_table(chunk, "report", "title hasStacks hasCounted samples codeLimit");
     JsonWriter *row = begin_row(chunk);
     put_text(row, NULL, display_text(subject->scratch, page->options->title));
     put_flag(row, NULL, page->study->profile.frames.count);
+    put_flag(row, NULL, page->selection.coverage.has_file);
     put_counts(row, page->stacks.total, MAX_PAGE_INSTRUCTIONS);
 
     begin_table(chunk, "modules",

@@ -13,7 +13,7 @@ enum { LEAST_FUNCTION_WEIGHT = 30, TYPICAL_INSTRUCTION_BYTES = 4 };
 typedef struct {
     double heat;
     uint32_t order;
-    PageModule *module;
+    PageModule *module; /* NULL for a file that `hone cc` counted */
     uint32_t index;
 } Claim;
 
@@ -174,6 +174,21 @@ static uint64_t text_size(const SourceText *text)
     return size;
 }
 
+static const SourceText *read_claimed_text(Page *page, const Claim *claim)
+{
+    const Search *search = &page->study->search;
+    if (!claim->module) {
+        const CoveredFile *file = &page->selection.coverage.files.items[claim->index];
+        page->counted_texts[claim->index] = summed_file_text(file->source, search, &page->arena);
+        return &page->counted_texts[claim->index];
+    }
+    SourceText *text = &claim->module->files.items[claim->index].text;
+    if (!source_text_read(text, search, claim->module->lister.source->files.items[claim->index],
+                          &page->arena))
+        *text = (SourceText){0};
+    return text;
+}
+
 /* The file that fills the page is the last, and is kept whole. */
 static void choose_sources(Page *page)
 {
@@ -183,18 +198,15 @@ static void choose_sources(Page *page)
             if (file->lines.all)
                 add_claim(page, &claims, module, file - module->files.items,
                           share_of(file->cost, module->mode_cost));
+    const Coverage *coverage = &page->selection.coverage;
+    page->counted_texts = arena_array(&page->arena, SourceText, coverage->files.count);
+    for (uint32_t i = 0; i < coverage->files.count; i++)
+        add_claim(page, &claims, NULL, i,
+                  share_of(coverage->files.items[i].totals.cost, coverage->totals.cost));
     vec_sort(&claims, compare_claims);
     uint64_t size = 0;
-    for (uint32_t i = 0; i < claims.count && size < MAX_PAGE_SOURCE_BYTES; i++) {
-        const Claim *claim = &claims.items[i];
-        SourceText text;
-        if (!source_text_read(&text, &page->study->search,
-                              claim->module->lister.source->files.items[claim->index],
-                              &page->arena))
-            continue;
-        claim->module->files.items[claim->index].text = text;
-        size += text_size(&text);
-    }
+    for (uint32_t i = 0; i < claims.count && size < MAX_PAGE_SOURCE_BYTES; i++)
+        size += text_size(read_claimed_text(page, &claims.items[i]));
 }
 
 static bool check_options(Page *page, Error *err)

@@ -52,8 +52,9 @@ typedef struct {
     Selection selection;
     Stacks stacks;
     CallEdges sampled_calls;
-    VEC(PageModule) modules; /* those selected, the costliest first */
-    Buffer analyses;         /* as elements */
+    VEC(PageModule) modules;   /* those selected, the costliest first */
+    SourceText *counted_texts; /* alongside the files of the selection's coverage */
+    Buffer analyses;           /* as elements */
     Arena arena, layout_arena;
 } Page;
 
@@ -77,6 +78,9 @@ ChunkWriter put_summary, put_functions_that_ran, put_other_functions, put_calls,
 
 /* html_code.c */
 ChunkWriter put_code, put_source;
+
+/* html_source.c */
+ChunkWriter put_counted_lists, put_counted_file;
 
 /* html_stacks.c */
 ChunkWriter put_stacks;

@@ -135,15 +135,9 @@ static bool choose_modules(Ranking *ranking)
 static Notes collect_source_notes(const Coverage *coverage, Arena *arena)
 {
     Notes notes = coverage_notes(coverage, arena);
-    uint64_t files = 0, functions = coverage->totals.not_measured;
-    VEC_EACH (file, &coverage->files)
-        files += file->source->reason != NULL;
-    if (files > 0)
-        vec_push(arena, &notes,
-                 arena_printf(arena, "%s not measured", counted(arena, files, "file")));
-    if (functions > 0)
-        vec_push(arena, &notes,
-                 arena_printf(arena, "%s not measured", counted(arena, functions, "function")));
+    const char *unmeasured = count_unmeasured(coverage, arena);
+    if (unmeasured)
+        vec_push(arena, &notes, arena_printf(arena, "%s not measured", unmeasured));
     return notes;
 }
 

@@ -65,33 +65,39 @@ static uint64_t branch_key(CodeAdder *adder, const SourceBranch *branch)
 }
 
 /* Both check what they find, since a profile could be made so that hashes collide. */
-static bool add_to_region(const CodeAdder *adder, CodeSum *sum, uint64_t identity,
-                          const SourceRegion *region)
+static SourceRegion *find_region(const CodeAdder *adder, const CodeSum *sum, uint64_t identity)
 {
     uint32_t index = map_get(&adder->indexes, identity);
-    if (index >= sum->regions.count)
-        return false;
-    sum->regions.items[index].count = count_sum(sum->regions.items[index].count, region->count);
-    return true;
+    return index < sum->regions.count ? &sum->regions.items[index] : NULL;
 }
 
-static bool add_to_branch(const CodeAdder *adder, CodeSum *sum, uint64_t identity,
-                          const SourceBranch *branch)
+static SourceBranch *find_branch(const CodeAdder *adder, const CodeSum *sum, uint64_t identity,
+                                 uint32_t arm_count)
 {
     uint32_t index = map_get(&adder->indexes, identity);
-    if (index >= sum->branches.count || sum->branches.items[index].arms.count != branch->arms.count)
-        return false;
-    SourceArm *arms = sum->branches.items[index].arms.items;
-    for (uint32_t i = 0; i < branch->arms.count; i++)
-        arms[i].count = count_sum(arms[i].count, branch->arms.items[i].count);
-    return true;
+    bool fits = index < sum->branches.count && sum->branches.items[index].arms.count == arm_count;
+    return fits ? &sum->branches.items[index] : NULL;
+}
+
+static bool add_to_region(SourceRegion *sum, const SourceRegion *region)
+{
+    if (sum)
+        sum->count = count_sum(sum->count, region->count);
+    return sum != NULL;
+}
+
+static bool add_to_branch(SourceBranch *sum, const SourceBranch *branch)
+{
+    for (uint32_t i = 0; sum && i < branch->arms.count; i++)
+        sum->arms.items[i].count = count_sum(sum->arms.items[i].count, branch->arms.items[i].count);
+    return sum != NULL;
 }
 
 void add_region_by_place(CodeAdder *adder, CodeSum *sum, const SourceRegion *region)
 {
     uint64_t place = hash_place(region->span, region->is_in_macro, region->key);
     uint64_t identity = identify(adder, hash_numbers(REGION_PLACE, region->kind, place));
-    if (add_to_region(adder, sum, identity, region))
+    if (add_to_region(find_region(adder, sum, identity), region))
         return;
     map_put(&adder->own, &adder->indexes, identity, sum->regions.count);
     vec_push(adder->arena, &sum->regions, *region);
@@ -103,7 +109,7 @@ void add_branch_by_place(CodeAdder *adder, CodeSum *sum, const SourceBranch *bra
     VEC_EACH (arm, &branch->arms)
         place = hash_numbers(place, hash_place(arm->span, false, 0));
     uint64_t identity = identify(adder, hash_numbers(BRANCH_PLACE, place));
-    if (add_to_branch(adder, sum, identity, branch))
+    if (add_to_branch(find_branch(adder, sum, identity, branch->arms.count), branch))
         return;
     map_put(&adder->own, &adder->indexes, identity, sum->branches.count);
     vec_push(adder->arena, &sum->branches, *branch);
@@ -118,10 +124,20 @@ void learn_keys(CodeAdder *adder, const CodeSum *sum)
         map_put(&adder->own, &adder->indexes, branch_key(adder, &sum->branches.items[i]), i);
 }
 
+SourceRegion *region_by_key(CodeAdder *adder, const CodeSum *sum, const SourceRegion *region)
+{
+    return find_region(adder, sum, region_key(adder, region));
+}
+
+SourceBranch *branch_by_key(CodeAdder *adder, const CodeSum *sum, const SourceBranch *branch)
+{
+    return find_branch(adder, sum, branch_key(adder, branch), branch->arms.count);
+}
+
 void add_by_keys(CodeAdder *adder, CodeSum *sum, const SourceFunction *copy)
 {
     VEC_EACH (region, &copy->regions)
-        add_to_region(adder, sum, region_key(adder, region), region);
+        add_to_region(region_by_key(adder, sum, region), region);
     VEC_EACH (branch, &copy->branches)
-        add_to_branch(adder, sum, branch_key(adder, branch), branch);
+        add_to_branch(branch_by_key(adder, sum, branch), branch);
 }

@@ -31,6 +31,10 @@ void add_branch_by_place(CodeAdder *adder, CodeSum *sum, const SourceBranch *bra
 /* Lets copies meet the sum by their keys. This takes the place of a copy. */
 void learn_keys(CodeAdder *adder, const CodeSum *sum);
 
+/* For each of a copy's regions and branches in turn. NULL if the sum has no such key. */
+SourceRegion *region_by_key(CodeAdder *adder, const CodeSum *sum, const SourceRegion *region);
+SourceBranch *branch_by_key(CodeAdder *adder, const CodeSum *sum, const SourceBranch *branch);
+
 /* Keys that the sum lacks are passed over. */
 void add_by_keys(CodeAdder *adder, CodeSum *sum, const SourceFunction *copy);
 

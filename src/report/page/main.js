@@ -1,6 +1,7 @@
 // main.js - shows the view that the route names, and handles the keys that work everywhere.
 /* global html, notice, report, loadReport, currentRoute, functionsView, functionView,
-   fileView, flameView, coverageView, layoutView, modulesView, analysisView */
+   fileView, flameView, coverageView, layoutView, modulesView, analysisView, countedView,
+   countedFileView */
 
 // For each view: what draws it, and the tab that it belongs to.
 const VIEWS = new Map([
@@ -8,22 +9,30 @@ const VIEWS = new Map([
   ["flame", [flameView, "flame"]], ["coverage", [coverageView, "coverage"]],
   ["file", [fileView, "coverage"]], ["layout", [layoutView, "layout"]],
   ["modules", [modulesView, "modules"]], ["analysis", [analysisView, "analysis"]],
+  ["source", [countedView, "source"]], ["source-file", [countedFileView, "source"]],
 ]);
 
 const reportLoaded = loadReport();
 let latestRoute = null;
 
+// The tab of a report that has only one, or null.
+function onlyTab() {
+  if (report.isAnalysis)
+    return "analysis";
+  return report.hasCounted && !report.modules.length ? "source" : null;
+}
+
 async function draw(route) {
   await reportLoaded;
-  const [view, tab] = VIEWS.get(report.isAnalysis ? "analysis" : route.view) ||
-    VIEWS.get("functions");
+  const only = onlyTab(), wanted = VIEWS.get(route.view) || VIEWS.get("functions");
+  const [view, tab] = only && only !== wanted[1] ? VIEWS.get(only) : wanted;
   document.title = `${report.title} · hone`;
   document.getElementById("subject").textContent = report.title;
   for (const link of document.querySelectorAll("nav a")) {
     link.setAttribute("aria-current", link.hash === `#${tab}`);
-    link.hidden = Boolean(report.isAnalysis) && link.hash !== "#analysis";
+    link.hidden = only ? link.hash !== `#${only}` : link.hash === "#source" && !report.hasCounted;
   }
-  return report.modules.length || report.isAnalysis ? view(route.settings)
+  return report.modules.length || only ? view(route.settings)
     : notice("The profile has no modules.");
 }
 

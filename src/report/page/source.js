@@ -2,7 +2,7 @@
 /* global html, menu, notice, figure, grouped, percent, shareOf, sum, largest, baseName, groupBy,
    heatClass, report, loadChunk, loadFiles, loadFunctions, costUnit, remember, functionAddress,
    VirtualList, placesOf, whyNoSource, isSparse */
-/* exported sourcePane, fileView */
+/* exported sourcePane, fileView, coloured */
 
 const NO_TEXT = "The text of this file was not found, or did not fit; see --source-dir.";
 const TOKENS = /(\/\/.*|\/\*.*?(?:\*\/|$)|^\s*\*(?: .*|\/|$))|("(?:\\.|[^"\\])*"?)|\b([a-z]+)\b/g;
