@@ -1,0 +1,21 @@
+/* bodies.h - turns libclang's tree of a function's body into syntax. */
+#pragma once
+
+#include "source/library.h"
+#include "source/syntax.h"
+
+typedef VEC(CXCursor) CursorVec;
+
+typedef struct {
+    const Preprocessed *unit;
+    Arena *keep, scratch;
+    CursorVec listing;
+    const char *reason; /* why the body that was last read is of no use, or NULL */
+} BodyReader;
+
+/* They live in the reader's scratch memory. */
+CursorVec children_of(BodyReader *in, CXCursor cursor);
+
+uint32_t token_of(const BodyReader *in, CXSourceLocation location);
+
+const Syntax *read_body(BodyReader *in, CXCursor body);
