@@ -2,22 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <paths.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "api/shipped_tools.h"
-#include "base/vec.h"
+#include "base/programs.h"
 
-enum { MAX_TOOL_FILE_BYTES = 1 << 30, OPEN_FOLDERS = 4 };
-
-typedef VEC(char *) Words;
+enum { MAX_TOOL_FILE_BYTES = 1 << 30 };
 
 const char *shipped_tool_names(void)
 {
@@ -58,7 +52,7 @@ static bool write_headers(const char *folder, Arena *arena, Error *err)
                       (Bytes){analysis_header, analysis_header_size}, err);
 }
 
-static void add_words(Words *words, const char *text, Arena *arena)
+static void add_words(Patterns *words, const char *text, Arena *arena)
 {
     char *rest = arena_printf(arena, "%s", text ? text : "");
     for (char *word; (word = strsep(&rest, " \t\n"));)
@@ -67,10 +61,10 @@ static void add_words(Words *words, const char *text, Arena *arena)
 }
 
 /* No name of a folder gets into the object, so that the same source hits the same cache. */
-static Words compiler_command(const char *source, const char *folder, const char *object,
+static Patterns compiler_command(const char *source, const char *folder, const char *object,
                               Arena *arena)
 {
-    Words words = {0};
+    Patterns words = {0};
     add_words(&words, getenv("CC"), arena);
     if (words.count == 0)
         add_words(&words, "cc", arena);
@@ -86,52 +80,30 @@ static Words compiler_command(const char *source, const char *folder, const char
     add_words(&words, "-g", arena);
     add_words(&words, getenv("HONE_TOOL_FLAGS"), arena);
     add_words(&words, "-lm", arena);
-    vec_push(arena, &words, NULL);
     return words;
 }
 
 /* The program's stdin and stdout are not the compiler's to use. */
-static bool run_compiler(char **command, Error *err)
+static bool run_compiler(Patterns command, Error *err)
 {
-    pid_t pid;
-    int status = 0;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, _PATH_DEVNULL, O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    /* While it is ignored, there would be no status to wait for. */
-    void (*inherited)(int) = signal(SIGCHLD, SIG_DFL);
-    int cause = posix_spawnp(&pid, command[0], &actions, NULL, command, environ);
-    while (cause == 0 && waitpid(pid, &status, 0) < 0 && errno == EINTR) {
-    }
-    signal(SIGCHLD, inherited);
-    posix_spawn_file_actions_destroy(&actions);
-    if (cause)
-        return error_set(err, "cannot run the compiler %s: %s; $CC names another", command[0],
-                         strerror(cause));
-    return status == 0 || error_set(err, "%s could not compile it", command[0]);
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    remove(path);
-    return 0;
+    int status, nothing = open(_PATH_DEVNULL, O_RDONLY | O_CLOEXEC);
+    bool ok = run_program(&command, (Streams){nothing, STDERR_FILENO, INHERITED}, &status) ||
+              error_set(err, "cannot run the compiler %s: %s; $CC names another", command.items[0],
+                        strerror(errno));
+    close(nothing);
+    return ok && (status == 0 || error_set(err, "%s could not compile it", command.items[0]));
 }
 
 bool compile_tool(const char *source, Arena *arena, Bytes *object, Error *err)
 {
-    const char *parent = getenv("TMPDIR");
-    if (!parent || !*parent)
-        parent = P_tmpdir;
-    char *folder = arena_printf(arena, "%s/hone-tool-XXXXXX", parent);
-    if (!mkdtemp(folder))
-        return error_from_errno(err, "cannot make a folder in %s to compile it", parent);
+    const char *folder = make_temporary_folder("hone-tool", arena, err);
+    if (!folder)
+        return false;
     const char *path = arena_printf(arena, "%s/tool.so", folder);
     bool ok = write_headers(folder, arena, err) &&
-              run_compiler(compiler_command(source, folder, path, arena).items, err) &&
+              run_compiler(compiler_command(source, folder, path, arena), err) &&
               read_object(path, arena, object, err);
-    nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+    remove_temporary_folder(folder);
     return ok;
 }
 

@@ -7,8 +7,6 @@
 
 #include "debug/paths.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 enum { MAX_SOURCE_BYTES = 64 << 20 };
 
 /* `rule` is FROM=TO, and FROM has to be whole parts of the path. */

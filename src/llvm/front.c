@@ -1,29 +1,19 @@
 /* front.c - LLVM IR as functions of operations.
  *
  * LLVM prints, exits and crashes as it sees fit, on damaged bitcode above all, and one of its
- * contexts serves one thread. So a child process loads it, does all that needs it, and ends. The
- * child writes the functions into memory that it shares with hone, at the same address in both, so
- * they need no encoding. They may point to what hone had before the fork, such as the model. */
+ * contexts serves one thread. So all that needs it happens in a sandbox. */
 #include "llvm/front.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
+#include "base/sandbox.h"
 #include "llvm/body.h"
 #include "llvm/profile.h"
 #include "llvm/texts.h"
-
-/* Only the pages that are written cost memory. */
-enum { LEAST_ROOM = 1 << 30, ROOM_PER_BYTE = 128 };
 
 typedef struct {
     Front front;
@@ -34,24 +24,9 @@ typedef struct {
 /* LLVM's handler of fatal errors takes no argument. */
 static Unit unit;
 
-static void end_child(void)
-{
-    _exit(0);
-}
-
 static void hear_fatal_error(const char *reason)
 {
     give_up(&unit, reason);
-}
-
-static void detach_child(void)
-{
-    int nowhere = open("/dev/null", O_WRONLY);
-    dup2(nowhere, STDOUT_FILENO);
-    dup2(nowhere, STDERR_FILENO);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    atexit(end_child); /* hone's own handlers are not for the child */
 }
 
 static bool start_llvm(Error *err)
@@ -98,28 +73,21 @@ static bool translate_functions(LineProfile *profile, Error *err)
            error_set(err, "%s is too large; choose functions with --function", unit.options->path);
 }
 
-static void run_child(const FrontOptions *options, LineProfile *profile, Yield *yield)
+static void run_child(void *profile)
 {
-    Error *err = &yield->error;
-    unit = (Unit){.options = options, .yield = yield};
-    detach_child();
-    yield->is_complete = start_llvm(err) && load_module(&unit, err) &&
-                         (!options->passes || run_passes(&unit, err)) &&
-                         translate_functions(profile, err);
-    yield->has_ended = true;
-    end_child();
+    Error *err = &unit.yield->error;
+    unit.yield->is_complete = start_llvm(err) && load_module(&unit, err) &&
+                              (!unit.options->passes || run_passes(&unit, err)) &&
+                              translate_functions(profile, err);
+    unit.yield->has_ended = true;
 }
 
 static bool fill_yield(const FrontOptions *options, LineProfile *profile, Yield *yield, Error *err)
 {
-    pid_t child = fork();
-    if (child < 0)
-        return error_from_errno(err, "cannot start a process to read %s", options->path);
-    if (child == 0)
-        run_child(options, profile, yield);
-    int status = 0;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
+    int status;
+    unit = (Unit){.options = options, .yield = yield};
+    if (!sandbox_run(run_child, profile, &status, err))
+        return error_wrap(err, "%s", options->path);
     if (!yield->has_ended)
         return error_set(err, "%s: LLVM failed while %s (%s)", options->path, yield->step,
                          WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
@@ -149,16 +117,15 @@ static IrFront *new_front(const FrontOptions *options, Error *err)
         error_from_errno(err, "%s", options->path);
         return NULL;
     }
-    size_t room = LEAST_ROOM + (size_t)status.st_size * ROOM_PER_BYTE;
-    Yield *yield =
-        mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (yield == MAP_FAILED) {
-        error_from_errno(err, "no room to read %s", options->path);
+    Arena shared;
+    if (!sandbox_memory(&shared, (size_t)status.st_size, err)) {
+        error_wrap(err, "%s", options->path);
         return NULL;
     }
+    size_t room = (size_t)(shared.limit - shared.next);
+    Yield *yield = arena_array(&shared, Yield, 1);
     yield->step = "starting";
-    /* An arena with no chunk of its own hands out this range first. */
-    yield->arena = (Arena){NULL, (uint8_t *)(yield + 1), (uint8_t *)yield + room};
+    yield->arena = shared;
     IrFront *self = heap_resize(NULL, 1, sizeof *self);
     *self = (IrFront){{.read = read_function, .close = close_front}, yield, room};
     return self;

@@ -2,9 +2,8 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-#define DEFAULT_LIBRARY "libLLVM.so.22.1"
+#include "base/optional_library.h"
 
 LlvmLibrary llvm;
 
@@ -13,28 +12,11 @@ static void *library;
 bool open_llvm(Error *err)
 {
 #define IR_ENTRY(result, name, ...) {"LLVM" #name, offsetof(LlvmLibrary, name)},
-    /* Without pointers, so that starting hone has nothing to relocate here. */
-    static const struct {
-        char name[46];
-        uint16_t offset;
-    } ENTRIES[] = {IR_FUNCTIONS(IR_ENTRY)};
-
-    const char *name = getenv("HONE_LLVM");
-    name = name && *name ? name : DEFAULT_LIBRARY;
-    library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
-    if (!library)
-        return error_set(err,
-                         "reading IR needs LLVM 22: install libllvm22, or set HONE_LLVM to its "
-                         "library (%s)",
-                         dlerror());
-    for (size_t i = 0; i < COUNT(ENTRIES); i++) {
-        void **slot = (void **)((char *)&llvm + ENTRIES[i].offset);
-        *slot = dlsym(library, ENTRIES[i].name);
-        if (!*slot)
-            return error_set(err, "reading IR needs LLVM 22, and %s lacks %s", name,
-                             ENTRIES[i].name);
-    }
-    return true;
+    static const LibraryEntry ENTRIES[] = {IR_FUNCTIONS(IR_ENTRY)};
+    OptionalLibrary wanted = {"libLLVM.so.22.1", "HONE_LLVM", "libllvm22",
+                              "reading IR needs LLVM 22"};
+    library = open_optional_library(wanted, ENTRIES, COUNT(ENTRIES), &llvm, err);
+    return library != NULL;
 }
 
 /* LLVM-C does this in inline functions of its headers. A build may lack any target. */

@@ -33,15 +33,21 @@ typedef struct {
     Arena *arena;
 } Aligner;
 
-static Written read_written(const char *name, SourceUnit *result, Arena *arena)
+Bytes add_source_file(SourceUnit *unit, const char *name, Arena *arena)
 {
-    Written file = {.index = result->files.count};
     const char *path = path_resolve(arena, name);
     if (*path != '/')
         path = path_simplify(arena, path_join(arena, path_resolve(arena, "."), path));
-    file.text.data = (uint8_t *)(path_is_file(path) ? source_file_read(path, &file.text.size, arena) : NULL);
-    vec_push(arena, &result->files,
-             (SourceFile){path, file.text.data ? source_digest(file.text) : 0});
+    Bytes text = {0};
+    bool is_read = source_bytes_read(&text, &(Search){0}, path, arena);
+    vec_push(arena, &unit->files, (SourceFile){path, is_read ? source_digest(text) : 0});
+    return text;
+}
+
+static Written read_written(const char *name, SourceUnit *result, Arena *arena)
+{
+    Written file = {.index = result->files.count};
+    file.text = add_source_file(result, name, arena);
     Lexer lexer = lexer_over(file.text);
     bool is_directive = false;
     do {

@@ -10,6 +10,9 @@ typedef struct {
     uint32_t macro_use; /* 1 plus the first token of its expansion; 0 if it is written there */
 } TokenSource;
 
+/* Returns its text, which is empty if it cannot be read. */
+Bytes add_source_file(SourceUnit *unit, const char *name, Arena *arena);
+
 /* By token, for the files that are wanted, which it adds to the result's. The first always is. */
 TokenSource *find_sources(const Preprocessed *unit, const bool *is_wanted, SourceUnit *result,
                           Arena *arena);

@@ -74,7 +74,7 @@ static char *text_to_parse(Parser *parser)
     bool is_clangs = has_macro(unit, "__clang__");
     VEC_EACH (directive, &unit->directives)
         if (directive->kind != DIRECTIVE_PRAGMA ||
-            !is_among(text_of(unit->text, directive->words[0]), "pack"))
+            !is_among(text_of(unit->text, directive->words[0]), "pack weak"))
             blank(text, directive->start, directive->end);
     for (uint32_t token = 0; !is_clangs && token < unit->tokens.count; token++)
         if (tokens[token].size == strlen("_Atomic") && token_is(unit, token, "_Atomic"))
@@ -184,6 +184,7 @@ static uint32_t note_declaration(Parser *parser, uint32_t name)
         {TRAIT_NO_RETURN, "noreturn _Noreturn"},
         {TRAIT_CALLED_FROM_OUTSIDE, "constructor destructor used section asm __asm"},
         {TRAIT_HAS_HEAT, "hot cold"},
+        {TRAIT_NAKED, "naked"},
         {TRAIT_INLINING_IS_SET, "noinline noipa always_inline optnone optimize target target_clones"},
     };
     const Preprocessed *unit = parser->unit;

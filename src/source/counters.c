@@ -1,0 +1,189 @@
+/* counters.c - a function starts by finding its thread's counters, and each counter is then one
+ * instruction that the compiler may neither drop nor repeat, but need not order with the rest. */
+#include "source/counters.h"
+
+#include <assert.h>
+#include <math.h>
+#include <string.h>
+
+#include "profile/plan.h"
+
+/* tail.c defines these symbols. No C name can clash with theirs. */
+#define DECLARATIONS                                                                               \
+    "extern __thread unsigned long __hone_distance __asm__(\"hone.distance\") "                    \
+    "__attribute__((__tls_model__(\"initial-exec\"),__visibility__(\"hidden\")));"                 \
+    "extern unsigned long __hone_unit __asm__(\"hone.unit\") "                                     \
+    "__attribute__((__visibility__(\"hidden\")));"
+#define START "unsigned long __hone_c=__hone_distance;"
+/* The call steps over the red zone. */
+#define CHECK                                                                                      \
+    "if(__builtin_expect(!__hone_c,0))__asm__ __volatile__(\"leaq -128(%%rsp),%%rsp;"              \
+    "call hone.attach;leaq 128(%%rsp),%%rsp\":\"=a\"(__hone_c)::\"memory\");"
+#define ADD_UNIT "__hone_c+=__hone_unit;"
+
+/* At equal frequencies, the entry is best, since it is never in the way of a conditional move or a
+ * tail call, and a block is better than an edge. */
+static const float ENTRY_COST = 0.9F, EDGE_COST = 1.1F, LEAST_COST = 1e-9F;
+static const double EXPECTED_WEIGHT = 2000;
+
+typedef struct {
+    Edits *edits;
+    uint64_t first_counter; /* of the function */
+} Counting;
+
+static void estimate_costs(const Control *control, float *block_costs, float *edge_costs,
+                           Arena *arena)
+{
+    uint32_t block_count = control->blocks.count, edge_count = control->edges.count;
+    GraphEdge *edges = arena_array(arena, GraphEdge, edge_count);
+    double *weights = arena_array(arena, double, edge_count);
+    uint8_t *nodes = arena_array(arena, uint8_t, block_count);
+    uint8_t *sources = arena_array(arena, uint8_t, block_count);
+    for (uint32_t i = 0; i < block_count; i++)
+        nodes[i] = control->blocks.items[i].hint;
+    for (uint32_t i = 0; i < edge_count; i++) {
+        const ControlEdge *edge = &control->edges.items[i];
+        edges[i] = (GraphEdge){edge->from, edge->to};
+        weights[i] = edge->expectation > 0 ? EXPECTED_WEIGHT : 1;
+        sources[edge->from] = edge->expectation ? ODDS_WEIGHTS : ODDS_EQUAL;
+    }
+    Graph graph = {block_count, edge_count, edges};
+    Loops loops = find_loops(graph, arena);
+    double *odds = find_probabilities(graph, &loops, (Hints){nodes, sources, weights}, arena).edges;
+    const double *runs = find_frequencies(graph, &loops, odds, arena);
+    for (uint32_t i = 0; i < block_count; i++)
+        block_costs[i] = control->blocks.items[i].site.kind == SITE_NONE
+                             ? INFINITY
+                             : (float)runs[i] * (i ? 1 : ENTRY_COST) + LEAST_COST;
+    for (uint32_t i = 0; i < edge_count; i++)
+        edge_costs[i] = control->edges.items[i].site.kind == SITE_NONE
+                            ? INFINITY
+                            : ((float)(runs[edges[i].from] * odds[i]) + LEAST_COST) * EDGE_COST;
+}
+
+/* Returns the site of each of the graph's edges. */
+static Site *plan_function(SourceFunction *function, const Control *control, Arena *arena)
+{
+    ProfileFunction *graph = &function->graph;
+    float *block_costs = arena_array(arena, float, control->blocks.count);
+    float *edge_costs = arena_array(arena, float, control->edges.count);
+    uint32_t *numbers = arena_indexes(arena, control->edges.count);
+    Site *sites = arena_array(arena, Site, control->edges.count);
+    estimate_costs(control, block_costs, edge_costs, arena);
+    VEC_EACH (block, &control->blocks)
+        vec_push(arena, &graph->blocks,
+                 (ProfileBlock){.is_entry = block->is_blind && is_countable(block),
+                                .may_leave = block->may_leave});
+    for (uint32_t i = 0; i < control->edges.count; i++) {
+        const ControlEdge *edge = &control->edges.items[i];
+        if (edge->is_unseen)
+            continue;
+        numbers[i] = graph->edges.count;
+        sites[numbers[i]] = edge->site;
+        edge_costs[numbers[i]] = edge_costs[i];
+        vec_push(arena, &graph->edges, (ProfileEdge){.from = edge->from, .to = edge->to});
+    }
+    VEC_EACH (branch, &function->branches)
+        VEC_EACH (arm, &branch->arms)
+            arm->edge = numbers[arm->edge];
+    plan_place_counters(graph, block_costs, edge_costs, arena);
+    return sites;
+}
+
+static void count_before(Edits *edits, Site site, const char *count)
+{
+    const Syntax *node = site.node;
+    const char *before = site.needs_braces ? arena_printf(edits->arena, "{%s", count) : count;
+    /* A pragma before a loop is the loop's; any other may have to start its block. */
+    bool is_loop = node->kind == SYNTAX_FOR || node->kind == SYNTAX_WHILE || node->kind == SYNTAX_DO;
+    (is_loop ? wrap_with_pragmas : wrap_tokens)(edits, node->first, node->last, LAYER_STATEMENT,
+                                                before, site.needs_braces ? "}" : "");
+}
+
+static const char *filled(const char *form, const char *count, Arena *arena)
+{
+    const char *hole = strchr(form, '@');
+    return hole ? arena_printf(arena, "%.*s%s%s", (int)(hole - form), form, count, hole + 1) : form;
+}
+
+static void count_at(const Counting *counting, Site site, uint32_t counter)
+{
+    static const struct {
+        Layer layer;
+        const char *before, *after; /* `@` is the count */
+    } FORMS[] = {
+        [SITE_EXPRESSION] = {LAYER_STATEMENT, "__extension__({@}),", ""},
+        [SITE_TRUE] = {LAYER_TEST, "((", ")&&__extension__({@1;}))"},
+        [SITE_FALSE] = {LAYER_TEST, "((", ")||__extension__({@0;}))"},
+        [SITE_OWN_VALUE] = {LAYER_TEST, "__extension__({__auto_type __hone_v=((void)0,(",
+                            "));if(__hone_v)@__hone_v;})"},
+        [SITE_NO_VALUE] = {LAYER_TEST, "__extension__({__auto_type __hone_w=((void)0,(",
+                           "));if(!__hone_w)@__hone_w;})"},
+        [SITE_CASE] = {LAYER_LABEL, "if(0){", "@}"},
+        [SITE_NO_CASE] = {LAYER_ARM, "{default:@break;", "}"},
+    };
+    Edits *edits = counting->edits;
+    if (counter == NO_INDEX)
+        return;
+    assert(site.kind != SITE_NONE);
+    const char *count = arena_printf(edits->arena, "__asm__ __volatile__(\"incq %llu(%%0)\"::\"r\"(__hone_c));",
+                                     (unsigned long long)(counting->first_counter + counter) * sizeof(uint64_t));
+    const Syntax *node = site.node;
+    if (site.kind == SITE_STATEMENT) {
+        count_before(edits, site, count);
+        return;
+    }
+    if (site.needs_braces)
+        wrap_tokens(edits, node->first, node->last, LAYER_LABEL, "{", "}");
+    (site.kind == SITE_NO_CASE ? wrap_with_pragmas : wrap_tokens)(
+        edits, node->first, site.kind == SITE_CASE ? label_colon(node) : node->last,
+        FORMS[site.kind].layer, filled(FORMS[site.kind].before, count, edits->arena),
+        filled(FORMS[site.kind].after, count, edits->arena));
+}
+
+/* Whether code that has not looked for its thread's counters may call static functions by name. */
+static bool has_unknown_callers(const UnitModel *model)
+{
+    const Preprocessed *unit = model->unit;
+    VEC_EACH (function, &model->described.functions)
+        if (function->reason)
+            return true;
+    for (uint32_t token = 0; token < unit->tokens.count; token++)
+        if (token_kind(unit, token + 2) == TOKEN_LITERAL && token_kind(unit, token + 1) == '(' &&
+            token_is(unit, token, "alias weakref"))
+            return true;
+    return false;
+}
+
+static bool may_start_thread(const UnitModel *model, const Definition *definition)
+{
+    Bytes name = token_text(model->unit, definition->name);
+    return !definition->is_static || map_get(&model->mentioned, name_hash(name)) != NO_INDEX ||
+           traits_of(model->syntax, name) & TRAIT_CALLED_FROM_OUTSIDE;
+}
+
+uint64_t add_counters(UnitModel *model, Edits *edits)
+{
+    Counting counting = {edits};
+    bool all_check = has_unknown_callers(model);
+    wrap_tokens(edits, 0, model->unit->tokens.count - 1, LAYER_BODY, DECLARATIONS, "");
+    for (uint32_t i = 0; i < model->described.functions.count; i++) {
+        SourceFunction *function = &model->described.functions.items[i];
+        const Definition *definition = &model->syntax->definitions.items[i];
+        const Control *control = &model->controls[i];
+        if (function->reason)
+            continue;
+        const Site *edge_sites = plan_function(function, control, edits->arena);
+        const ProfileFunction *graph = &function->graph;
+        wrap_tokens(edits, definition->body->first, definition->body->last, LAYER_BODY,
+                    all_check || may_start_thread(model, definition) ? "{" START CHECK ADD_UNIT
+                                                                     : "{" START ADD_UNIT,
+                    "}");
+        for (uint32_t block = 0; block < graph->blocks.count; block++)
+            count_at(&counting, control->blocks.items[block].site, graph->blocks.items[block].counter);
+        for (uint32_t edge = 0; edge < graph->edges.count; edge++)
+            count_at(&counting, edge_sites[edge], graph->edges.items[edge].counter);
+        counting.first_counter += graph->counter_count;
+    }
+    return counting.first_counter;
+}
