@@ -54,6 +54,7 @@ static const Option OPTIONS[] = {
     {"cache-size", FIELD(cache_size), "size", VALUE, 0},
     {"placement", FIELD(placement), "placement", VALUE, 0},
     {"save", FIELD(save), "profile name", VALUE, 0},
+    {"use", FIELD(use), "profile name", VALUE, 0},
     {"prepare", FIELD(preparations), NULL, LIST, 0},
     {"name", FIELD(names), NULL, LIST, 0},
     {"block", FIELD(blocks), NULL, LIST, 0},
@@ -154,7 +155,9 @@ bool arguments_parse(Arguments *arguments, char **argv, const char *allowed, Ope
     int argc = 0, code;
     while (argv[argc])
         argc++;
-    for (int word = 1; (code = getopt_long(argc, argv, "-:o:p:f:n:qh", known, NULL)) != -1;
+    const char *letters = operands == COMMAND_LINE ? "+:qh" : "-:o:p:f:n:qh";
+    bool has_command = operands == FILE_AND_COMMAND || operands == COMMAND_LINE;
+    for (int word = 1; (code = getopt_long(argc, argv, letters, known, NULL)) != -1;
          word = optind) {
         const Option *option = find_option(code, allowed);
         if (code == ':')
@@ -165,9 +168,9 @@ bool arguments_parse(Arguments *arguments, char **argv, const char *allowed, Ope
                    : !take_file(arguments, optarg, operands, err))
             return false;
     }
-    if (operands == FILE_AND_COMMAND && optind < argc)
+    if (has_command && optind < argc)
         arguments->command = argv + optind;
-    for (; operands != FILE_AND_COMMAND && optind < argc; optind++)
+    for (; !has_command && optind < argc; optind++)
         if (!take_file(arguments, argv[optind], operands, err))
             return false;
     return true;

@@ -13,7 +13,7 @@ typedef struct {
     const char *html, *annotate, *optimized, *tool, *tool_output, *trace;
     const char *model, *passes, *width, *units, *dot, *svg, *dump_after, *limit;
     const char *pairs, *max_pairs, *precision, *warmup, *input, *expect, *shell;
-    const char *after, *every, *cache_size, *placement, *save;
+    const char *after, *every, *cache_size, *placement, *save, *use;
     Patterns preparations, names;
     Patterns modules, functions, lists, events, tool_options, at, inside, blocks, plugins;
     Patterns pids, tables, weights, metrics; /* each a list with commas */
@@ -24,8 +24,8 @@ typedef struct {
     Arena arena;
 } Arguments;
 
-/* Without a command, `--` merely ends the options. */
-typedef enum { ONE_FILE, MANY_FILES, MANY_COMMANDS, FILE_AND_COMMAND } Operands;
+/* Without a command, `--` merely ends the options. A command line needs no `--` before it. */
+typedef enum { ONE_FILE, MANY_FILES, MANY_COMMANDS, FILE_AND_COMMAND, COMMAND_LINE } Operands;
 
 /* `argv[0]` is the command's name, and `allowed` has the long names of its options, with spaces.
  * Where two options share a name, "name=" is the one that takes a value. */

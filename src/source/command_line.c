@@ -1,0 +1,148 @@
+#include "source/command_line.h"
+
+#include <libiberty/libiberty.h>
+#include <string.h>
+
+#include "base/naming.h"
+#include "debug/paths.h"
+#include "source/preprocessed.h"
+
+#define LAUNCHERS "ccache sccache distcc icecc"
+#define WITH_VALUE                                                                                 \
+    "-A -B -D -F -I -L -MF -MJ -MQ -MT -T -U -Xassembler -Xclang -Xlinker -Xpreprocessor -arch "   \
+    "-aux-info -cxx-isystem -dumpbase -dumpbase-ext -dumpdir -e -idirafter -imacros -imultiarch "  \
+    "-imultilib -include -include-pch -iprefix -iquote -isysroot -isystem -ivfsoverlay "           \
+    "-iwithprefix -iwithprefixbefore -l -mllvm -o -resource-dir -rpath -serialize-diagnostics "    \
+    "-specs -target -u -wrapper -x -z --assert --config --define-macro --entry --for-assembler "   \
+    "--for-linker --imacros --include --include-directory --language --library-directory "         \
+    "--output --param --prefix --serialize-diagnostics --specs --sysroot --undefine-macro"
+#define WITHOUT_CODE                                                                               \
+    "-E -M -MM -fsyntax-only -### --help --version --analyze --preprocess --dependencies "         \
+    "--user-dependencies -emit-ast -dumpmachine -dumpversion -dumpfullversion -dumpspecs"
+#define OTHER_SUFFIXES                                                                             \
+    "i ii cc cp cxx cpp CPP c++ C m mi mm M mii cu hip cl s S sx f for ftn F FOR fpp FPP FTN f90 " \
+    "f95 f03 f08 F90 F95 F03 F08 go d ads adb ll bc"
+
+static bool is_one_of(const char *word, const char *words)
+{
+    return is_among((Bytes){(const uint8_t *)word, strlen(word)}, words);
+}
+
+static const char *suffix_of(const char *path)
+{
+    const char *dot = strrchr(path_last_part(path), '.');
+    return dot ? dot + 1 : "";
+}
+
+/* As g++ and clang++-22 do. */
+static bool takes_c_for_cpp(const CommandLine *line)
+{
+    return strstr(path_last_part(vec_last(&line->compiler)), "++");
+}
+
+static void add_input(CommandLine *line, const char *path, const char *language, Arena *arena)
+{
+    const char *suffix = suffix_of(path);
+    bool is_c = language ? strcmp(language, "c") == 0 : strcmp(suffix, "c") == 0;
+    WordRole role = is_c || language || is_one_of(suffix, OTHER_SUFFIXES) ? WORD_OTHER_SOURCE : WORD_LINKED;
+    /* It is read more than once, so it has to be a plain file. */
+    if (is_c && (language || !takes_c_for_cpp(line)) && strcmp(path, "-") != 0 &&
+        !starts_with(path, "/dev/") && path_is_file(path))
+        role = WORD_C_SOURCE;
+    vec_push(arena, &line->words, (CommandWord){path, language, role});
+    line->c_source_count += role == WORD_C_SOURCE;
+    line->other_source_count += role == WORD_OTHER_SOURCE;
+    line->linked_count += role == WORD_LINKED;
+}
+
+/* Of an option that has it in the same word or in the next; NULL for any other option. */
+static const char *value_of(char **word, const char *letter, const char *name)
+{
+    if (strcmp(*word, letter) == 0 || strcmp(*word, name) == 0)
+        return word[1];
+    if (starts_with(*word, name) && (*word)[strlen(name)] == '=')
+        return *word + strlen(name) + 1;
+    return starts_with(*word, letter) ? *word + strlen(letter) : NULL;
+}
+
+static WordRole read_option(CommandLine *line, char **word)
+{
+    const char *option = *word, *output = value_of(word, "-o", "--output");
+    Product product = is_one_of(option, "-c --compile")    ? MAKES_OBJECTS
+                      : is_one_of(option, "-S --assemble") ? MAKES_ASSEMBLY
+                      : is_one_of(option, WITHOUT_CODE)    ? MAKES_NO_CODE
+                                                           : MAKES_PROGRAM;
+    line->product = MAX(line->product, product);
+    line->output = output ? output : line->output;
+    if (is_one_of(option, "-nostdlib -nodefaultlibs -nolibc -nostartfiles -masm=intel -emit-llvm "
+                          "-traditional-cpp -fdirectives-only"))
+        line->obstacle = option;
+    if (output || product != MAKES_PROGRAM)
+        return WORD_OUTPUT;
+    if (starts_with(option, "-M") || starts_with(option, "-Wp,-M"))
+        return WORD_DEPENDENCIES;
+    return is_one_of(option, "-P -C -CC -H -v -dM -dN -dI -dU") || starts_with(option, "-save-temps")
+               ? WORD_PREPROCESSING
+               : WORD_OPTION;
+}
+
+CommandLine read_command_line(char **argv, Arena *arena)
+{
+    CommandLine line = {0};
+    vec_push(arena, &line.compiler, *argv);
+    while (is_one_of(path_last_part(*argv), LAUNCHERS) && argv[1] && *argv[1] != '-')
+        vec_push(arena, &line.compiler, *++argv);
+    char **expanded = argv;
+    expandargv(&(int){countargv(argv)}, &expanded);
+    line.has_response_file = expanded != argv;
+    const char *language = NULL;
+    for (char **word = expanded + 1; *word; word++) {
+        if (**word != '-' || !(*word)[1]) {
+            add_input(&line, *word, language, arena);
+            continue;
+        }
+        const char *named = value_of(word, "-x", "--language");
+        bool takes_next = is_one_of(*word, WITH_VALUE);
+        WordRole role = read_option(&line, word);
+        if (takes_next && !word[1]) {
+            line.product = MAKES_NO_CODE;
+            break;
+        }
+        if (named)
+            language = strcmp(named, "none") == 0 ? NULL : named;
+        for (int i = 0; !named && i <= takes_next; i++)
+            vec_push(arena, &line.words, (CommandWord){word[i], .role = role});
+        word += takes_next;
+    }
+    /* The compiler will refuse this. */
+    if (line.output && line.product != MAKES_PROGRAM &&
+        line.c_source_count + line.other_source_count > 1)
+        line.product = MAKES_NO_CODE;
+    return line;
+}
+
+Patterns command_with(const CommandLine *line, uint32_t roles, Arena *arena)
+{
+    Patterns command = line->compiler;
+    vec_keep(arena, &command);
+    const char *language = NULL;
+    VEC_EACH (word, &line->words) {
+        if (!(roles >> word->role & 1))
+            continue;
+        if (word->role >= WORD_LINKED && word->language != language) {
+            language = word->language;
+            vec_push(arena, &command, "-x");
+            vec_push(arena, &command, language ? language : "none");
+        }
+        vec_push(arena, &command, word->text);
+    }
+    return command;
+}
+
+const char *output_for(const CommandLine *line, const char *source, Arena *arena)
+{
+    const char *name = path_last_part(source), *dot = strrchr(name, '.');
+    return line->output ? line->output
+                        : arena_printf(arena, "./%.*s.%c", (int)(dot ? (size_t)(dot - name) : strlen(name)),
+                                       name, line->product == MAKES_ASSEMBLY ? 's' : 'o');
+}

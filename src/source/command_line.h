@@ -1,0 +1,40 @@
+/* command_line.h - a command for gcc or clang, taken apart. */
+#pragma once
+
+#include "base/patterns.h"
+
+typedef enum {
+    WORD_OPTION,
+    WORD_DEPENDENCIES,  /* an option that asks for a dependency file */
+    WORD_PREPROCESSING, /* one that would change the form of preprocessed text */
+    WORD_OUTPUT,        /* -o, -c or -S */
+    WORD_LINKED,        /* an input for the linker */
+    WORD_C_SOURCE,
+    WORD_OTHER_SOURCE,
+} WordRole;
+
+typedef struct {
+    const char *text;
+    const char *language; /* of an input, if -x names one */
+    WordRole role;        /* an option's value has the option's */
+} CommandWord;
+
+typedef enum { MAKES_PROGRAM, MAKES_OBJECTS, MAKES_ASSEMBLY, MAKES_NO_CODE } Product;
+
+typedef struct {
+    Patterns compiler;      /* after any launcher, such as ccache */
+    VEC(CommandWord) words; /* without -x */
+    Product product;
+    const char *output;   /* or NULL */
+    const char *obstacle; /* why nothing that it compiles can be measured, or NULL */
+    uint32_t c_source_count, other_source_count, linked_count;
+    bool has_response_file;
+} CommandLine;
+
+CommandLine read_command_line(char **argv, Arena *arena);
+
+/* The compiler, and the words whose roles have their bits in `roles`. */
+Patterns command_with(const CommandLine *line, uint32_t roles, Arena *arena);
+
+/* Where the compiler would write what it makes of the source, unless it links. */
+const char *output_for(const CommandLine *line, const char *source, Arena *arena);

@@ -1,0 +1,27 @@
+/* compiler.h - runs the user's compiler. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/programs.h"
+#include "source/command_line.h"
+
+typedef struct {
+    const Bytes *input; /* or NULL for hone's own */
+    Bytes *output;      /* receives it, unless NULL */
+    Bytes *errors;
+} Pipes;
+
+typedef struct {
+    CommandLine line;
+    Error *err;
+    bool is_broken; /* `err` says why; nothing more is run */
+    Arena arena;
+} Compiler;
+
+/* `words` ends with NULL. */
+void add_words(Compiler *compiler, Patterns *command, const char *const *words);
+#define ADD_WORDS(compiler, command, ...)                                                          \
+    add_words(compiler, command, (const char *const[]){__VA_ARGS__, NULL})
+
+/* Returns the status as a shell would, and 1 if it cannot be run. */
+int run_compiler(Compiler *compiler, Patterns command, Pipes pipes);

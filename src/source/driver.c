@@ -1,0 +1,78 @@
+#include "source/driver.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "debug/paths.h"
+
+static void name_other_sources(Compiler *compiler, const Treatment *treatment)
+{
+    VEC_EACH (word, &compiler->line.words)
+        if (word->role == WORD_OTHER_SOURCE && (!strcmp(word->text, "-") || !access(word->text, F_OK)))
+            treatment->notify(arena_printf(&compiler->arena, "%s passes through: hone cc reads only C, from files",
+                                           strcmp(word->text, "-") == 0 ? "standard input" : word->text));
+}
+
+/* Like the compiler, it goes on after a file has failed. With `folder`, each object takes the place
+ * of its source in the command. */
+static int translate_all(Compiler *compiler, const Treatment *treatment, const char *folder)
+{
+    CommandLine *line = &compiler->line;
+    int status = 0;
+    VEC_EACH (word, &line->words) {
+        if (word->role != WORD_C_SOURCE || status > EXIT_FAILURE)
+            continue;
+        const char *output = folder ? arena_printf(&compiler->arena, "%s/%td-%.100s.o", folder,
+                                                   word - line->words.items, path_last_part(word->text))
+                                    : output_for(line, word->text, &compiler->arena);
+        int own = translate(compiler, treatment, word->text, output);
+        status = MAX(status, own);
+        if (folder)
+            *word = (CommandWord){output, .role = WORD_LINKED};
+    }
+    return status;
+}
+
+static int run_rest(Compiler *compiler)
+{
+    return run_compiler(compiler, command_with(&compiler->line, ~(1U << WORD_C_SOURCE), &compiler->arena),
+                        (Pipes){0});
+}
+
+static int build_program(Compiler *compiler, const Treatment *treatment)
+{
+    const char *folder = make_temporary_folder("hone-cc", &compiler->arena, compiler->err);
+    compiler->is_broken = !folder;
+    if (!folder)
+        return EXIT_FAILURE;
+    int status = translate_all(compiler, treatment, folder);
+    if (status == 0)
+        status = run_rest(compiler);
+    remove_temporary_folder(folder);
+    return status;
+}
+
+static int build_objects(Compiler *compiler, const Treatment *treatment)
+{
+    int status = translate_all(compiler, treatment, NULL);
+    bool has_more = compiler->line.other_source_count || compiler->line.linked_count;
+    int rest = has_more ? run_rest(compiler) : 0;
+    return MAX(status, rest);
+}
+
+bool drive_compiler(char **argv, const Treatment *treatment, int *status, Error *err)
+{
+    Compiler compiler = {.err = err};
+    compiler.line = read_command_line(argv, &compiler.arena);
+    Product product = compiler.line.product;
+    if (product != MAKES_NO_CODE)
+        name_other_sources(&compiler, treatment);
+    if (product == MAKES_NO_CODE || !compiler.line.c_source_count) {
+        execvp(*argv, argv);
+        compiler.is_broken = !error_from_errno(err, "cannot run %s", *argv);
+    } else {
+        *status = (product == MAKES_PROGRAM ? build_program : build_objects)(&compiler, treatment);
+    }
+    arena_free(&compiler.arena);
+    return !compiler.is_broken;
+}
