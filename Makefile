@@ -21,11 +21,12 @@ TEST_PACKAGES = $(UNIT_PACKAGES) python3 python3-pytest python3-pytest-xdist pyt
 	g++ clang tcc lld mold musl-tools gfortran rustc golang-go valgrind gdb linux-perf systemtap-sdt-dev \
 	libpython3.11-testsuite libsqlite3-dev liblua5.4-dev procps strace postgresql-15 redis-tools \
 	clang-22 llvm-22 llvm-22-dev lld-22 lcov bolt-22 dwz libdebuginfod1 elfutils \
-	chromium chromium-driver python3-selenium graphviz pkgconf csmith libcsmith-dev
+	chromium chromium-driver python3-selenium graphviz pkgconf csmith libcsmith-dev \
+	libclang-22-dev libclang-rt-22-dev duktape-dev make autoconf automake libtool
 LINT_PACKAGES = git clang-format clang-tidy shellcheck mypy flake8 eslint $(UNIT_PACKAGES) g++ \
 	systemtap-sdt-dev libsqlite3-dev liblua5.4-dev llvm-22-dev
 BENCH_PACKAGES = g++ python3 linux-perf valgrind duktape-dev libclang-rt-22-dev llvm-22 clang-22 uftrace \
-	redis-tools $(shell bench/workloads/workloads packages)
+	libclang1-22 redis-tools $(shell bench/workloads/workloads packages)
 
 CONFIGURE = cmake -G Ninja -S . --log-level=WARNING -DHONE_WERROR=$(WERROR) $(CMAKE_FLAGS)
 PYTEST = $(PYTHON) -m pytest tests/e2e --build-directory=$(BUILD) --numprocesses=$(JOBS)

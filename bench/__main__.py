@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import (accuracy_table, analysis_table, changed_code, compiler_tables, file_tables,
                live_tables, metrics_table, online_tables, pass_tables, profile_tables, server_table,
-               speed_table, tool_tables)
+               source_tables, speed_table, tool_tables)
 from .measure import BenchError
 from .report import Report
 from .subjects import UNTUNED, Bench, Subject, build_workloads, workload_names
@@ -20,8 +20,10 @@ TABLES = {table.__name__: table for table in (
     online_tables.online_pause, server_table.online_servers, tool_tables.tools,
     compiler_tables.recompiled, compiler_tables.exporting, changed_code.changed,
     profile_tables.profiles, metrics_table.metrics, accuracy_table.accuracy,
-    analysis_table.analyzing)}
-WITHOUT_WORKLOADS = {"metrics", "accuracy", "analyzing", "wins", "online_servers"}
+    analysis_table.analyzing, source_tables.source_counting, source_tables.source_compiling,
+    source_tables.source_use)}
+WITHOUT_WORKLOADS = {"metrics", "accuracy", "analyzing", "wins", "online_servers",
+                     "source_counting", "source_compiling", "source_use"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -40,7 +42,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--pairs", type=int, default=21, metavar="N",
                         help="timed runs of each program (21)")
     parser.add_argument("--long-pairs", type=int, default=6, metavar="N",
-                        help="the same for `online` and `online_pause`, whose runs are long (6)")
+                        help="the same for `online`, `online_pause` and `source_compiling`, whose "
+                             "runs are long (6)")
     parser.add_argument("--together", action="store_true",
                         help="time `speed` and `online_cost` with `hone compare --together`")
     parser.add_argument("--passes", nargs="+", default=[], metavar="NAME",

@@ -89,11 +89,13 @@ class Workshop:
     hone: Path
 
     def build(self, name: str, compiler: str, flags: Sequence[str],
-              profiles: Sequence[Path] = ()) -> list[Path]:
-        """The flags name `profiles` without their folders."""
+              profiles: Sequence[Path] = (), through: Sequence[str | Path] = ()) -> list[Path]:
+        """The flags name `profiles` without their folders. `through` is a command of hone's."""
         folder = self.folder / f"{compiler}-{name}"
-        words = [compiler, "-O2", "-w", "-ffunction-sections", *self.program.flags, *flags]
-        inputs = b"".join(path.read_bytes() for path in [*self.program.sources, *profiles])
+        hone = [self.hone] if through else []
+        words = [*hone, *through, compiler, "-O2", "-w", "-ffunction-sections",
+                 *self.program.flags, *flags]
+        inputs = b"".join(path.read_bytes() for path in [*self.program.sources, *profiles, *hone])
         fingerprint = hashlib.sha256(repr([words, LINKING]).encode() + inputs).hexdigest()
         binaries = [folder / f"{self.program.name}.{layout + 1}" for layout in range(LAYOUTS)]
         stamp = folder / "fingerprint"

@@ -5,10 +5,18 @@
 #include "debug/paths.h"
 #include "debug/source_text.h"
 
+/* #line NUMBER "NAME" */
+typedef struct {
+    uint64_t name; /* its hash */
+    uint32_t number, next_line;
+} Renaming;
+
 typedef struct {
     Bytes text;
     TokenVec tokens; /* without directives; the last is TOKEN_END */
     uint32_t index;  /* in the result */
+    VEC(Renaming) renamings;
+    uint64_t alias; /* if the compiler knows it by a name from those, which no file has */
 } Written;
 
 /* Tokens of the source: either as they reach the compiler, or uses of macros in a row. */
@@ -44,6 +52,20 @@ Bytes add_source_file(SourceUnit *unit, const char *name, Arena *arena)
     return text;
 }
 
+static void note_renaming(Written *file, Lexer lexer, Arena *arena)
+{
+    Token keyword = next_token(&lexer);
+    Token number = keyword.kind == TOKEN_NAME ? next_token(&lexer) : keyword;
+    Bytes name = text_of(file->text, next_token(&lexer));
+    if (number.kind != TOKEN_LITERAL || name.size < 2 || *name.data != '"' ||
+        (keyword.kind == TOKEN_NAME && !is_among(text_of(file->text, keyword), "line")))
+        return;
+    Renaming renaming = {name_hash((Bytes){name.data + 1, name.size - 2}),
+                         strtoul((const char *)file->text.data + number.offset, NULL, 10),
+                         number.line + 1};
+    vec_push(arena, &file->renamings, renaming);
+}
+
 static Written read_written(const char *name, SourceUnit *result, Arena *arena)
 {
     Written file = {.index = result->files.count};
@@ -53,10 +75,36 @@ static Written read_written(const char *name, SourceUnit *result, Arena *arena)
     do {
         Token token = next_token(&lexer);
         is_directive = token.starts_line ? starts_directive(token) : is_directive;
+        if (starts_directive(token))
+            note_renaming(&file, lexer, arena);
         if (!is_directive)
             vec_push(arena, &file.tokens, token);
     } while (!file.tokens.count || vec_last(&file.tokens).kind != TOKEN_END);
     return file;
+}
+
+/* Amalgamations name the files that they were made of, and come without them. */
+static Written find_written(const Written *compiled, const char *name, SourceUnit *result,
+                            Arena *arena)
+{
+    Written file = *compiled;
+    file.alias = name_hash((Bytes){(const uint8_t *)name, strlen(name)});
+    VEC_EACH (renaming, &compiled->renamings)
+        if (renaming->name == file.alias && !path_is_file(name))
+            return file;
+    return read_written(name, result, arena);
+}
+
+/* What to add to the compiler's line for the file's own. */
+static uint32_t line_shift(const Written *file, uint32_t line)
+{
+    uint32_t shift = 0;
+    for (uint32_t i = 0; file->alias && i < file->renamings.count; i++) {
+        Renaming renaming = file->renamings.items[i];
+        if (renaming.name == file->alias && renaming.number <= line)
+            shift = renaming.next_line - renaming.number;
+    }
+    return shift;
 }
 
 static uint32_t first_on_line(const Written *file, uint32_t line)
@@ -188,18 +236,19 @@ static uint32_t past_lines(const Preprocessed *unit, uint32_t first, uint32_t la
  * the use of a macro. */
 static uint32_t align_line(Aligner *in, uint32_t first)
 {
-    uint32_t line = MAX(in->unit->tokens.items[first].line, 1);
+    uint32_t shift = line_shift(in->file, in->unit->tokens.items[first].line);
+    uint32_t line = MAX(in->unit->tokens.items[first].line + shift, 1);
     uint32_t start = first_on_line(in->file, line);
     Token found = in->file->tokens.items[start];
     SourceSpan whole = {in->file->index, line, 1, line, 1};
     for (Matching way = 0; way < MATCH_WAYS && found.kind != TOKEN_END && found.line == line; way++) {
         cut_line(in, start, way);
         whole = written_span(in->file, start, vec_last(&in->pieces).end);
-        uint32_t end = past_lines(in->unit, first, whole.end_line);
+        uint32_t end = past_lines(in->unit, first, whole.end_line - shift);
         if (match_line(in, first, end, way))
             return end;
     }
-    uint32_t end = past_lines(in->unit, first, whole.end_line);
+    uint32_t end = past_lines(in->unit, first, whole.end_line - shift);
     set_expansion(in, first, end, whole);
     return end;
 }
@@ -208,9 +257,10 @@ TokenSource *find_sources(const Preprocessed *unit, const bool *is_wanted, Sourc
                           Arena *arena)
 {
     Written *files = arena_array(arena, Written, unit->files.count);
-    for (uint32_t i = 0; i < unit->files.count; i++)
-        if (i == 0 || is_wanted[i])
-            files[i] = read_written(unit->files.items[i].name, result, arena);
+    files[0] = read_written(unit->files.items[0].name, result, arena);
+    for (uint32_t i = 1; i < unit->files.count; i++)
+        if (is_wanted[i])
+            files[i] = find_written(&files[0], unit->files.items[i].name, result, arena);
     Aligner in = {unit, .sources = arena_array(arena, TokenSource, unit->tokens.count),
                   .arena = arena};
     for (uint32_t token = 0; token + 1 < unit->tokens.count;) {

@@ -1,0 +1,245 @@
+"""`hone cc` in the compiler's place."""
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import TESTS, assert_one_line, files_under, run
+from source_counts import CLANG, COMPILERS, calls, counted_files, counted_functions
+
+each_compiler = pytest.mark.parametrize("compiler", COMPILERS)
+PROJECT = {
+    "twice.h": "static inline int twice(int n) { return 2 * n; }\nint part(int n);\n",
+    "part.c": '#include "twice.h"\nint part(int n)\n{\n    return n > 1 ? twice(n) : n;\n}\n',
+    "main.c": '#include "twice.h"\nint main(void)\n{\n    return part(1) + part(2) - twice(2) - 1;'
+              "\n}\n",
+}
+CALLS = {"main": 1, "part": 2, "twice": 2}
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).write_text(text)
+
+
+@pytest.fixture(autouse=True)
+def project(work_in_own_folder):
+    write(PROJECT)
+
+
+def assert_counts(hone, program="./app", **options):
+    run(program, **options)
+    assert calls(hone) == CALLS
+
+
+@each_compiler
+def test_make_with_a_library_and_dependency_files(hone, compiler):
+    Path("Makefile").write_text("""CFLAGS = -O2 -fPIC -MMD -MP -Wall -Werror
+app: main.o libpart.so ; $(CC) -o $@ main.o -L. -lpart -Wl,-rpath,'$$ORIGIN'
+libpart.so: part.o ; $(CC) -shared -Wl,-z,defs -o $@ $^
+""")
+    run("make", f"CC={compiler}")
+    plain = files_under(".")
+    for name in plain.keys() - PROJECT.keys() - {"Makefile"}:
+        Path(name).unlink()
+    assert not run("make", f"CC={hone.path} cc {compiler}").stderr
+    built = files_under(".")
+    assert built.keys() == plain.keys()
+    assert all(built[name] == plain[name] for name in ("main.d", "part.d"))
+    assert_counts(hone)
+    assert "hone" not in run("nm", "-D", "--defined-only", "libpart.so").stdout
+
+
+@each_compiler
+def test_cmake(hone, compiler):
+    Path("CMakeLists.txt").write_text("""cmake_minimum_required(VERSION 3.20)
+        project(app C)
+        add_library(part STATIC part.c)
+        add_executable(app main.c)
+        target_link_libraries(app part)""")
+    run("cmake", "-GNinja", "-B", "build", "-DCMAKE_NINJA_FORCE_RESPONSE_FILE=ON",
+        env={"CC": f"{hone.path} cc {compiler}"})
+    run("ninja", "-C", "build")
+    assert_counts(hone, "build/app")
+    assert "twice.h" in run("ninja", "-C", "build", "-t", "deps").stdout
+
+
+@pytest.mark.long
+@each_compiler
+def test_autoconf_and_libtool(hone, compiler):
+    write({"configure.ac": """AC_INIT([app], [1])
+AM_INIT_AUTOMAKE([foreign])
+AC_PROG_CC
+LT_INIT
+AC_CHECK_FUNCS([strlen no_such_function])
+AC_CHECK_HEADERS([no_such_header.h])
+AC_CHECK_SIZEOF([long])
+AC_CONFIG_HEADERS([config.h])
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+""", "Makefile.am": """lib_LTLIBRARIES = libpart.la
+libpart_la_SOURCES = part.c
+bin_PROGRAMS = app
+app_SOURCES = main.c
+app_LDADD = libpart.la
+"""})
+    run("autoreconf", "--install")
+    run("./configure", f"CC={compiler}")
+    plain = Path("config.h").read_text()
+    run("./configure", f"CC={hone.path} cc {compiler}")
+    assert Path("config.h").read_text() == plain
+    run("make")
+    Path("hone.prof").unlink()  # configure has run programs
+    assert_counts(hone)
+
+
+@each_compiler
+@pytest.mark.parametrize("flags", [
+    "-static", "-no-pie -fno-pie", "-flto -O2", "-fuse-ld=lld -Wl,--gc-sections", "-fuse-ld=gold",
+    "-fuse-ld=mold -Wl,--gc-sections", "-Wl,--gc-sections -ffunction-sections -s", "-g3 -pipe",
+    "-std=c99 -pedantic-errors", "-Dinline= -ansi -Wall", "-fcf-protection -fvisibility=hidden",
+    "-mcmodel=large", "-save-temps"])
+def test_options(hone, compiler, flags):
+    lto_linker = ["-fuse-ld=lld"] if "-flto" in flags and compiler == CLANG else []
+    assert not hone("cc", compiler, *flags.split(), *lto_linker, "main.c", "part.c", "-oapp").stderr
+    assert_counts(hone)
+
+
+def test_musl(hone):
+    hone("cc", "musl-gcc", "main.c", "part.c", "-o", "app")
+    assert_counts(hone)
+
+
+def test_objects_from_both_compilers_link_without_hone(hone):
+    hone("cc", "gcc", "-S", "main.c")
+    hone("cc", CLANG, "-c", "part.c")
+    run("gcc", "main.s", "part.o", "-o", "app")
+    assert_counts(hone)
+
+
+@each_compiler
+def test_response_files_and_languages(hone, compiler):
+    Path("part.c").rename("my part.txt")
+    write({"outer": "-o app @inner -x none main.c", "inner": '-x c "my part.txt"\n' +
+           "".join(f"-Wl,--defsym=symbol_{i}=1\n" for i in range(2000))})
+    assert not hone("cc", compiler, "@outer", env={"TMPDIR": Path.cwd()}).stderr
+    assert_counts(hone)
+    assert not list(Path().glob("hone-cc-*"))
+
+
+@each_compiler
+def test_debug_lines_name_the_source(hone, compiler):
+    hone("cc", compiler, "-g", "main.c", "part.c", "-o", "app")
+    session = run("gdb", "-batch", "-ex", "break part.c:4", "-ex", "run", "-ex", "bt", "app").stdout
+    assert re.search(r"#0 +part \(n=1\) at part.c:4\n#1 .* main \(\) at main.c:4", session)
+    units = run("readelf", "--debug-dump=info", "--dwarf-depth=1", "app").stdout
+    assert re.findall(r"DW_AT_name.*: (.*)", units) == ["main.c", "part.c"]
+
+
+FAULTY = {
+    "syntax": ("#define AT(p) (p)->x\nint f(int n) { return AT(n); }\n", []),
+    "header": ('#include "absent.h"\n', []),
+    "warning": ("int f(int n) { int unused; return n; }\n", ["-Wall"]),
+    "warning_as_error": ("int f(int n) { int unused; return n; }\n", ["-Wall", "-Werror"]),
+    "late_warning": ("int f(int n) { if (n) return 1; }\n", ["-Wall"]),
+    "late_error": ("int f(int n) { if (n) return 1; }\n", ["-Werror=return-type"]),
+    "assembler": ('void f(void) { __asm__("bogus"); }\n', ["-pipe"]),
+    "option": ("int f(void) { return 0; }\n", ["-fno-such-option"]),
+}
+
+
+@each_compiler
+@pytest.mark.parametrize("name", FAULTY)
+def test_diagnostics_are_the_compilers_own(hone, compiler, name):
+    text, flags = FAULTY[name]
+    Path("a.c").write_text(text)
+    ours = hone("cc", compiler, "-O2", *flags, "-c", "a.c", status=None)
+    assert Path("a.o").exists() == (ours.returncode == 0)
+    theirs = run(compiler, "-O2", *flags, "-c", "a.c", status=None)
+    assert theirs.stderr and (ours.returncode, ours.stderr) == (theirs.returncode, theirs.stderr)
+
+
+@each_compiler
+@pytest.mark.parametrize("words", ["-E part.c", "-MM part.c", "--version", "-c absent.c",
+                                   "-c main.c part.c -o both.o", "part.c -o"])
+def test_what_makes_no_code_is_left_to_the_compiler(hone, compiler, words):
+    ours, theirs = (run(*start, compiler, *words.split(), status=None)
+                    for start in ([hone.path, "cc"], []))
+    assert (ours.returncode, ours.stdout, ours.stderr) == \
+        (theirs.returncode, theirs.stdout, theirs.stderr)
+
+
+def test_other_languages_pass_through(hone):
+    Path("other.cc").write_text("template <int N> int f() { return N; } int g() { return f<1>(); }")
+    result = hone("cc", "gcc", "main.c", "other.cc", "part.c", "-o", "app")
+    assert result.stderr == "hone: other.cc passes through: hone cc reads only C, from files\n"
+    assert_counts(hone)
+    assert not hone("cc", "-q", "g++", "-c", "part.c").stderr
+    assert "hone" not in run("nm", "part.o").stdout
+
+
+@pytest.mark.parametrize("flag, cause", [("-m32", "x86-64"), ("-ffreestanding", "freestanding"),
+                                         ("-masm=intel", "-masm=intel")])
+def test_other_targets_pass_through(hone, flag, cause):
+    assert cause in hone("cc", "gcc", flag, "-c", "part.c").stderr
+    run("gcc", flag, "-c", "part.c", "-o", "plain.o")
+    assert Path("part.o").read_bytes() == Path("plain.o").read_bytes()
+
+
+def test_a_function_that_libclang_cannot_parse_is_not_measured(hone):
+    Path("main.c").write_text("""#include "twice.h"
+        int main(void) { int nested(int n) { return part(n) + twice(0); } return nested(2) - 4; }""")
+    result = hone("cc", "gcc", "main.c", "part.c", "-o", "app")
+    assert "main.c: main is not measured: libclang cannot parse line 2" in result.stderr
+    run("./app")
+    assert calls(hone) == {"main": None, "part": 1, "twice": 2}
+    assert not counted_functions(hone)["main"]["regions"]
+
+
+def test_a_file_that_libclang_cannot_parse_is_not_measured(hone):
+    Path("part.c").write_text("_Decimal32 only_gcc_has;\n" + PROJECT["part.c"])
+    assert "part.c: it is not measured" in hone("cc", "gcc", "main.c", "part.c", "-oapp").stderr
+    run("./app")
+    file = counted_files(hone)["part.c"]
+    assert "libclang" in file["reason"] and not file["lines"] and not file["functions"]
+    assert re.search(r"part\.c.*not measured|not measured(.|\n)*part\.c", hone("report").stdout)
+    assert "part.c" not in hone("export", "--format", "lcov", "-o", "/dev/stdout").stdout
+
+
+def test_openmp_regions_are_not_measured_but_their_callees_are(hone):
+    Path("main.c").write_text("""static int work(int n) { return n; }
+        int main(void) {
+            int sum = 0;
+        #pragma omp parallel for reduction(+:sum) num_threads(3)
+            for (int i = 0; i < 300; i++) sum += work(i) < 0;
+            return sum;
+        }""")
+    assert "OpenMP" in hone("cc", "gcc", "-fopenmp", "main.c").stderr
+    run("./a.out")
+    assert calls(hone) == {"work": 300, "main": None}
+
+
+def test_bad_commands(hone):
+    assert_one_line(hone("cc", status=None), "name the compiler")
+    assert_one_line(hone("cc", "no-such-cc", "-c", "part.c", status=None), "no-such-cc")
+    assert_one_line(hone("cc", "no-such-cc", "part.o", status=None), "no-such-cc")
+    assert_one_line(hone("cc", "--use", "absent", "gcc", "-c", "part.c", status=None), "absent")
+    assert_one_line(hone("cc", "gcc", "-c", "part.c", env={"HONE_LIBCLANG": "absent.so"},
+                         status=None), "libclang", "HONE_LIBCLANG")
+    assert set(os.listdir()) == set(PROJECT)
+
+
+def test_only_this_command_loads_libclang(hone):
+    assert "clang" not in run("ldd", hone.path).stdout
+
+
+def test_the_table_agrees_with_libclangs_headers():
+    Path("check.c").write_text("""#include <clang-c/Index.h>
+        #include "source/library.h"
+        #define SAME_NUMBER(name, ...) _Static_assert((int)CLANG_##name == (int)CX##name, #name);
+        #define SAME_TYPE(result, name, ...) _Static_assert( \\
+            __builtin_types_compatible_p(__typeof__(clang.name), __typeof__(&clang_##name)), #name);
+        CLANG_CONSTANTS(SAME_NUMBER) CLANG_FUNCTIONS(SAME_TYPE)""")
+    run("gcc", "-fsyntax-only", f"-I{TESTS.parent / 'src'}", "-I/usr/lib/llvm-22/include",
+        "check.c")
