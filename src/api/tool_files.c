@@ -62,7 +62,7 @@ static void add_words(Patterns *words, const char *text, Arena *arena)
 
 /* No name of a folder gets into the object, so that the same source hits the same cache. */
 static Patterns compiler_command(const char *source, const char *folder, const char *object,
-                              Arena *arena)
+                                 Arena *arena)
 {
     Patterns words = {0};
     add_words(&words, getenv("CC"), arena);

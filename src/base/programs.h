@@ -10,7 +10,8 @@ typedef struct {
     int input, output, errors; /* descriptors */
 } Streams;
 
-/* Looks for it in $PATH. False, with errno set, if it cannot be started. The status is waitpid's. */
+/* Looks for it in $PATH. False, with errno set, if it cannot be started. The status is waitpid's.
+ */
 bool run_program(const Patterns *words, Streams streams, int *status);
 
 /* A new private one, in $TMPDIR. */

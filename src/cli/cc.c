@@ -11,7 +11,8 @@ static bool read_source_counts(Profile *profile, const char *path, Error *err)
 {
     return profile_read(profile, path, err) &&
            (profile->units.count ||
-            error_set(err, "%s has no source counts; they come from a program that hone cc has built",
+            error_set(err,
+                      "%s has no source counts; they come from a program that hone cc has built",
                       path));
 }
 
@@ -34,7 +35,8 @@ const Command CC_COMMAND = {
     .name = "cc",
     .usage = "  hone cc [--use PROFILE] COMPILER ARGUMENT...\n",
     .description =
-        "Runs gcc or clang, and makes each C file count how often its statements and branches run.\n"
+        "Runs gcc or clang, and makes each C file count how often its statements and branches "
+        "run.\n"
         "The program adds its counts to $HONE_PROFILE, or else to hone.prof. In a build, set\n"
         "CC=\"hone cc gcc\".\n\n"
         "      --use PROFILE  adds no counters, and hands the profile's counts to the optimizer\n"

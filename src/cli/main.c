@@ -8,10 +8,10 @@
 
 enum { EXIT_USAGE = 2 };
 
-static const Command *const commands[] = {&OPTIMIZE_COMMAND, &INSTRUMENT_COMMAND, &RECORD_COMMAND,
-                                          &RUN_COMMAND,      &PROBE_COMMAND,      &REPORT_COMMAND,
-                                          &EXPORT_COMMAND,   &IMPORT_COMMAND,     &MERGE_COMMAND,
-                                          &DIFF_COMMAND,     &ANALYZE_COMMAND,    &COMPARE_COMMAND, &CC_COMMAND};
+static const Command *const commands[] = {
+    &OPTIMIZE_COMMAND, &INSTRUMENT_COMMAND, &RECORD_COMMAND, &RUN_COMMAND,   &PROBE_COMMAND,
+    &REPORT_COMMAND,   &EXPORT_COMMAND,     &IMPORT_COMMAND, &MERGE_COMMAND, &DIFF_COMMAND,
+    &ANALYZE_COMMAND,  &COMPARE_COMMAND,    &CC_COMMAND};
 
 static void die_for_want_of_memory(void)
 {

@@ -73,7 +73,7 @@ static uint32_t add_function(Walk *walk, Dwarf_Die *entry, uint64_t address)
 {
     Dwarf_Attribute attribute;
     DebugFunction function = {.name = function_name(walk, entry, address),
-                               .producer = walk->producer};
+                              .producer = walk->producer};
     function.file = file_in(walk, dwarf_attr_integrate(entry, DW_AT_decl_file, &attribute));
     function.line = number_or(dwarf_attr_integrate(entry, DW_AT_decl_line, &attribute), 0);
     vec_push(&walk->reader->arena, &walk->reader->functions, function);

@@ -351,7 +351,7 @@ bool counters_write_profile(Session *session, FILE *out, Error *err)
         if (!(*package)->has_counters)
             continue;
         Bytes plan = {package_piece(header, PIECE_PLAN), header->pieces[PIECE_PLAN].size};
-        plan = plan_with_path(plan, (*package)->path, &session->arena);
+        plan = plan_restated(plan, (*package)->path, 1, &session->arena);
         vec_push(&session->arena, &modules, counters_of(memory, header, plan, &session->arena));
         vec_last(&modules).runs = (*package)->runs;
     }

@@ -77,7 +77,10 @@ static bool require_token(BodyReader *in, uint32_t token, uint8_t kind)
 
 static Syntax *new_node(BodyReader *in, SyntaxKind kind, Range range)
 {
-    Syntax node = {.kind = kind, .first = range.first, .last = range.last, .mark = range.first,
+    Syntax node = {.kind = kind,
+                   .first = range.first,
+                   .last = range.last,
+                   .mark = range.first,
                    .value = NO_VALUE};
     return arena_copy(in->keep, &node, 1, sizeof node);
 }
@@ -266,7 +269,8 @@ static Syntax *read_choice(BodyReader *in, CXCursor cursor, CursorVec parts, Syn
     Syntax *node = new_node(in, kind, range_of(in, cursor));
     node->mark = range_of(in, parts.items[0]).last + 1;
     require_token(in, node->mark, '?');
-    add_part(in, node, (kind == SYNTAX_CHOICE ? read_condition : read_test)(in, parts.items[0], node->mark));
+    add_part(in, node,
+             (kind == SYNTAX_CHOICE ? read_condition : read_test)(in, parts.items[0], node->mark));
     if (kind == SYNTAX_CHOICE)
         add_part(in, node, read_operand(in, parts.items[1]));
     add_part(in, node, read_operand(in, vec_last(&parts)));
@@ -429,7 +433,8 @@ static void read_loop(BodyReader *in, Syntax *node, CursorVec children)
         node->last = closer(in, parts[LOOP_BODY]->last + 2) + 1;
     } else {
         uint32_t open = node->mark + 1, close = closer(in, open);
-        uint32_t started = node->kind == SYNTAX_FOR ? next_semicolon(in->unit, open + 1, close) : open;
+        uint32_t started =
+            node->kind == SYNTAX_FOR ? next_semicolon(in->unit, open + 1, close) : open;
         uint32_t tested = next_semicolon(in->unit, started + 1, close);
         for (uint32_t i = 0; i + 1 < children.count; i++) {
             uint32_t first = range_of(in, children.items[i]).first;
@@ -532,7 +537,8 @@ static Syntax *read_statement(BodyReader *in, CXCursor cursor, uint32_t first)
         return new_node(in, SYNTAX_EMPTY, (Range){first, first - 1});
     Syntax *node = new_node(in, SYNTAX_SIMPLE, range);
     node->first = first;
-    if (!require(in, first <= range.first && !has_brace(in->unit, (Range){first, range.first - 1}) &&
+    if (!require(in, first <= range.first &&
+                         !has_brace(in->unit, (Range){first, range.first - 1}) &&
                          next_semicolon(in->unit, first, range.first) >= range.first))
         return node;
     if (clang.isExpression(cursor.kind)) {

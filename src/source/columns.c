@@ -140,9 +140,9 @@ static uint32_t past_macro(const Aligner *in, uint32_t at, Matching matching)
         is_among(name, "__LINE__ __FILE__ __COUNTER__ __DATE__ __TIME__ __TIMESTAMP__ "
                        "__FILE_NAME__ __BASE_FILE__ __INCLUDE_LEVEL__"))
         return at + 1;
-    bool has_parameters = macro ? macro->words[1].kind == '(' &&
-                                      macro->words[1].offset == token_end(macro->words[0])
-                                : is_among(name, "_Pragma");
+    bool has_parameters =
+        macro ? macro->words[1].kind == '(' && macro->words[1].offset == token_end(macro->words[0])
+              : is_among(name, "_Pragma");
     uint32_t end = at + (macro && !has_parameters);
     if (has_parameters && tokens[at + 1].kind == '(')
         end = past_arguments(tokens, at + 1);
@@ -216,7 +216,7 @@ static bool match_line(Aligner *in, uint32_t at, uint32_t end, Matching matching
         set_expansion(in, at, start, use);
         at = start;
         for (uint32_t i = piece->first; i < piece->end; i++)
-            in->sources[at++] = (TokenSource){written_span(in->file, i, i + 1)};
+            in->sources[at++] = (TokenSource){written_span(in->file, i, i + 1), 0};
     }
     set_expansion(in, at, end, use);
     return at == end || vec_last(&in->pieces).is_macro;
@@ -226,7 +226,8 @@ static uint32_t past_lines(const Preprocessed *unit, uint32_t first, uint32_t la
 {
     const Token *tokens = unit->tokens.items;
     uint32_t end = first + 1;
-    while (tokens[end].kind != TOKEN_END && unit->origins.items[end] == unit->origins.items[first] &&
+    while (tokens[end].kind != TOKEN_END &&
+           unit->origins.items[end] == unit->origins.items[first] &&
            tokens[end].line >= tokens[first].line && tokens[end].line <= last_line)
         end++;
     return end;
@@ -241,7 +242,8 @@ static uint32_t align_line(Aligner *in, uint32_t first)
     uint32_t start = first_on_line(in->file, line);
     Token found = in->file->tokens.items[start];
     SourceSpan whole = {in->file->index, line, 1, line, 1};
-    for (Matching way = 0; way < MATCH_WAYS && found.kind != TOKEN_END && found.line == line; way++) {
+    for (Matching way = 0; way < MATCH_WAYS && found.kind != TOKEN_END && found.line == line;
+         way++) {
         cut_line(in, start, way);
         whole = written_span(in->file, start, vec_last(&in->pieces).end);
         uint32_t end = past_lines(in->unit, first, whole.end_line - shift);
@@ -273,7 +275,9 @@ TokenSource *find_sources(const Preprocessed *unit, const bool *is_wanted, Sourc
 SourceSpan span_of(const TokenSource *sources, uint32_t first, uint32_t last)
 {
     SourceSpan span = sources[first].span, end = sources[last].span;
-    if (end.file == span.file && (end.end_line > span.end_line || (end.end_line == span.end_line && end.end_column > span.end_column))) {
+    if (end.file == span.file &&
+        (end.end_line > span.end_line ||
+         (end.end_line == span.end_line && end.end_column > span.end_column))) {
         span.end_line = end.end_line;
         span.end_column = end.end_column;
     }

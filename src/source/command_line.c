@@ -44,7 +44,8 @@ static void add_input(CommandLine *line, const char *path, const char *language,
 {
     const char *suffix = suffix_of(path);
     bool is_c = language ? strcmp(language, "c") == 0 : strcmp(suffix, "c") == 0;
-    WordRole role = is_c || language || is_one_of(suffix, OTHER_SUFFIXES) ? WORD_OTHER_SOURCE : WORD_LINKED;
+    WordRole role =
+        is_c || language || is_one_of(suffix, OTHER_SUFFIXES) ? WORD_OTHER_SOURCE : WORD_LINKED;
     /* It is read more than once, so it has to be a plain file. */
     if (is_c && (language || !takes_c_for_cpp(line)) && strcmp(path, "-") != 0 &&
         !starts_with(path, "/dev/") && path_is_file(path))
@@ -81,7 +82,8 @@ static WordRole read_option(CommandLine *line, char **word)
         return WORD_OUTPUT;
     if (starts_with(option, "-M") || starts_with(option, "-Wp,-M"))
         return WORD_DEPENDENCIES;
-    return is_one_of(option, "-P -C -CC -H -v -dM -dN -dI -dU") || starts_with(option, "-save-temps")
+    return is_one_of(option, "-P -C -CC -H -v -dM -dN -dI -dU") ||
+                   starts_with(option, "-save-temps")
                ? WORD_PREPROCESSING
                : WORD_OPTION;
 }
@@ -142,7 +144,8 @@ Patterns command_with(const CommandLine *line, uint32_t roles, Arena *arena)
 const char *output_for(const CommandLine *line, const char *source, Arena *arena)
 {
     const char *name = path_last_part(source), *dot = strrchr(name, '.');
-    return line->output ? line->output
-                        : arena_printf(arena, "./%.*s.%c", (int)(dot ? (size_t)(dot - name) : strlen(name)),
-                                       name, line->product == MAKES_ASSEMBLY ? 's' : 'o');
+    return line->output
+               ? line->output
+               : arena_printf(arena, "./%.*s.%c", (int)(dot ? (size_t)(dot - name) : strlen(name)),
+                              name, line->product == MAKES_ASSEMBLY ? 's' : 'o');
 }

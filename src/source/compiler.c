@@ -26,7 +26,8 @@ static int memory_file(Compiler *compiler, bool is_wanted, Bytes contents, unsig
     if (!is_wanted)
         return INHERITED;
     int file = memfd_create("hone", flags);
-    check(compiler, file >= 0 && pwrite(file, contents.data, contents.size, 0) == (ssize_t)contents.size);
+    check(compiler,
+          file >= 0 && pwrite(file, contents.data, contents.size, 0) == (ssize_t)contents.size);
     return file;
 }
 

@@ -61,7 +61,7 @@ static ControlBlock *block_at(const Builder *in, uint32_t block)
 
 static uint32_t new_block(Builder *in, Site site)
 {
-    vec_push(in->arena, &in->result.blocks, (ControlBlock){site});
+    vec_push(in->arena, &in->result.blocks, (ControlBlock){.site = site});
     return in->result.blocks.count - 1;
 }
 
@@ -154,7 +154,7 @@ static void add_arm(Builder *in, uint32_t branch, const Syntax *label, Ways way)
 
 static uint32_t new_branch(Builder *in, const Syntax *test, const Syntax *owner)
 {
-    vec_push(in->arena, &in->result.branches, (ControlBranch){test, owner});
+    vec_push(in->arena, &in->result.branches, (ControlBranch){test, .owner = owner});
     return in->result.branches.count - 1;
 }
 
@@ -310,7 +310,8 @@ static bool is_plainly(const Syntax *condition, Truth truth)
 static void start_loop_part(Builder *in, const Syntax *node)
 {
     if (!is_constant(node))
-        add_region(in, REGION_LOOP_PART, node->first, node->last, (Site){SITE_EXPRESSION, .node = node});
+        add_region(in, REGION_LOOP_PART, node->first, node->last,
+                   (Site){SITE_EXPRESSION, .node = node});
 }
 
 /* Returns the ways out. */
@@ -371,7 +372,7 @@ static void walk_switch(Builder *in, const Syntax *node)
     Ways breaks = NO_WAYS;
     in->scope.breaks = NULL;
     walk_expression(in, part(test, 0));
-    OpenSwitch choice = {close_block(in), NO_INDEX};
+    OpenSwitch choice = {close_block(in), NO_INDEX, false};
     if (!is_constant(test))
         choice.branch = new_branch(in, test, node);
     in->scope = (Scope){&breaks, outer.continues, &choice};
@@ -434,7 +435,8 @@ static uint32_t last_of_head(const Syntax *node)
         return part(node, 1)->first - 1;
     if (node->kind == SYNTAX_FOR && part(node, LOOP_START))
         return part(node, LOOP_START)->last;
-    bool is_loop = node->kind == SYNTAX_FOR || node->kind == SYNTAX_WHILE || node->kind == SYNTAX_DO;
+    bool is_loop =
+        node->kind == SYNTAX_FOR || node->kind == SYNTAX_WHILE || node->kind == SYNTAX_DO;
     return is_loop ? node->mark : node->last;
 }
 

@@ -49,7 +49,8 @@ static void estimate_costs(const Control *control, float *block_costs, float *ed
     }
     Graph graph = {block_count, edge_count, edges};
     Loops loops = find_loops(graph, arena);
-    double *odds = find_probabilities(graph, &loops, (Hints){nodes, sources, weights}, arena).edges;
+    double *odds =
+        find_probabilities(graph, &loops, (Hints){nodes, sources, weights, 0}, arena).edges;
     const double *runs = find_frequencies(graph, &loops, odds, arena);
     for (uint32_t i = 0; i < block_count; i++)
         block_costs[i] = control->blocks.items[i].site.kind == SITE_NONE
@@ -95,7 +96,8 @@ static void count_before(Edits *edits, Site site, const char *count)
     const Syntax *node = site.node;
     const char *before = site.needs_braces ? arena_printf(edits->arena, "{%s", count) : count;
     /* A pragma before a loop is the loop's; any other may have to start its block. */
-    bool is_loop = node->kind == SYNTAX_FOR || node->kind == SYNTAX_WHILE || node->kind == SYNTAX_DO;
+    bool is_loop =
+        node->kind == SYNTAX_FOR || node->kind == SYNTAX_WHILE || node->kind == SYNTAX_DO;
     (is_loop ? wrap_with_pragmas : wrap_tokens)(edits, node->first, node->last, LAYER_STATEMENT,
                                                 before, site.needs_braces ? "}" : "");
 }
@@ -126,8 +128,9 @@ static void count_at(const Counting *counting, Site site, uint32_t counter)
     if (counter == NO_INDEX)
         return;
     assert(site.kind != SITE_NONE);
-    const char *count = arena_printf(edits->arena, "__asm__ __volatile__(\"incq %llu(%%0)\"::\"r\"(__hone_c));",
-                                     (unsigned long long)(counting->first_counter + counter) * sizeof(uint64_t));
+    const char *count =
+        arena_printf(edits->arena, "__asm__ __volatile__(\"incq %llu(%%0)\"::\"r\"(__hone_c));",
+                     (unsigned long long)(counting->first_counter + counter) * sizeof(uint64_t));
     const Syntax *node = site.node;
     if (site.kind == SITE_STATEMENT) {
         count_before(edits, site, count);
@@ -164,7 +167,7 @@ static bool may_start_thread(const UnitModel *model, const Definition *definitio
 
 uint64_t add_counters(UnitModel *model, Edits *edits)
 {
-    Counting counting = {edits};
+    Counting counting = {edits, 0};
     bool all_check = has_unknown_callers(model);
     wrap_tokens(edits, 0, model->unit->tokens.count - 1, LAYER_BODY, DECLARATIONS, "");
     for (uint32_t i = 0; i < model->described.functions.count; i++) {
@@ -180,7 +183,8 @@ uint64_t add_counters(UnitModel *model, Edits *edits)
                                                                      : "{" START ADD_UNIT,
                     "}");
         for (uint32_t block = 0; block < graph->blocks.count; block++)
-            count_at(&counting, control->blocks.items[block].site, graph->blocks.items[block].counter);
+            count_at(&counting, control->blocks.items[block].site,
+                     graph->blocks.items[block].counter);
         for (uint32_t edge = 0; edge < graph->edges.count; edge++)
             count_at(&counting, edge_sites[edge], graph->edges.items[edge].counter);
         counting.first_counter += graph->counter_count;

@@ -8,9 +8,11 @@
 static void name_other_sources(Compiler *compiler, const Treatment *treatment)
 {
     VEC_EACH (word, &compiler->line.words)
-        if (word->role == WORD_OTHER_SOURCE && (!strcmp(word->text, "-") || !access(word->text, F_OK)))
-            treatment->notify(arena_printf(&compiler->arena, "%s passes through: hone cc reads only C, from files",
-                                           strcmp(word->text, "-") == 0 ? "standard input" : word->text));
+        if (word->role == WORD_OTHER_SOURCE &&
+            (!strcmp(word->text, "-") || !access(word->text, F_OK)))
+            treatment->notify(arena_printf(
+                &compiler->arena, "%s passes through: hone cc reads only C, from files",
+                strcmp(word->text, "-") == 0 ? "standard input" : word->text));
 }
 
 /* Like the compiler, it goes on after a file has failed. With `folder`, each object takes the place
@@ -22,9 +24,10 @@ static int translate_all(Compiler *compiler, const Treatment *treatment, const c
     VEC_EACH (word, &line->words) {
         if (word->role != WORD_C_SOURCE || status > EXIT_FAILURE)
             continue;
-        const char *output = folder ? arena_printf(&compiler->arena, "%s/%td-%.100s.o", folder,
-                                                   word - line->words.items, path_last_part(word->text))
-                                    : output_for(line, word->text, &compiler->arena);
+        const char *output =
+            folder ? arena_printf(&compiler->arena, "%s/%td-%.100s.o", folder,
+                                  word - line->words.items, path_last_part(word->text))
+                   : output_for(line, word->text, &compiler->arena);
         int own = translate(compiler, treatment, word->text, output);
         status = MAX(status, own);
         if (folder)
@@ -35,7 +38,8 @@ static int translate_all(Compiler *compiler, const Treatment *treatment, const c
 
 static int run_rest(Compiler *compiler)
 {
-    return run_compiler(compiler, command_with(&compiler->line, ~(1U << WORD_C_SOURCE), &compiler->arena),
+    return run_compiler(compiler,
+                        command_with(&compiler->line, ~(1U << WORD_C_SOURCE), &compiler->arena),
                         (Pipes){0});
 }
 

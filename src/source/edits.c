@@ -5,12 +5,15 @@ enum { TURN_BITS = 28 };
 static void insert_pair(Edits *edits, uint32_t offset, uint32_t first, uint32_t last, Layer layer,
                         const char *before, const char *after)
 {
-    uint32_t length = last + 1 - first, depth = (uint32_t)layer << TURN_BITS | edits->insertions.count;
+    uint32_t length = last + 1 - first,
+             depth = (uint32_t)layer << TURN_BITS | edits->insertions.count;
     if (*before)
-        vec_push(edits->arena, &edits->insertions, (Insertion){offset, true, length, depth, before});
-    if (*after)
         vec_push(edits->arena, &edits->insertions,
-                 (Insertion){token_end(edits->unit->tokens.items[last]), false, length, depth, after});
+                 (Insertion){offset, true, length, depth, before});
+    if (*after)
+        vec_push(
+            edits->arena, &edits->insertions,
+            (Insertion){token_end(edits->unit->tokens.items[last]), false, length, depth, after});
 }
 
 void wrap_tokens(Edits *edits, uint32_t first, uint32_t last, Layer layer, const char *before,
@@ -23,7 +26,8 @@ void wrap_with_pragmas(Edits *edits, uint32_t first, uint32_t last, Layer layer,
                        const char *after)
 {
     const Token *tokens = edits->unit->tokens.items;
-    uint32_t offset = follows_pragma(edits->unit, first) ? token_end(tokens[first - 1]) : tokens[first].offset;
+    uint32_t offset =
+        follows_pragma(edits->unit, first) ? token_end(tokens[first - 1]) : tokens[first].offset;
     insert_pair(edits, offset, first, last, layer, before, after);
 }
 
@@ -47,13 +51,15 @@ typedef struct {
 static void copy_up_to(Copier *copier, uint32_t end)
 {
     const Preprocessed *unit = copier->unit;
-    for (; !copier->keeps_macros && copier->directive < unit->directives.count; copier->directive++) {
+    for (; !copier->keeps_macros && copier->directive < unit->directives.count;
+         copier->directive++) {
         const Directive *directive = &unit->directives.items[copier->directive];
         if (directive->start >= end)
             break;
         if (directive->kind != DIRECTIVE_MACRO)
             continue;
-        write_bytes(copier->out, unit->text.data + copier->offset, directive->start - copier->offset);
+        write_bytes(copier->out, unit->text.data + copier->offset,
+                    directive->start - copier->offset);
         copier->offset = directive->end;
     }
     write_bytes(copier->out, unit->text.data + copier->offset, end - copier->offset);

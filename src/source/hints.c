@@ -85,7 +85,8 @@ static uint32_t shared_parts(const char *a, const char *b)
     return parts;
 }
 
-static void add_evidence(Evidence *evidence, const SourceFunction *recorded, bool fits, Arena *arena)
+static void add_evidence(Evidence *evidence, const SourceFunction *recorded, bool fits,
+                         Arena *arena)
 {
     evidence->is_known = true;
     evidence->fits |= fits;
@@ -125,8 +126,8 @@ static Evidence find_evidence(const Catalog *catalog, const SourceFunction *func
     return evidence;
 }
 
-static void expect(Edits *edits, const Syntax *test, const char *cast, int64_t value, uint64_t count,
-                   uint64_t total)
+static void expect(Edits *edits, const Syntax *test, const char *cast, int64_t value,
+                   uint64_t count, uint64_t total)
 {
     /* Nothing is made certain. */
     double probability = ((double)count + 0.5) / ((double)total + 1);
@@ -195,17 +196,17 @@ static void hint_function(Edits *edits, const Catalog *catalog, const SourceFunc
                 arena_printf(edits->arena, "%s%s", heat, inlines ? "__inline__ " : ""), "");
 }
 
-Fit add_hints(const UnitModel *model, const Profile *profile, Edits *edits)
+Fit hint_unit(const UnitModel *model, const Profile *profile, Edits *edits)
 {
     Catalog catalog = catalog_of(profile, edits->arena);
-    Fit fit = {model->described.functions.count};
+    Fit fit = {.functions = model->described.functions.count};
     for (uint32_t i = 0; i < fit.functions; i++) {
         const SourceFunction *function = &model->described.functions.items[i];
         const Definition *definition = &model->syntax->definitions.items[i];
         if (function->reason)
             continue;
-        Evidence evidence =
-            find_evidence(&catalog, function, model->described.files.items[function->span.file].path);
+        Evidence evidence = find_evidence(&catalog, function,
+                                          model->described.files.items[function->span.file].path);
         fit.fitting += evidence.fits;
         fit.changed += evidence.is_known && !evidence.fits;
         fit.counts += evidence.branch_counts;
@@ -213,7 +214,8 @@ Fit add_hints(const UnitModel *model, const Profile *profile, Edits *edits)
             continue;
         fit.applied += hint_branches(edits, function, &model->controls[i], &evidence);
         hint_function(edits, &catalog, function, definition,
-                      traits_of(model->syntax, token_text(model->unit, definition->name)), &evidence);
+                      traits_of(model->syntax, token_text(model->unit, definition->name)),
+                      &evidence);
     }
     return fit;
 }

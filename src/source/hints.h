@@ -9,4 +9,4 @@ typedef struct {
     uint64_t counts, applied;             /* in the profile's branches for these functions */
 } Fit;
 
-Fit add_hints(const UnitModel *model, const Profile *profile, Edits *edits);
+Fit hint_unit(const UnitModel *model, const Profile *profile, Edits *edits);

@@ -51,7 +51,8 @@ static bool has_parallel_pragma(const Preprocessed *unit, const Definition *defi
         const Directive *directive = &unit->directives.items[*next];
         if (directive->next_token > unit->partners[definition->open])
             break;
-        found |= directive->kind == DIRECTIVE_PRAGMA && directive->next_token >= definition->first &&
+        found |= directive->kind == DIRECTIVE_PRAGMA &&
+                 directive->next_token >= definition->first &&
                  is_among(text_of(unit->text, directive->words[0]), "omp acc");
     }
     return found;
@@ -59,7 +60,8 @@ static bool has_parallel_pragma(const Preprocessed *unit, const Definition *defi
 
 UnitModel model_unit(const Preprocessed *unit, const UnitSyntax *syntax, Arena *arena)
 {
-    UnitModel model = {unit, syntax, .controls = arena_array(arena, Control, syntax->definitions.count),
+    UnitModel model = {unit, syntax,
+                       .controls = arena_array(arena, Control, syntax->definitions.count),
                        .mentioned = names_not_only_called(unit, arena)};
     const TokenSource *sources = find_function_sources(&model, arena);
     IndexMap returning = {0};
@@ -70,10 +72,10 @@ UnitModel model_unit(const Preprocessed *unit, const UnitSyntax *syntax, Arena *
     VEC_EACH (definition, &syntax->definitions) {
         Bytes name = token_text(unit, definition->name);
         Control *control = &model.controls[model.described.functions.count];
-        SourceFunction function = {arena_printf(arena, "%.*s", (int)name.size, name.data),
-                                   definition->reason,
-                                   span_of(sources, definition->name, unit->partners[definition->open]),
-                                   definition->is_static};
+        SourceFunction function = {
+            arena_printf(arena, "%.*s", (int)name.size, name.data), definition->reason,
+            span_of(sources, definition->name, unit->partners[definition->open]),
+            .is_static = definition->is_static};
         if (has_parallel_pragma(unit, definition, &directive))
             function.reason = "it has an OpenMP or OpenACC pragma";
         else if (traits_of(syntax, name) & TRAIT_NAKED)
@@ -93,7 +95,7 @@ UnitModel model_unit(const Preprocessed *unit, const UnitSyntax *syntax, Arena *
 
 SourceUnit unmeasured_unit(const char *file, const char *reason, Arena *arena)
 {
-    SourceUnit unit = {reason};
+    SourceUnit unit = {.reason = reason};
     add_source_file(&unit, file, arena);
     return unit;
 }

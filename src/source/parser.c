@@ -78,8 +78,8 @@ static char *text_to_parse(Parser *parser)
             blank(text, directive->start, directive->end);
     for (uint32_t token = 0; !is_clangs && token < unit->tokens.count; token++)
         if (tokens[token].size == strlen("_Atomic") && token_is(unit, token, "_Atomic"))
-            memcpy(text + tokens[token].offset, token_kind(unit, token + 1) == '(' ? "_TypeOf" : "       ",
-                   tokens[token].size);
+            memcpy(text + tokens[token].offset,
+                   token_kind(unit, token + 1) == '(' ? "_TypeOf" : "       ", tokens[token].size);
     UnitSyntax all = {0}, *kept = &parser->findings->syntax;
     find_bodies(unit, &all, &parser->reader.scratch);
     VEC_EACH (definition, &all.definitions) {
@@ -97,7 +97,10 @@ static char *text_to_parse(Parser *parser)
 static const char *standard_option(const Preprocessed *unit, Arena *arena)
 {
     long version = macro_number(unit, "__STDC_VERSION__");
-    const char *year = version > 201710 ? "23" : version > 199901 ? "17" : version > 199409 ? "99" : "89";
+    const char *year = version > 201710   ? "23"
+                       : version > 199901 ? "17"
+                       : version > 199409 ? "99"
+                                          : "89";
     /* Before 13, gcc's C2x has none of the new keywords. */
     if (version > 201710 && version < 202311 && has_macro(unit, "bool"))
         year = "17";
@@ -107,15 +110,17 @@ static const char *standard_option(const Preprocessed *unit, Arena *arena)
 /* Of the user's options, those that change what parses or what a constant comes to. */
 static Patterns clang_options(const Parser *parser, Arena *arena)
 {
-    static const char *const ALWAYS[] = {"-undef", "-nostdinc", "-Wno-everything", "-ferror-limit=0",
-                                         "-fno-spell-checking", "-fbracket-depth=100000"};
+    static const char *const ALWAYS[] = {
+        "-undef",          "-nostdinc",           "-Wno-everything",
+        "-ferror-limit=0", "-fno-spell-checking", "-fbracket-depth=100000"};
     static const char *const FOR_GCC[] = {
-        "-D_TypeOf=__typeof__", "-D_Float32=float",        "-D_Float64=double",
-        "-D_Float32x=double",   "-D_Float64x=long double", "-D_Float128=__float128",
+        "-D_TypeOf=__typeof__",    "-D_Float32=float",
+        "-D_Float64=double",       "-D_Float32x=double",
+        "-D_Float64x=long double", "-D_Float128=__float128",
         "-D__float80=long double", "-D__malloc__(...)=__malloc__"};
-    static const char *const PASSED[] = {"-fshort-enums", "-fshort-wchar", "-fpack-struct",
+    static const char *const PASSED[] = {"-fshort-enums",   "-fshort-wchar",  "-fpack-struct",
                                          "-fms-extensions", "-mms-bitfields", "-mlong-double-",
-                                         "-fwrapv", "-fblocks"};
+                                         "-fwrapv",         "-fblocks"};
     Patterns options = {0};
     for (size_t i = 0; i < COUNT(ALWAYS); i++)
         vec_push(arena, &options, ALWAYS[i]);
@@ -156,9 +161,10 @@ static void heed_errors(Parser *parser, ClangUnit parsed)
             continue;
         uint32_t token = token_of(&parser->reader, clang.getDiagnosticLocation(diagnostic));
         Definition *definition = definition_holding(parser, token);
-        const char *reason = arena_printf(parser->reader.keep, "libclang cannot parse line %u: %s",
-                                          parser->unit->tokens.items[token].line,
-                                          clang.getCString(clang.getDiagnosticSpelling(diagnostic)));
+        const char *reason =
+            arena_printf(parser->reader.keep, "libclang cannot parse line %u: %s",
+                         parser->unit->tokens.items[token].line,
+                         clang.getCString(clang.getDiagnosticSpelling(diagnostic)));
         if (definition)
             definition->reason = reason, definition->body = NULL;
         else if (!is_system_token(parser->unit, token))
@@ -170,8 +176,7 @@ static bool ends_declaration(const Parser *parser, uint32_t token)
 {
     uint8_t kind = token_kind(parser->unit, token);
     uint32_t before = parser->unit->partners[token] - 1;
-    return kind == ';' ||
-           (kind == '}' && token_kind(parser->unit, before) != TOKEN_NAME);
+    return kind == ';' || (kind == '}' && token_kind(parser->unit, before) != TOKEN_NAME);
 }
 
 /* Returns the declaration's first token. */
@@ -185,7 +190,8 @@ static uint32_t note_declaration(Parser *parser, uint32_t name)
         {TRAIT_CALLED_FROM_OUTSIDE, "constructor destructor used section asm __asm"},
         {TRAIT_HAS_HEAT, "hot cold"},
         {TRAIT_NAKED, "naked"},
-        {TRAIT_INLINING_IS_SET, "noinline noipa always_inline optnone optimize target target_clones"},
+        {TRAIT_INLINING_IS_SET,
+         "noinline noipa always_inline optnone optimize target target_clones"},
     };
     const Preprocessed *unit = parser->unit;
     UnitSyntax *syntax = &parser->findings->syntax;
@@ -215,15 +221,19 @@ static void read_function(Parser *parser, CXCursor function)
     CursorVec children = children_of(in, function);
     if (!children.count || vec_last(&children).kind != CLANG_Cursor_CompoundStmt)
         return;
-    uint32_t index = map_get(&parser->by_brace, token_of(in, clang.getCursorLocation(vec_last(&children))));
+    uint32_t index =
+        map_get(&parser->by_brace, token_of(in, clang.getCursorLocation(vec_last(&children))));
     if (index == NO_INDEX) {
         parser->findings->syntax.reason = "hone cannot tell where one of its functions starts";
         return;
     }
     Definition *definition = &parser->findings->syntax.definitions.items[index];
     const Syntax *body = read_body(in, vec_last(&children));
-    *definition = (Definition){first, name, definition->open,
-                               clang.getCursorLinkage(function) == CLANG_Linkage_Internal, in->reason,
+    *definition = (Definition){first,
+                               name,
+                               definition->open,
+                               clang.getCursorLinkage(function) == CLANG_Linkage_Internal,
+                               in->reason,
                                in->reason ? NULL : body};
 }
 
@@ -235,8 +245,9 @@ static void parse_in_child(void *context)
         return;
     Patterns options = clang_options(parser, &parser->reader.scratch);
     struct CXUnsavedFile file = {FILE_NAME, text_to_parse(parser), parser->unit->text.size};
-    ClangUnit parsed = clang.parseTranslationUnit(clang.createIndex(0, 0), FILE_NAME, options.items,
-                                                  options.count, &file, 1, CLANG_TranslationUnit_KeepGoing);
+    ClangUnit parsed =
+        clang.parseTranslationUnit(clang.createIndex(0, 0), FILE_NAME, options.items, options.count,
+                                   &file, 1, CLANG_TranslationUnit_KeepGoing);
     if (!parsed)
         return;
     CursorVec declarations = children_of(&parser->reader, clang.getTranslationUnitCursor(parsed));
@@ -254,12 +265,13 @@ bool parse_unit(const Preprocessed *unit, const Patterns *options, UnitSyntax *s
         return false;
     Findings *findings = arena_array(&shared, Findings, 1);
     findings->arena = shared;
-    Parser parser = {unit, options, findings, {unit, &findings->arena}};
+    Parser parser = {unit, options, findings, .reader = {unit, .keep = &findings->arena}};
     int status;
     if (!sandbox_run(parse_in_child, &parser, &status, err))
         return false;
     if (!findings->has_library && findings->error.message[0])
         return error_set(err, "%s", findings->error.message);
-    *syntax = findings->has_ended ? findings->syntax : (UnitSyntax){"libclang has given up on it"};
+    *syntax = findings->has_ended ? findings->syntax
+                                  : (UnitSyntax){.reason = "libclang has given up on it"};
     return true;
 }

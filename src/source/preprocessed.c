@@ -32,7 +32,8 @@ bool token_is(const Preprocessed *unit, uint32_t token, const char *words)
     if (token_kind(unit, token) != TOKEN_NAME)
         return false;
     Bytes name = token_text(unit, token);
-    if (name.size > 4 && bytes_start_with(name, "__") && !memcmp(name.data + name.size - 2, "__", 2))
+    if (name.size > 4 && bytes_start_with(name, "__") &&
+        !memcmp(name.data + name.size - 2, "__", 2))
         name = (Bytes){name.data + 2, name.size - 4};
     return is_among(name, words);
 }
@@ -97,7 +98,7 @@ static void read_directive(UnitLexer *in)
 {
     Preprocessed *unit = in->unit;
     vec_push(in->arena, &unit->directives,
-             (Directive){in->token.offset, token_end(in->token), unit->tokens.count});
+             (Directive){in->token.offset, token_end(in->token), .next_token = unit->tokens.count});
     Directive *directive = &vec_last(&unit->directives);
     in->token = next_token(&in->lexer);
     Token first = next_word(in);

@@ -143,7 +143,8 @@ static void add_regions(Outline *out, SourceFunction *function, const Control *c
         SourceRegion *region = &function->regions.items[function->regions.count++];
         *region = (SourceRegion){span_of(out->sources, found->first, found->last), found->kind,
                                  use && !starts_use, .block = found->block};
-        add_item(out, found->first, starts_use ? 0 : group_of(out, mark), found->kind, &region->key);
+        add_item(out, found->first, starts_use ? 0 : group_of(out, mark), found->kind,
+                 &region->key);
     }
 }
 
@@ -153,12 +154,14 @@ static void add_branches(Outline *out, SourceFunction *function, const Control *
     VEC_EACH (found, &control->branches) {
         const Syntax *test = found->test;
         SourceBranch *branch = &function->branches.items[function->branches.count++];
-        *branch = (SourceBranch){span_of(out->sources, test->first, test->last),
-                                 is_switch_branch(found), out->sources[test->mark].macro_use != 0};
+        *branch =
+            (SourceBranch){span_of(out->sources, test->first, test->last), is_switch_branch(found),
+                           .is_in_macro = out->sources[test->mark].macro_use != 0};
         VEC_EACH (arm, &found->arms) {
-            SourceSpan span = arm->label ? span_of(out->sources, arm->label->mark, label_colon(arm->label))
-                                         : branch->span;
-            vec_push(out->arena, &branch->arms, (SourceArm){span, arm->edge});
+            SourceSpan span = arm->label
+                                  ? span_of(out->sources, arm->label->mark, label_colon(arm->label))
+                                  : branch->span;
+            vec_push(out->arena, &branch->arms, (SourceArm){span, arm->edge, 0});
         }
         add_item(out, test->first, group_of(out, test->mark),
                  branch->is_switch ? KIND_OF_SWITCH + found->arms.count : KIND_OF_CONDITION,

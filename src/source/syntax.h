@@ -4,7 +4,8 @@
 
 #include "source/preprocessed.h"
 
-/* With their parts, of which those in brackets may be NULL. Hashes in profiles have these numbers. */
+/* With their parts, of which those in brackets may be NULL. Hashes in profiles have these numbers.
+ */
 typedef enum {
     SYNTAX_OPERANDS = 0, /* any, evaluated in no fixed order, and then perhaps a call */
     SYNTAX_SEQUENCE = 1, /* any, in order */
@@ -53,7 +54,8 @@ typedef struct Syntax {
     /* Tokens. The mark is its keyword, operator or label; for a test, that of what it serves. */
     uint32_t first, last, mark;
     /* Of a test: what __builtin_expect expects. Of a goto: its label's mark. Of a call: the token
-     * that names its callee. Of a case: its constant. Of a switch: 0 if a long holds its operand. */
+     * that names its callee. Of a case: its constant. Of a switch: 0 if a long holds its operand.
+     */
     int64_t value;
     VEC(struct Syntax *) parts;
 } Syntax;

@@ -54,7 +54,8 @@ static void skip_past(Lexer *lexer, const void *closer, size_t size)
     const uint8_t *start = lexer->text.data;
     const uint8_t *found =
         memmem(start + lexer->position, lexer->text.size - lexer->position, closer, size);
-    for (size_t end = found ? found + size - start : lexer->text.size; lexer->position < end;)
+    for (size_t end = found ? (size_t)(found - start) + size : lexer->text.size;
+         lexer->position < end;)
         advance(lexer);
 }
 
@@ -171,5 +172,6 @@ Token next_token(Lexer *lexer)
 
 int bracket_step(uint8_t kind)
 {
-    return (kind == '(' || kind == '[' || kind == '{') - (kind == ')' || kind == ']' || kind == '}');
+    return (kind == '(' || kind == '[' || kind == '{') -
+           (kind == ')' || kind == ']' || kind == '}');
 }

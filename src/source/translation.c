@@ -56,9 +56,9 @@ static int compile_original(const Translation *job, uint32_t roles, const char *
 
 static void tell(const Translation *job, const char *what, const char *reason)
 {
-    job->treatment->notify(arena_printf(&job->compiler->arena, "%s: %s %s: %s", job->source, what,
-                                        job->treatment->profile ? "gets no hints" : "is not measured",
-                                        reason));
+    job->treatment->notify(
+        arena_printf(&job->compiler->arena, "%s: %s %s: %s", job->source, what,
+                     job->treatment->profile ? "gets no hints" : "is not measured", reason));
 }
 
 static bool preprocess(Translation *job)
@@ -77,12 +77,14 @@ static const char *find_obstacle(const Translation *job)
     const Preprocessed *unit = &job->unit;
     if (!has_macro(unit, "__GNUC__"))
         return "the compiler is neither gcc nor clang";
-    if (!has_macro(unit, "__x86_64__") || !has_macro(unit, "__linux__") || !has_macro(unit, "__LP64__"))
+    if (!has_macro(unit, "__x86_64__") || !has_macro(unit, "__linux__") ||
+        !has_macro(unit, "__LP64__"))
         return "it is not compiled for x86-64 Linux";
     if (job->treatment->profile)
         return NULL;
     if (job->compiler->line.obstacle)
-        return arena_printf(&job->compiler->arena, "it is compiled with %s", job->compiler->line.obstacle);
+        return arena_printf(&job->compiler->arena, "it is compiled with %s",
+                            job->compiler->line.obstacle);
     return macro_number(unit, "__STDC_HOSTED__") ? NULL : "it is freestanding";
 }
 
@@ -92,7 +94,8 @@ static int check_syntax(Translation *job)
     Patterns command = start_command(job, ALL_OPTIONS | 1 << WORD_OUTPUT);
     Bytes errors = {0};
     ADD_WORDS(job->compiler, &command, "-fsyntax-only", "-x", "c", job->source);
-    int status = run_compiler(job->compiler, command, (Pipes){.errors = job->is_clang ? NULL : &errors});
+    int status =
+        run_compiler(job->compiler, command, (Pipes){.errors = job->is_clang ? NULL : &errors});
     job->is_suspect = errors.size > 0;
     return status;
 }
@@ -109,7 +112,8 @@ static bool compile_text(Translation *job, Bytes text)
     /* The link-time optimizer does not see the symbols of top-level assembly. */
     if (!job->treatment->profile)
         ADD_WORDS(job->compiler, &command, "-fno-lto");
-    ADD_WORDS(job->compiler, &command, stage_option(job), "-o", job->output, "-x", "cpp-output", "-");
+    ADD_WORDS(job->compiler, &command, stage_option(job), "-o", job->output, "-x", "cpp-output",
+              "-");
     int status = run_compiler(job->compiler, command, (Pipes){&text, .errors = &errors});
     job->is_suspect |= listens && (errors.size > 0 || status != 0);
     /* -Wno-error does not undo -Werror=NAME. */
@@ -133,13 +137,14 @@ static bool compile_edited(Translation *job, Edits *edits, const SourceUnit *cou
 static void tell_fit(const Translation *job, Fit fit)
 {
     Arena *arena = &job->compiler->arena;
-    const char *share = fit.counts ? arena_printf(arena, ", and %.1f%% of their branch counts apply",
-                                                  100.0 * (double)fit.applied / (double)fit.counts)
-                                   : "";
-    job->treatment->notify(arena_printf(
-        arena, "%s: the profile fits %u of %u function%s%s%s", job->source, fit.fitting, fit.functions,
-        fit.functions == 1 ? "" : "s",
-        fit.changed ? arena_printf(arena, " (%u changed)", fit.changed) : "", share));
+    const char *share = fit.counts
+                            ? arena_printf(arena, ", and %.1f%% of their branch counts apply",
+                                           100.0 * (double)fit.applied / (double)fit.counts)
+                            : "";
+    job->treatment->notify(
+        arena_printf(arena, "%s: the profile fits %u of %u function%s%s%s", job->source,
+                     fit.fitting, fit.functions, fit.functions == 1 ? "" : "s",
+                     fit.changed ? arena_printf(arena, " (%u changed)", fit.changed) : "", share));
 }
 
 static bool compile_treated(Translation *job, const UnitSyntax *syntax)
@@ -147,7 +152,7 @@ static bool compile_treated(Translation *job, const UnitSyntax *syntax)
     Edits edits = {&job->unit, .arena = &job->compiler->arena};
     UnitModel model = model_unit(&job->unit, syntax, edits.arena);
     const Profile *profile = job->treatment->profile;
-    Fit fit = profile ? add_hints(&model, profile, &edits) : (Fit){0};
+    Fit fit = profile ? hint_unit(&model, profile, &edits) : (Fit){0};
     uint64_t counter_count = profile ? 0 : add_counters(&model, &edits);
     if (!compile_edited(job, &edits, profile ? NULL : &model.described, counter_count))
         return false;
@@ -199,7 +204,7 @@ static int compile_checked(Translation *job, const char **reason)
 int translate(Compiler *compiler, const Treatment *treatment, const char *source,
               const char *output)
 {
-    Translation job = {compiler, treatment, source, output};
+    Translation job = {compiler, treatment, source, .output = output};
     const char *reason = preprocess(&job) ? find_obstacle(&job) : "it cannot be preprocessed";
     int status = reason ? EXIT_FAILURE : check_syntax(&job);
     if (status == 0) {

@@ -7,7 +7,7 @@ enum { LONGEST_GAP_SHOWN = 6 };
 typedef struct {
     const SourceMap *map;
     Excerpts lines;
-    IndexMap numbers;          /* of the lines */
+    IndexMap numbers;         /* of the lines */
     const DebugFunction *own; /* or NULL */
     uint32_t last_own_line;
     Arena *arena;

@@ -1,5 +1,6 @@
 /* Each kind of control flow that C has. A comment at the end of a line gives the counts of the
- * regions that start on it outside macros, in order, and after a colon those of the branches' arms. */
+ * regions that start on it outside macros, in order, and after a colon those of the branches' arms.
+ */
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,17 +26,17 @@ static volatile int sink;
 
 static void choose(int n)
 {
-    if (n % 3 == 0)      /* 12 : 4 8 */
-        sink += 1;       /* 4 */
-    else if (n % 3 == 1) /* 8 : 4 4 */
-        sink += 2;       /* 4 */
-    if (n > 9 || !n)     /* 12 10 : 2 10 1 9 */
-        return;          /* 3 */
-    if (!(n > 2 && n < 5)) /* 9 7 : 7 2 2 5 */
-        sink++;            /* 7 */
-    sink += n & 1 ? n : -n;   /* 9 5 4 : 5 4 */
-    sink += n > 7 && n & 1;   /* 9 2 : 2 7 1 1 */
-    sink += (n & 3) ?: 7;     /* 9 2 : 7 2 */
+    if (n % 3 == 0)         /* 12 : 4 8 */
+        sink += 1;          /* 4 */
+    else if (n % 3 == 1)    /* 8 : 4 4 */
+        sink += 2;          /* 4 */
+    if (n > 9 || !n)        /* 12 10 : 2 10 1 9 */
+        return;             /* 3 */
+    if (!(n > 2 && n < 5))  /* 9 7 : 7 2 2 5 */
+        sink++;             /* 7 */
+    sink += n & 1 ? n : -n; /* 9 5 4 : 5 4 */
+    sink += n > 7 && n & 1; /* 9 2 : 2 7 1 1 */
+    sink += (n & 3) ?: 7;   /* 9 2 : 7 2 */
 }
 
 static void loop(void)
@@ -62,37 +63,37 @@ static void loop(void)
 
 static void fall_through(int n)
 {
-    switch (n) {      /* 12 : 1 1 3 1 6 */
-    case 0:           /* 1 */
-        sink++;       /* 1 */
+    switch (n) { /* 12 : 1 1 3 1 6 */
+    case 0:      /* 1 */
+        sink++;  /* 1 */
         __attribute__((fallthrough));
-    case 1:           /* 2 */
-    case 2 ... 4:     /* 5 */
-        sink++;       /* 5 */
-        break;        /* 5 */
-    case 5:           /* 1 */
-        return;       /* 1 */
+    case 1:       /* 2 */
+    case 2 ... 4: /* 5 */
+        sink++;   /* 5 */
+        break;    /* 5 */
+    case 5:       /* 1 */
+        return;   /* 1 */
     }
-    switch (n % 4) {  /* 11 : 6 2 3 */
-    default:          /* 6 */
-        sink++;       /* 6 */
-        if (n > 5) {  /* 6 : 3 3 */
-        case 1:       /* 5 */
-            sink++;   /* 5 */
+    switch (n % 4) { /* 11 : 6 2 3 */
+    default:         /* 6 */
+        sink++;      /* 6 */
+        if (n > 5) { /* 6 : 3 3 */
+        case 1:      /* 5 */
+            sink++;  /* 5 */
         }
-        break;        /* 8 */
-    case 2:           /* 3 */
-        sink--;       /* 3 */
+        break;  /* 8 */
+    case 2:     /* 3 */
+        sink--; /* 3 */
     }
 }
 
 static void jump(int n)
 {
     static const void *const targets[] = {&&even, &&odd};
-again:                    /* 17 */
-    if (n > 6) {          /* 17 : 5 12 */
-        n -= 6;           /* 5 */
-        goto again;       /* 5 */
+again:              /* 17 */
+    if (n > 6) {    /* 17 : 5 12 */
+        n -= 6;     /* 5 */
+        goto again; /* 5 */
     }
     goto *targets[n % 2]; /* 12 */
 even:                     /* 6 */
@@ -103,13 +104,13 @@ odd:                      /* 12 */
 
 static int expand(int n)
 {
-    int limit = 4;             /* 12 */
-    SWAP_IF_GREATER(n, limit); /* 12 */
-    int least = LEAST(n, 2);   /* 12 */
-    return least + __extension__({ /* 12 */
-               if (limit > 9)      /* 12 : 2 10 */
-                   return 0;       /* 2 */
-               limit;              /* 10 */
+    int limit = 4;                                /* 12 */
+    SWAP_IF_GREATER(n, limit);                    /* 12 */
+    int least = LEAST(n, 2);                      /* 12 */
+    return least + __extension__({                /* 12 */
+                                   if (limit > 9) /* 12 : 2 10 */
+                                       return 0;  /* 2 */
+                                   limit;         /* 10 */
            });
 }
 
@@ -130,10 +131,10 @@ static void pass_through(int n)
 
 static void catch_escape(int n)
 {
-    if (setjmp(escape))  /* 12 : 3 12 */
-        return;          /* 3 */
-    pass_through(n);     /* 12 */
-    sink++;              /* 9 */
+    if (setjmp(escape)) /* 12 : 3 12 */
+        return;         /* 3 */
+    pass_through(n);    /* 12 */
+    sink++;             /* 9 */
 }
 
 static void finish(void)
