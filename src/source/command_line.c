@@ -74,6 +74,7 @@ static WordRole read_option(CommandLine *line, char **word)
                       : is_one_of(option, WITHOUT_CODE)    ? MAKES_NO_CODE
                                                            : MAKES_PROGRAM;
     line->product = MAX(line->product, product);
+    line->emits_ir |= strcmp(option, "-emit-llvm") == 0;
     line->output = output ? output : line->output;
     if (is_one_of(option, "-nostdlib -nodefaultlibs -nolibc -nostartfiles -masm=intel -emit-llvm "
                           "-traditional-cpp -fdirectives-only"))
@@ -143,9 +144,10 @@ Patterns command_with(const CommandLine *line, uint32_t roles, Arena *arena)
 
 const char *output_for(const CommandLine *line, const char *source, Arena *arena)
 {
+    static const char SUFFIXES[2][2][3] = {{"o", "s"}, {"bc", "ll"}};
     const char *name = path_last_part(source), *dot = strrchr(name, '.');
-    return line->output
-               ? line->output
-               : arena_printf(arena, "./%.*s.%c", (int)(dot ? (size_t)(dot - name) : strlen(name)),
-                              name, line->product == MAKES_ASSEMBLY ? 's' : 'o');
+    if (line->output)
+        return line->output;
+    return arena_printf(arena, "./%.*s.%s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name,
+                        SUFFIXES[line->emits_ir][line->product == MAKES_ASSEMBLY]);
 }

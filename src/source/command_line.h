@@ -28,7 +28,7 @@ typedef struct {
     const char *output;   /* or NULL */
     const char *obstacle; /* why nothing that it compiles can be measured, or NULL */
     uint32_t c_source_count, other_source_count, linked_count;
-    bool has_response_file;
+    bool has_response_file, emits_ir;
 } CommandLine;
 
 CommandLine read_command_line(char **argv, Arena *arena);

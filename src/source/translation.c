@@ -108,7 +108,10 @@ static bool compile_text(Translation *job, Bytes text)
     if (listens)
         ADD_WORDS(job->compiler, &command, NO_FALSE_WARNINGS);
     else
-        ADD_WORDS(job->compiler, &command, "-w", job->is_clang ? "-fbracket-depth=100000" : NULL);
+        ADD_WORDS(job->compiler, &command, "-w");
+    if (job->is_clang)
+        ADD_WORDS(job->compiler, &command, "-fbracket-depth=100000", "-Xclang", "-main-file-name",
+                  "-Xclang", job->source);
     /* The link-time optimizer does not see the symbols of top-level assembly. */
     if (!job->treatment->profile)
         ADD_WORDS(job->compiler, &command, "-fno-lto");

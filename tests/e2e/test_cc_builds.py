@@ -48,7 +48,7 @@ libpart.so: part.o ; $(CC) -shared -Wl,-z,defs -o $@ $^
     assert built.keys() == plain.keys()
     assert all(built[name] == plain[name] for name in ("main.d", "part.d"))
     assert_counts(hone)
-    assert "hone" not in run("nm", "-D", "--defined-only", "libpart.so").stdout
+    assert not re.search("DEFAULT.*hone", run("readelf", "-W", "--dyn-syms", "libpart.so").stdout)
 
 
 @each_compiler
@@ -203,7 +203,7 @@ def test_a_file_that_libclang_cannot_parse_is_not_measured(hone):
     run("./app")
     file = counted_files(hone)["part.c"]
     assert "libclang" in file["reason"] and not file["lines"] and not file["functions"]
-    assert re.search(r"part\.c.*not measured|not measured(.|\n)*part\.c", hone("report").stdout)
+    assert re.search(r"ot measured.*\n +part\.c: libclang", hone("report").stdout)
     assert "part.c" not in hone("export", "--format", "lcov", "-o", "/dev/stdout").stdout
 
 

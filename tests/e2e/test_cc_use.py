@@ -70,7 +70,7 @@ STRUCTURAL = {
 
 @pytest.mark.parametrize("edit", [*HARMLESS, *STRUCTURAL])
 def test_only_a_change_of_structure_loses_a_profile(hone, edit):
-    profile = train(hone, "gcc")
+    profile = train(hone, CLANG, SOURCE, "trained", "-O2")
     Path("app.c").write_text({**HARMLESS, **STRUCTURAL}[edit](SOURCE))
     said = hone("cc", "--use", profile, "gcc", "-O2", "-c", "app.c").stderr
     assert said.startswith("hone: app.c: the profile fits 4 of 4 functions, and 100.0% "
