@@ -74,7 +74,6 @@ static WordRole read_option(CommandLine *line, char **word)
                       : is_one_of(option, WITHOUT_CODE)    ? MAKES_NO_CODE
                                                            : MAKES_PROGRAM;
     line->product = MAX(line->product, product);
-    line->emits_ir |= strcmp(option, "-emit-llvm") == 0;
     line->output = output ? output : line->output;
     if (is_one_of(option, "-nostdlib -nodefaultlibs -nolibc -nostartfiles -masm=intel -emit-llvm "
                           "-traditional-cpp -fdirectives-only"))
@@ -115,6 +114,7 @@ CommandLine read_command_line(char **argv, Arena *arena)
             language = strcmp(named, "none") == 0 ? NULL : named;
         for (int i = 0; !named && i <= takes_next; i++)
             vec_push(arena, &line.words, (CommandWord){word[i], .role = role});
+        line.is_talkative |= role == WORD_PREPROCESSING;
         word += takes_next;
     }
     /* The compiler will refuse this. */
@@ -142,12 +142,35 @@ Patterns command_with(const CommandLine *line, uint32_t roles, Arena *arena)
     return command;
 }
 
+static bool has_option(const CommandLine *line, const char *start)
+{
+    VEC_EACH (word, &line->words)
+        if (word->role < WORD_LINKED && starts_with(word->text, start))
+            return true;
+    return false;
+}
+
+static const char *with_suffix(const char *path, const char *suffix, Arena *arena)
+{
+    const char *dot = strrchr(path_last_part(path), '.');
+    return arena_printf(arena, "%.*s.%s", (int)(dot ? (size_t)(dot - path) : strlen(path)), path,
+                        suffix);
+}
+
 const char *output_for(const CommandLine *line, const char *source, Arena *arena)
 {
     static const char SUFFIXES[2][2][3] = {{"o", "s"}, {"bc", "ll"}};
-    const char *name = path_last_part(source), *dot = strrchr(name, '.');
-    if (line->output)
-        return line->output;
-    return arena_printf(arena, "./%.*s.%s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name,
-                        SUFFIXES[line->emits_ir][line->product == MAKES_ASSEMBLY]);
+    const char *suffix = SUFFIXES[has_option(line, "-emit-llvm")][line->product == MAKES_ASSEMBLY];
+    return line->output ? line->output : with_suffix(path_last_part(source), suffix, arena);
+}
+
+void name_dependencies(const CommandLine *line, Patterns *command, Arena *arena)
+{
+    if (!line->output || !(has_option(line, "-MD") || has_option(line, "-MMD")))
+        return;
+    if (!has_option(line, "-MF"))
+        vec_push(arena, command,
+                 arena_printf(arena, "-MF%s", with_suffix(line->output, "d", arena)));
+    if (!has_option(line, "-MT") && !has_option(line, "-MQ"))
+        vec_push(arena, command, arena_printf(arena, "-MQ%s", line->output));
 }

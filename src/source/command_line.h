@@ -28,7 +28,8 @@ typedef struct {
     const char *output;   /* or NULL */
     const char *obstacle; /* why nothing that it compiles can be measured, or NULL */
     uint32_t c_source_count, other_source_count, linked_count;
-    bool has_response_file, emits_ir;
+    bool has_response_file;
+    bool is_talkative; /* it has options that only a run on the file itself can honour */
 } CommandLine;
 
 CommandLine read_command_line(char **argv, Arena *arena);
@@ -38,3 +39,6 @@ Patterns command_with(const CommandLine *line, uint32_t roles, Arena *arena);
 
 /* Where the compiler would write what it makes of the source, unless it links. */
 const char *output_for(const CommandLine *line, const char *source, Arena *arena);
+
+/* Adds the names of the dependency file and of its target, where they follow from the output's. */
+void name_dependencies(const CommandLine *line, Patterns *command, Arena *arena);

@@ -1,6 +1,6 @@
 /* translation.c - the compiler preprocesses the file, hone edits that text, and the compiler
- * compiles the result. But all that the user hears from the compiler, and the dependency file, come
- * from runs on the file itself. If anything goes wrong, such a run has the last word. */
+ * compiles the result. What it says in those runs only shows that there is something to say: the
+ * user hears what it says of the file itself, in a run that is made for that. */
 #include "source/translation.h"
 
 #include <paths.h>
@@ -17,11 +17,15 @@ enum {
     ALL_OPTIONS = PLAIN_OPTIONS | 1 << WORD_DEPENDENCIES | 1 << WORD_PREPROCESSING,
 };
 
-/* gcc gives these for text that has lost its macros and comments, or for hone's own. */
+/* Text that has lost its macros and comments would get these in most files, and so would hone's. */
 #define NO_FALSE_WARNINGS                                                                          \
-    "-Wno-error", "-Wno-pedantic", "-Wno-implicit-fallthrough", "-Wno-misleading-indentation",     \
+    "-Wno-error", "-Wno-implicit-fallthrough", "-Wno-misleading-indentation",                      \
         "-Wno-declaration-after-statement", "-Wno-tautological-compare", "-Wno-address",           \
-        "-Wno-unused-macros", "-Wno-dangling-else", "-Wno-switch-default", "-Wno-unused-value"
+        "-Wno-unused-macros", "-Wno-dangling-else", "-Wno-unused-value"
+#define FOR_CLANG                                                                                  \
+    "-Wno-unknown-warning-option", "-Wno-gnu-line-marker", "-Wno-parentheses-equality",            \
+        "-Wno-constant-logical-operand", "-Wno-self-assign", "-Wno-reserved-identifier",           \
+        "-Qunused-arguments", "-fbracket-depth=100000"
 
 typedef struct {
     Compiler *compiler;
@@ -29,8 +33,7 @@ typedef struct {
     const char *source, *output;
     Preprocessed unit;
     bool is_clang;
-    bool is_suspect; /* gcc may have warnings to give */
-    bool has_warned; /* clang has given its own */
+    bool has_news; /* the compiler may have something to say */
 } Translation;
 
 static const char *stage_option(const Translation *job)
@@ -40,41 +43,46 @@ static const char *stage_option(const Translation *job)
 
 static Patterns start_command(const Translation *job, uint32_t roles)
 {
-    Patterns command = command_with(&job->compiler->line, roles, &job->compiler->arena);
-    if (job->is_clang)
-        ADD_WORDS(job->compiler, &command, "-Qunused-arguments");
-    return command;
+    return command_with(&job->compiler->line, roles, &job->compiler->arena);
 }
 
 static int compile_original(const Translation *job, uint32_t roles, const char *output)
 {
     Patterns command = start_command(job, roles);
+    /* Some options are for the link that follows. */
+    bool is_early = job->is_clang && job->compiler->line.product == MAKES_PROGRAM;
     ADD_WORDS(job->compiler, &command, stage_option(job), "-o", output, "-x", "c", job->source,
-              job->has_warned ? "-w" : NULL);
+              is_early ? "-Qunused-arguments" : NULL);
     return run_compiler(job->compiler, command, (Pipes){0});
 }
 
 static void tell(const Translation *job, const char *what, const char *reason)
 {
+    const char *lack = job->treatment->profile ? "gets no hints" : "is not measured";
     job->treatment->notify(
-        arena_printf(&job->compiler->arena, "%s: %s %s: %s", job->source, what,
-                     job->treatment->profile ? "gets no hints" : "is not measured", reason));
+        arena_printf(&job->compiler->arena, "%s: %s %s: %s", job->source, what, lack, reason));
 }
 
+/* Writes the dependency file too. */
 static bool preprocess(Translation *job)
 {
-    Patterns command = start_command(job, PLAIN_OPTIONS);
-    Bytes text, errors;
-    ADD_WORDS(job->compiler, &command, "-E", "-dD", "-w", "-x", "c", job->source);
-    bool ok = run_compiler(job->compiler, command, (Pipes){NULL, &text, &errors}) == 0 &&
-              preprocessed_read(&job->unit, text, &job->compiler->arena);
+    Compiler *compiler = job->compiler;
+    Patterns command = start_command(job, PLAIN_OPTIONS | 1 << WORD_DEPENDENCIES);
+    Bytes text, errors = {0};
+    name_dependencies(&compiler->line, &command, &compiler->arena);
+    ADD_WORDS(compiler, &command, "-E", "-dD", "-Wno-unused-command-line-argument", "-x", "c",
+              job->source);
+    bool ok = run_compiler(compiler, command, (Pipes){NULL, &text, &errors}) == 0 &&
+              preprocessed_read(&job->unit, text, &compiler->arena);
     job->is_clang = has_macro(&job->unit, "__clang__");
+    job->has_news = errors.size > 0 || compiler->line.is_talkative;
     return ok;
 }
 
 static const char *find_obstacle(const Translation *job)
 {
     const Preprocessed *unit = &job->unit;
+    const char *option = job->compiler->line.obstacle;
     if (!has_macro(unit, "__GNUC__"))
         return "the compiler is neither gcc nor clang";
     if (!has_macro(unit, "__x86_64__") || !has_macro(unit, "__linux__") ||
@@ -82,43 +90,27 @@ static const char *find_obstacle(const Translation *job)
         return "it is not compiled for x86-64 Linux";
     if (job->treatment->profile)
         return NULL;
-    if (job->compiler->line.obstacle)
-        return arena_printf(&job->compiler->arena, "it is compiled with %s",
-                            job->compiler->line.obstacle);
+    if (option)
+        return arena_printf(&job->compiler->arena, "it is compiled with %s", option);
     return macro_number(unit, "__STDC_HOSTED__") ? NULL : "it is freestanding";
-}
-
-/* Writes the dependency file too. clang gives its warnings here, but gcc keeps some for later. */
-static int check_syntax(Translation *job)
-{
-    Patterns command = start_command(job, ALL_OPTIONS | 1 << WORD_OUTPUT);
-    Bytes errors = {0};
-    ADD_WORDS(job->compiler, &command, "-fsyntax-only", "-x", "c", job->source);
-    int status =
-        run_compiler(job->compiler, command, (Pipes){.errors = job->is_clang ? NULL : &errors});
-    job->is_suspect = errors.size > 0;
-    return status;
 }
 
 static bool compile_text(Translation *job, Bytes text)
 {
+    Compiler *compiler = job->compiler;
     Patterns command = start_command(job, PLAIN_OPTIONS);
     Bytes errors = {0};
-    bool listens = !job->is_clang && !job->is_suspect;
-    if (listens)
-        ADD_WORDS(job->compiler, &command, NO_FALSE_WARNINGS);
-    else
-        ADD_WORDS(job->compiler, &command, "-w");
+    bool listens = !job->has_news;
+    ADD_WORDS(compiler, &command, NO_FALSE_WARNINGS, listens ? NULL : "-w");
     if (job->is_clang)
-        ADD_WORDS(job->compiler, &command, "-fbracket-depth=100000", "-Xclang", "-main-file-name",
-                  "-Xclang", job->source);
+        ADD_WORDS(compiler, &command, FOR_CLANG, "-Xclang", "-main-file-name", "-Xclang",
+                  job->source);
     /* The link-time optimizer does not see the symbols of top-level assembly. */
     if (!job->treatment->profile)
-        ADD_WORDS(job->compiler, &command, "-fno-lto");
-    ADD_WORDS(job->compiler, &command, stage_option(job), "-o", job->output, "-x", "cpp-output",
-              "-");
-    int status = run_compiler(job->compiler, command, (Pipes){&text, .errors = &errors});
-    job->is_suspect |= listens && (errors.size > 0 || status != 0);
+        ADD_WORDS(compiler, &command, "-fno-lto");
+    ADD_WORDS(compiler, &command, stage_option(job), "-o", job->output, "-x", "cpp-output", "-");
+    int status = run_compiler(compiler, command, (Pipes){&text, .errors = &errors});
+    job->has_news |= errors.size > 0 || status != 0;
     /* -Wno-error does not undo -Werror=NAME. */
     return status == 0 || (status == EXIT_FAILURE && listens && compile_text(job, text));
 }
@@ -140,14 +132,14 @@ static bool compile_edited(Translation *job, Edits *edits, const SourceUnit *cou
 static void tell_fit(const Translation *job, Fit fit)
 {
     Arena *arena = &job->compiler->arena;
+    const char *changed = fit.changed ? arena_printf(arena, " (%u changed)", fit.changed) : "";
     const char *share = fit.counts
                             ? arena_printf(arena, ", and %.1f%% of their branch counts apply",
                                            100.0 * (double)fit.applied / (double)fit.counts)
                             : "";
-    job->treatment->notify(
-        arena_printf(arena, "%s: the profile fits %u of %u function%s%s%s", job->source,
-                     fit.fitting, fit.functions, fit.functions == 1 ? "" : "s",
-                     fit.changed ? arena_printf(arena, " (%u changed)", fit.changed) : "", share));
+    job->treatment->notify(arena_printf(arena, "%s: the profile fits %u of %u function%s%s%s",
+                                        job->source, fit.fitting, fit.functions,
+                                        fit.functions == 1 ? "" : "s", changed, share));
 }
 
 static bool compile_treated(Translation *job, const UnitSyntax *syntax)
@@ -175,33 +167,30 @@ static bool compile_unmeasured(Translation *job, const char *reason)
     return !job->treatment->profile && compile_edited(job, &none, &unit, 0);
 }
 
-static int give_warnings(const Translation *job)
-{
-    int status = job->is_suspect ? compile_original(job, PLAIN_OPTIONS, _PATH_DEVNULL) : 0;
-    if (status != 0 && path_is_file(job->output))
-        unlink(job->output);
-    return status;
-}
-
-static int compile_checked(Translation *job, const char **reason)
+/* False if it is left to a plain run. */
+static bool compile_parsed(Translation *job, const char **reason)
 {
     Compiler *compiler = job->compiler;
     Patterns options = start_command(job, PLAIN_OPTIONS);
     UnitSyntax syntax;
-    if (!parse_unit(&job->unit, &options, &syntax, compiler->err)) {
-        compiler->is_broken = true;
-        return EXIT_FAILURE;
-    }
+    compiler->is_broken = !parse_unit(&job->unit, &options, &syntax, compiler->err);
+    if (compiler->is_broken)
+        return false;
     *reason = syntax.reason;
     if (!*reason && syntax.definitions.count) {
         if (compile_treated(job, &syntax))
-            return give_warnings(job);
+            return true;
         *reason = "the compiler refuses it with hone's additions";
     }
-    if (*reason && compile_unmeasured(job, *reason))
-        return give_warnings(job);
-    job->has_warned = job->is_clang;
-    return compile_original(job, PLAIN_OPTIONS, job->output);
+    return *reason && compile_unmeasured(job, *reason);
+}
+
+static int give_news(const Translation *job)
+{
+    int status = compile_original(job, PLAIN_OPTIONS | 1 << WORD_PREPROCESSING, _PATH_DEVNULL);
+    if (status != 0 && path_is_file(job->output))
+        unlink(job->output);
+    return status;
 }
 
 int translate(Compiler *compiler, const Treatment *treatment, const char *source,
@@ -209,13 +198,11 @@ int translate(Compiler *compiler, const Treatment *treatment, const char *source
 {
     Translation job = {compiler, treatment, source, .output = output};
     const char *reason = preprocess(&job) ? find_obstacle(&job) : "it cannot be preprocessed";
-    int status = reason ? EXIT_FAILURE : check_syntax(&job);
-    if (status == 0) {
-        status = compile_checked(&job, &reason);
-    } else if (reason || !job.is_clang) {
+    int status = 0;
+    if (reason || !compile_parsed(&job, &reason))
         status = compile_original(&job, ALL_OPTIONS, output);
-        reason = reason ? reason : "it does not pass -fsyntax-only";
-    }
+    else if (job.has_news)
+        status = give_news(&job);
     if (status == 0 && reason)
         tell(&job, "it", reason);
     return status;

@@ -145,6 +145,8 @@ FAULTY = {
     "late_warning": ("int f(int n) { if (n) return 1; }\n", ["-Wall"]),
     "late_error": ("int f(int n) { if (n) return 1; }\n", ["-Werror=return-type"]),
     "assembler": ('void f(void) { __asm__("bogus"); }\n', ["-pipe"]),
+    "pedantic": ("int f(void) { return 0; };\n", ["-pedantic-errors"]),
+    "preprocessor": ("#warning mind\nint f(void) { return 0; }\n", []),
     "option": ("int f(void) { return 0; }\n", ["-fno-such-option"]),
 }
 
