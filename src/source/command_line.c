@@ -174,3 +174,18 @@ void name_dependencies(const CommandLine *line, Patterns *command, Arena *arena)
     if (!has_option(line, "-MT") && !has_option(line, "-MQ"))
         vec_push(arena, command, arena_printf(arena, "-MQ%s", line->output));
 }
+
+bool inlines_as_usual(const CommandLine *line)
+{
+    bool is_usual = false;
+    VEC_EACH (word, &line->words) {
+        if (word->role != WORD_OPTION)
+            continue;
+        if (*word->text == '-' ? strstr(word->text, "inlin") && !starts_with(word->text, "-W")
+                               : strstr(word->text, "inline-"))
+            return false;
+        if (starts_with(word->text, "-O"))
+            is_usual = strcmp(word->text, "-O2") == 0;
+    }
+    return is_usual;
+}

@@ -42,3 +42,6 @@ const char *output_for(const CommandLine *line, const char *source, Arena *arena
 
 /* Adds the names of the dependency file and of its target, where they follow from the output's. */
 void name_dependencies(const CommandLine *line, Patterns *command, Arena *arena);
+
+/* At -O2, with no option about inlining. */
+bool inlines_as_usual(const CommandLine *line);

@@ -40,6 +40,7 @@ typedef struct {
     Arena *arena;
 
     uint32_t open; /* a block, or NO_INDEX */
+    Site returned; /* at the end of that block, if it has one there */
     Ways loose;
     Scope scope;
     VEC(Goto) gotos;
@@ -100,8 +101,9 @@ static void lead_to(Builder *in, Ways ways, uint32_t block)
 /* Afterwards control is nowhere. */
 static Ways take_ways(Builder *in)
 {
-    Ways ways = in->open == NO_INDEX ? in->loose : new_way(in, in->open, (Site){0});
+    Ways ways = in->open == NO_INDEX ? in->loose : new_way(in, in->open, in->returned);
     in->open = NO_INDEX;
+    in->returned = (Site){0};
     in->loose = NO_WAYS;
     return ways;
 }
@@ -129,6 +131,7 @@ static uint32_t close_block(Builder *in)
 {
     uint32_t block = open_block(in);
     in->open = NO_INDEX;
+    in->returned = (Site){0};
     return block;
 }
 
@@ -136,6 +139,7 @@ static void allow_leaving(Builder *in)
 {
     uint32_t block = open_block(in);
     block_at(in, block)->may_leave = true;
+    in->returned = (Site){0};
 }
 
 static void add_region(Builder *in, RegionKind kind, uint32_t first, uint32_t last, Site site)
@@ -288,6 +292,15 @@ static void end_scope(Builder *in)
 {
     if (in->has_cleanup)
         allow_leaving(in);
+}
+
+static void walk_simple(Builder *in, const Syntax *node, bool needs_braces)
+{
+    walk_expression(in, node);
+    bool gives_value =
+        token_kind(in->unit, node->last + 1) == '}' && token_kind(in->unit, node->last + 2) == ')';
+    if (in->open != NO_INDEX && block_at(in, in->open)->may_leave && !gives_value)
+        in->returned = (Site){SITE_RETURNED, needs_braces, node};
 }
 
 static void walk_if(Builder *in, const Syntax *node)
@@ -461,7 +474,7 @@ static void walk_statement(Builder *in, const Syntax *node, bool needs_braces)
     add_region(in, REGION_STATEMENT, node->first, last_of_head(node),
                (Site){SITE_STATEMENT, needs_braces, node});
     if (node->kind == SYNTAX_SIMPLE)
-        walk_expression(in, node);
+        walk_simple(in, node, needs_braces);
     else if (node->kind == SYNTAX_IF)
         walk_if(in, node);
     else if (node->kind == SYNTAX_SWITCH)

@@ -9,6 +9,7 @@
 typedef enum {
     SITE_NONE,
     SITE_STATEMENT,  /* before it */
+    SITE_RETURNED,   /* after a statement that calls */
     SITE_EXPRESSION, /* before a loop's condition or step */
     SITE_TRUE,       /* of a test */
     SITE_FALSE,

@@ -8,18 +8,27 @@
 
 #include "profile/plan.h"
 
-/* tail.c defines these symbols. No C name can clash with theirs. */
+/* tail.c defines the symbols, with which no C name can clash. Nothing else has the unit's type, so
+ * only calls and the check keep a function's start in its place. */
 #define DECLARATIONS                                                                               \
-    "extern __thread unsigned long __hone_distance __asm__(\"hone.distance\") "                    \
-    "__attribute__((__tls_model__(\"initial-exec\"),__visibility__(\"hidden\")));"                 \
-    "extern unsigned long __hone_unit __asm__(\"hone.unit\") "                                     \
+    "__extension__ struct __hone_counter{unsigned long long n;};"                                  \
+    "extern struct __hone_opaque *__hone_unit __asm__(\"hone.unit\") "                             \
     "__attribute__((__visibility__(\"hidden\")));"
-#define START "unsigned long __hone_c=__hone_distance;"
+#define DISTANCE "movq hone.distance@gottpoff(%%rip),%0;movq %%fs:(%0),%0;"
+#define START                                                                                      \
+    "unsigned long __hone_c;__asm__ __inline__(\"" DISTANCE "addq %1,%0\":\"=&r\"(__hone_c):"      \
+    "\"m\"(__hone_unit));"
 /* The call steps over the red zone. */
-#define CHECK                                                                                      \
-    "if(__builtin_expect(!__hone_c,0))__asm__ __volatile__(\"leaq -128(%%rsp),%%rsp;"              \
-    "call hone.attach;leaq 128(%%rsp),%%rsp\":\"=a\"(__hone_c)::\"memory\");"
-#define ADD_UNIT "__hone_c+=__hone_unit;"
+#define CHECKED_START                                                                              \
+    "unsigned long __hone_c;__asm__ __inline__(\"" DISTANCE "\":\"=r\"(__hone_c));"                \
+    "if(__builtin_expect(!__hone_c,0))__asm__ __volatile__ __inline__(\"leaq -128(%%rsp),%%rsp;"   \
+    "call hone.attach;leaq 128(%%rsp),%%rsp;" DISTANCE "\":\"=r\"(__hone_c)::\"memory\");"         \
+    "__hone_c+=(unsigned long)__hone_unit;"
+
+/* gcc would make three instructions of the second, and clang takes the first to change all memory.
+ */
+#define COUNT_FOR_GCC "__asm__ __volatile__(\"incq %llu*8(%%0)\"::\"r\"(__hone_c));"
+#define COUNT_FOR_CLANG "++((volatile struct __hone_counter*)__hone_c)[%llu].n;"
 
 /* At equal frequencies, the entry is best, since it is never in the way of a conditional move or a
  * tail call, and a block is better than an edge. */
@@ -28,6 +37,7 @@ static const double EXPECTED_WEIGHT = 2000;
 
 typedef struct {
     Edits *edits;
+    bool is_clang;
     uint64_t first_counter; /* of the function */
 } Counting;
 
@@ -62,8 +72,29 @@ static void estimate_costs(const Control *control, float *block_costs, float *ed
                             : ((float)(runs[edges[i].from] * odds[i]) + LEAST_COST) * EDGE_COST;
 }
 
+/* Returns from calls need no counters of their own where nothing follows, or where a counter on the
+ * block that they lead to would hardly run more often. */
+static void overlook_returns(Control *control, const float *block_costs, const float *edge_costs,
+                             Arena *arena)
+{
+    float *returns = arena_array(arena, float, control->blocks.count);
+    bool *has_code = arena_array(arena, bool, control->blocks.count);
+    VEC_EACH (region, &control->regions)
+        has_code[region->block] = true;
+    for (uint32_t i = 0; i < control->edges.count; i++)
+        if (control->edges.items[i].site.kind == SITE_RETURNED)
+            returns[control->edges.items[i].to] += edge_costs[i];
+    VEC_EACH (edge, &control->edges) {
+        ControlBlock *target = &control->blocks.items[edge->to];
+        bool is_end = target->site.kind == SITE_NONE && target->may_leave && !has_code[edge->to];
+        if (edge->site.kind == SITE_RETURNED &&
+            (is_end || target->is_blind || returns[edge->to] >= block_costs[edge->to]))
+            edge->is_unseen = target->is_blind = true;
+    }
+}
+
 /* Returns the site of each of the graph's edges. */
-static Site *plan_function(SourceFunction *function, const Control *control, Arena *arena)
+static Site *plan_function(SourceFunction *function, Control *control, Arena *arena)
 {
     ProfileFunction *graph = &function->graph;
     float *block_costs = arena_array(arena, float, control->blocks.count);
@@ -71,6 +102,7 @@ static Site *plan_function(SourceFunction *function, const Control *control, Are
     uint32_t *numbers = arena_indexes(arena, control->edges.count);
     Site *sites = arena_array(arena, Site, control->edges.count);
     estimate_costs(control, block_costs, edge_costs, arena);
+    overlook_returns(control, block_costs, edge_costs, arena);
     VEC_EACH (block, &control->blocks)
         vec_push(arena, &graph->blocks,
                  (ProfileBlock){.is_entry = block->is_blind && is_countable(block),
@@ -114,6 +146,7 @@ static void count_at(const Counting *counting, Site site, uint32_t counter)
         Layer layer;
         const char *before, *after; /* `@` is the count */
     } FORMS[] = {
+        [SITE_RETURNED] = {LAYER_LABEL, "", "@"},
         [SITE_EXPRESSION] = {LAYER_STATEMENT, "__extension__({@}),", ""},
         [SITE_TRUE] = {LAYER_TEST, "((", ")&&__extension__({@1;}))"},
         [SITE_FALSE] = {LAYER_TEST, "((", ")||__extension__({@0;}))"},
@@ -129,8 +162,8 @@ static void count_at(const Counting *counting, Site site, uint32_t counter)
         return;
     assert(site.kind != SITE_NONE);
     const char *count =
-        arena_printf(edits->arena, "__asm__ __volatile__(\"incq %llu(%%0)\"::\"r\"(__hone_c));",
-                     (unsigned long long)(counting->first_counter + counter) * sizeof(uint64_t));
+        arena_printf(edits->arena, counting->is_clang ? COUNT_FOR_CLANG : COUNT_FOR_GCC,
+                     (unsigned long long)counting->first_counter + counter);
     const Syntax *node = site.node;
     if (site.kind == SITE_STATEMENT) {
         count_before(edits, site, count);
@@ -167,21 +200,20 @@ static bool may_start_thread(const UnitModel *model, const Definition *definitio
 
 uint64_t add_counters(UnitModel *model, Edits *edits)
 {
-    Counting counting = {edits, 0};
+    Counting counting = {edits, has_macro(model->unit, "__clang__"), 0};
     bool all_check = has_unknown_callers(model);
     wrap_tokens(edits, 0, model->unit->tokens.count - 1, LAYER_BODY, DECLARATIONS, "");
     for (uint32_t i = 0; i < model->described.functions.count; i++) {
         SourceFunction *function = &model->described.functions.items[i];
         const Definition *definition = &model->syntax->definitions.items[i];
-        const Control *control = &model->controls[i];
+        Control *control = &model->controls[i];
         if (function->reason)
             continue;
         const Site *edge_sites = plan_function(function, control, edits->arena);
         const ProfileFunction *graph = &function->graph;
-        wrap_tokens(edits, definition->body->first, definition->body->last, LAYER_BODY,
-                    all_check || may_start_thread(model, definition) ? "{" START CHECK ADD_UNIT
-                                                                     : "{" START ADD_UNIT,
-                    "}");
+        wrap_tokens(
+            edits, definition->body->first, definition->body->last, LAYER_BODY,
+            all_check || may_start_thread(model, definition) ? "{" CHECKED_START : "{" START, "}");
         for (uint32_t block = 0; block < graph->blocks.count; block++)
             count_at(&counting, control->blocks.items[block].site,
                      graph->blocks.items[block].counter);

@@ -27,6 +27,12 @@ enum {
         "-Wno-constant-logical-operand", "-Wno-self-assign", "-Wno-reserved-identifier",           \
         "-Qunused-arguments", "-fbracket-depth=100000"
 
+/* Counters make small functions larger, and these would no longer be inlined. */
+static const char *const GCC_INLINING[] = {"--param=max-inline-insns-auto=30",
+                                           "--param=early-inlining-insns=14",
+                                           "--param=max-inline-insns-single=100", NULL};
+static const char *const CLANG_INLINING[] = {"-mllvm", "-inline-threshold=325", NULL};
+
 typedef struct {
     Compiler *compiler;
     const Treatment *treatment;
@@ -108,6 +114,8 @@ static bool compile_text(Translation *job, Bytes text)
     /* The link-time optimizer does not see the symbols of top-level assembly. */
     if (!job->treatment->profile)
         ADD_WORDS(compiler, &command, "-fno-lto");
+    if (!job->treatment->profile && inlines_as_usual(&compiler->line))
+        add_words(compiler, &command, job->is_clang ? CLANG_INLINING : GCC_INLINING);
     ADD_WORDS(compiler, &command, stage_option(job), "-o", job->output, "-x", "cpp-output", "-");
     int status = run_compiler(compiler, command, (Pipes){&text, .errors = &errors});
     job->has_news |= errors.size > 0 || status != 0;
