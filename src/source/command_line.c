@@ -181,8 +181,7 @@ bool inlines_as_usual(const CommandLine *line)
     VEC_EACH (word, &line->words) {
         if (word->role != WORD_OPTION)
             continue;
-        if (*word->text == '-' ? strstr(word->text, "inlin") && !starts_with(word->text, "-W")
-                               : strstr(word->text, "inline-"))
+        if (strstr(word->text, "inlin") && !starts_with(word->text, "-W"))
             return false;
         if (starts_with(word->text, "-O"))
             is_usual = strcmp(word->text, "-O2") == 0;
