@@ -1,13 +1,15 @@
 """Source counts from hone, from clang's source-based coverage and from gcov."""
-import bisect
 import json
-from collections import Counter
+from collections import Counter, defaultdict, namedtuple
 from pathlib import Path
 
 from harness import run
 
 CLANG = "clang-22"
 COMPILERS = ["gcc", CLANG]
+CODE, EXPANSION = 0, 1  # clang's kinds of region
+
+Statement = namedtuple("Statement", "count function is_alone")  # on its one line
 
 
 def counted_files(hone, profile="hone.prof"):
@@ -25,17 +27,20 @@ def calls(hone, profile="hone.prof"):
     return {name: function["calls"] for name, function in counted_functions(hone, profile).items()}
 
 
-def statement_counts(hone, profile):
+def statements(hone, profile):
     """By file name, line and column. Of a macro's use, only the statement that it starts."""
-    counts = Counter()
+    found = {}
     for name, file in counted_files(hone, profile).items():
         for function in file["functions"]:
             assert not function["reason"], (name, function["name"], function["reason"])
+            on_line = Counter(region["line"] for region in function["regions"])
             for region in function["regions"]:
                 if region["kind"] == "statement" and not region["in_macro"]:
-                    place = Path(region.get("file", name)).name, region["line"], region["column"]
-                    counts[place] += region["count"]
-    return counts
+                    line = region["line"]
+                    is_alone = on_line[line] == 1 and region["end_line"] == line
+                    found[name, line, region["column"]] = Statement(region["count"],
+                                                                    function["name"], is_alone)
+    return found
 
 
 class Build:
@@ -53,23 +58,28 @@ class Build:
     def by_hone(self, hone, compiler):
         name = f"hone-{compiler}"
         output = self.output(name, hone.path, "cc", compiler, "-O2")
-        return output, statement_counts(hone, f"{name}/hone.prof")
+        return output, statements(hone, f"{name}/hone.prof")
 
     def by_clang(self):
-        """Gives a function from a place to its count."""
+        """Gives a function from a place to the counts of the innermost region, and of any macro
+        that is used there: a statement's own region may lie inside its macro."""
         output = self.output("clang", CLANG, "-O2", "-fprofile-instr-generate",
                              "-fcoverage-mapping")
         run("llvm-profdata-22", "merge", "default.profraw", "-o", "merged", cwd="clang")
-        text = run("llvm-cov-22", "export", "--skip-functions", "--skip-expansions", "program",
+        text = run("llvm-cov-22", "export", "--skip-expansions", "--skip-branches", "program",
                    "-instr-profile=merged", cwd="clang").stdout
-        files = {Path(file["filename"]).name: file["segments"]
-                 for file in json.loads(text)["data"][0]["files"]}
+        regions = defaultdict(list)
+        for function in json.loads(text)["data"][0]["functions"]:
+            name = Path(function["filenames"][0]).name, function["name"].rpartition(":")[2]
+            regions[name] += [each for each in function["regions"] if each[5] == 0]
 
-        def count(name, line, column):
-            segments = files[name]
-            _, _, runs, has_count, *_ = segments[bisect.bisect(segments, [line, column + 1]) - 1]
-            return runs if has_count else None
-        return output, count
+        def counts(function, name, *place):
+            around = sorted((each for each in regions[name, function]
+                             if tuple(each[:2]) <= place < tuple(each[2:4])),
+                            key=lambda each: (-each[0], -each[1], *each[2:4]))
+            return [each[4] for kind in (CODE, EXPANSION)
+                    for each in [each for each in around if each[7] == kind][:1]]
+        return output, counts
 
     def by_gcov(self):
         """Gives the counts by file name and line."""
