@@ -355,23 +355,28 @@ static Syntax *read_expression(BodyReader *in, CXCursor cursor)
 
 /* ---- Statements ---- */
 
+/* A pointer to an array of variable length has a size too, but hardly a call in it. */
+static bool has_fixed_sizes(CursorVec declarations)
+{
+    VEC_EACH (declaration, &declarations)
+        if (clang.Type_getSizeOf(clang.getCursorType(*declaration)) < 0)
+            return false;
+    return true;
+}
+
 static void read_declaration(BodyReader *in, Syntax *node, CursorVec children)
 {
-    uint32_t unread = node->mark;
     node->kind = SYNTAX_EMPTY;
+    if (!has_fixed_sizes(children))
+        gather(in, node, SYNTAX_SIMPLE, read_array_sizes(in, (Range){node->mark, node->last}));
     VEC_EACH (child, &children) {
         CXCursor value = clang.Cursor_getVarDeclInitializer(*child);
-        if (child->kind != CLANG_Cursor_VarDecl || !clang.isExpression(value.kind))
-            continue;
-        Range range = range_of(in, value);
-        gather(in, node, SYNTAX_SIMPLE, read_array_sizes(in, (Range){unread, range.first}));
-        unread = range.last;
-        if (clang.Cursor_hasVarDeclGlobalStorage(*child))
+        if (child->kind != CLANG_Cursor_VarDecl || !clang.isExpression(value.kind) ||
+            clang.Cursor_hasVarDeclGlobalStorage(*child))
             continue;
         node->kind = SYNTAX_SIMPLE;
         gather(in, node, SYNTAX_SIMPLE, read_expression(in, value));
     }
-    gather(in, node, SYNTAX_SIMPLE, read_array_sizes(in, (Range){unread, node->last}));
     if (node->parts.count)
         node->kind = SYNTAX_SIMPLE;
 }

@@ -1,5 +1,6 @@
 """Source counts from hone, from clang's source-based coverage and from gcov."""
 import json
+import re
 from collections import Counter, defaultdict, namedtuple
 from pathlib import Path
 
@@ -9,7 +10,10 @@ CLANG = "clang-22"
 COMPILERS = ["gcc", CLANG]
 CODE, EXPANSION = 0, 1  # clang's kinds of region
 
-Statement = namedtuple("Statement", "count function is_alone")  # on its one line
+ClangRegion = namedtuple("ClangRegion",
+                         "line column end_line end_column count expansion expands_to kind")
+# Alone: on one line, which has no other code, not even a loop's jump or the function's exit.
+Statement = namedtuple("Statement", "count function is_alone")
 
 
 def counted_files(hone, profile="hone.prof"):
@@ -31,13 +35,15 @@ def statements(hone, profile):
     """By file name, line and column. Of a macro's use, only the statement that it starts."""
     found = {}
     for name, file in counted_files(hone, profile).items():
+        lines = Path(file["path"]).read_bytes().splitlines()
         for function in file["functions"]:
             assert not function["reason"], (name, function["name"], function["reason"])
             on_line = Counter(region["line"] for region in function["regions"])
             for region in function["regions"]:
                 if region["kind"] == "statement" and not region["in_macro"]:
                     line = region["line"]
-                    is_alone = on_line[line] == 1 and region["end_line"] == line
+                    is_alone = on_line[line] == 1 and region["end_line"] == line and \
+                        not re.match(rb"\s*(for\b|do\b|while\b|return;)", lines[line - 1])
                     found[name, line, region["column"]] = Statement(region["count"],
                                                                     function["name"], is_alone)
     return found
@@ -61,24 +67,28 @@ class Build:
         return output, statements(hone, f"{name}/hone.prof")
 
     def by_clang(self):
-        """Gives a function from a place to the counts of the innermost region, and of any macro
-        that is used there: a statement's own region may lie inside its macro."""
+        """Gives a function from a place to the counts of the innermost region, and of those that
+        start a macro that is used there: a statement's own region may lie inside its macro."""
         output = self.output("clang", CLANG, "-O2", "-fprofile-instr-generate",
                              "-fcoverage-mapping")
         run("llvm-profdata-22", "merge", "default.profraw", "-o", "merged", cwd="clang")
         text = run("llvm-cov-22", "export", "--skip-expansions", "--skip-branches", "program",
                    "-instr-profile=merged", cwd="clang").stdout
-        regions = defaultdict(list)
+        regions = defaultdict(list)  # by file, function and expansion
         for function in json.loads(text)["data"][0]["functions"]:
             name = Path(function["filenames"][0]).name, function["name"].rpartition(":")[2]
-            regions[name] += [each for each in function["regions"] if each[5] == 0]
+            for each in map(ClangRegion._make, function["regions"]):
+                regions[(*name, each.expansion)].append(each)
 
-        def counts(function, name, *place):
-            around = sorted((each for each in regions[name, function]
-                             if tuple(each[:2]) <= place < tuple(each[2:4])),
-                            key=lambda each: (-each[0], -each[1], *each[2:4]))
-            return [each[4] for kind in (CODE, EXPANSION)
-                    for each in [each for each in around if each[7] == kind][:1]]
+        def counts(function, name, *place, expansion=0):
+            around = sorted((each for each in regions[name, function, expansion]
+                             if each[:2] <= place < each[2:4]),
+                            key=lambda each: (-each.line, -each.column, *each[2:4]))
+            found = [each.count for each in around if each.kind == CODE][:1]
+            for use in (each for each in around if each.kind == EXPANSION):
+                for start in sorted(regions[name, function, use.expands_to])[:1]:
+                    found += counts(function, name, *start[:2], expansion=use.expands_to)
+            return found
         return output, counts
 
     def by_gcov(self):

@@ -19,8 +19,8 @@ PATIENCE_SECONDS = 1  # Programs end within milliseconds, or never.
 
 EQUAL = "equal in all three"
 NO_CODE = "gcov has no code on the line"
-CROWDED = "gcov counts each entry into a line, and the line has more code or the statement more lines"
-CLANG_ASSUMES = "clang takes calls to return once, or puts a macro's count elsewhere; gcov agrees"
+CROWDED = "gcov counts each entry into a line, and the statement is not alone on one"
+CLANG_ASSUMES = "clang takes each call to return once; gcov agrees"
 BOTH = "both of those, and gcov agrees where clang is off by as much in the same function"
 
 
