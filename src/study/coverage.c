@@ -30,32 +30,68 @@ static void add_totals(CoverageTotals *sum, const CoverageTotals *part)
     sum->cost = count_sum(sum->cost, part->cost);
 }
 
-/* Adds a line for each region to the entries' `lines`, and then leaves each line once. Lines of
- * files other than `home` have their file's number above them. */
-static void find_lines(CoveredLines *lines, const CodeSum *code, uint32_t home, Arena *arena)
+/* Something that starts on a line. */
+typedef struct {
+    uint64_t line; /* in a file other than the home, with that file's number above it */
+    uint32_t column;
+    bool is_branch, is_in_macro;
+    uint64_t count, cost;
+} Start;
+
+typedef VEC(Start) Starts;
+
+static int compare_starts(const void *left, const void *right)
 {
-    const uint64_t no_count = UINT64_MAX;
-    VEC_EACH (region, &code->regions)
-        vec_push(
-            arena, lines,
-            (CoveredLine){(uint64_t)(region->span.file ^ home) << LINE_BITS | region->span.line,
-                          region->is_in_macro ? no_count : region->count, region->count});
-    vec_sort(lines, compare_leading_address);
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < lines->count;) {
-        CoveredLine line = {.line = lines->items[i].line};
+    const Start *a = left, *b = right;
+    int order = compare_numbers(a->line, b->line);
+    order = order ? order : compare_numbers(a->column, b->column);
+    order = order ? order : a->is_branch - b->is_branch;
+    return order ? order : compare_numbers(b->count, a->count);
+}
+
+static Start start_of(SourceSpan span, uint32_t home, bool is_in_macro)
+{
+    return (Start){(uint64_t)(span.file ^ home) << LINE_BITS | span.line, span.column,
+                   .is_in_macro = is_in_macro};
+}
+
+static void add_starts(Starts *starts, const CodeSum *code, uint32_t home, Arena *arena)
+{
+    VEC_EACH (region, &code->regions) {
+        Start start = start_of(region->span, home, region->is_in_macro);
+        start.count = start.cost = region->count;
+        vec_push(arena, starts, start);
+    }
+    VEC_EACH (branch, &code->branches) {
+        Start start = start_of(branch->span, home, branch->is_in_macro);
+        start.is_branch = true;
+        start.count = branch_runs(branch);
+        vec_push(arena, starts, start);
+    }
+}
+
+/* `starts` has the functions' entries. A branch counts only where it comes first on its line: it is
+ * then in a region that began further up, and may have run though nothing after it did. */
+static CoveredLines find_lines(Starts starts, const CodeSum *code, uint32_t home, Arena *arena)
+{
+    add_starts(&starts, code, home, arena);
+    vec_sort(&starts, compare_starts);
+    CoveredLines lines = {0};
+    for (uint32_t i = 0; i < starts.count;) {
+        CoveredLine line = {.line = starts.items[i].line};
         bool has_count = false;
-        for (; i < lines->count && lines->items[i].line == line.line; i++) {
-            line.cost = count_sum(line.cost, lines->items[i].cost);
-            if (lines->items[i].count == no_count)
+        for (; i < starts.count && starts.items[i].line == line.line; i++) {
+            const Start *start = &starts.items[i];
+            line.cost = count_sum(line.cost, start->cost);
+            if (start->is_in_macro || (start->is_branch && has_count))
                 continue;
-            line.count = MAX(line.count, lines->items[i].count);
+            line.count = MAX(line.count, start->count);
             has_count = true;
         }
         if (has_count)
-            lines->items[kept++] = line;
+            vec_push(arena, &lines, line);
     }
-    lines->count = kept;
+    return lines;
 }
 
 static void total_code(CoverageTotals *totals, const CodeSum *code, const CoveredLines *lines)
@@ -81,9 +117,9 @@ CoverageTotals function_totals(const SummedFunction *function, Arena *scratch)
     CoverageTotals totals = {.not_measured = function->reason != NULL};
     if (function->reason)
         return totals;
-    CoveredLines lines = {0};
-    vec_push(scratch, &lines, (CoveredLine){function->span.line, .count = function->calls});
-    find_lines(&lines, &function->code, function->span.file, scratch);
+    Starts entry = {0};
+    vec_push(scratch, &entry, (Start){function->span.line, .count = function->calls});
+    CoveredLines lines = find_lines(entry, &function->code, function->span.file, scratch);
     cover(&totals.functions, function->calls);
     total_code(&totals, &function->code, &lines);
     return totals;
@@ -157,11 +193,15 @@ static void finish_file(CoveredFile *file, Arena *arena)
 {
     vec_sort(&file->code.regions, compare_regions);
     vec_sort(&file->code.branches, compare_branches);
+    Arena scratch = {0};
+    Starts entries = {0};
     VEC_EACH (entry, &file->entries) {
         cover(&file->totals.functions, entry->calls);
-        vec_push(arena, &file->lines, (CoveredLine){entry->line, .count = entry->calls});
+        vec_push(&scratch, &entries, (Start){entry->line, .count = entry->calls});
     }
-    find_lines(&file->lines, &file->code, file->number, arena);
+    file->lines = find_lines(entries, &file->code, file->number, &scratch);
+    vec_keep(arena, &file->lines);
+    arena_free(&scratch);
     total_code(&file->totals, &file->code, &file->lines);
 }
 
@@ -197,10 +237,10 @@ const CoveredLine *covered_line(const CoveredFile *file, uint32_t line)
     return is_there ? &file->lines.items[index] : NULL;
 }
 
-bool branch_was_reached(const SourceBranch *branch)
+uint64_t branch_runs(const SourceBranch *branch)
 {
+    uint64_t runs = 0;
     VEC_EACH (arm, &branch->arms)
-        if (arm->count)
-            return true;
-    return false;
+        runs = count_sum(runs, arm->count);
+    return runs;
 }

@@ -61,4 +61,4 @@ CoverageTotals function_totals(const SummedFunction *function, Arena *scratch);
 /* NULL if it has no count. */
 const CoveredLine *covered_line(const CoveredFile *file, uint32_t line);
 
-bool branch_was_reached(const SourceBranch *branch);
+uint64_t branch_runs(const SourceBranch *branch);
