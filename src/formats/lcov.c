@@ -166,10 +166,13 @@ static void trace_branches(Writer *writer, uint32_t file, TracedFile *traced)
         const Branch *branch = &writer->branches.items[writer->next_branch];
         if (branch->line->file > file)
             break;
-        for (uint32_t way = 0; way < branch->way_count && branch->line->file == file; way++)
-            vec_push(
-                &writer->scratch, &traced->ways,
-                (TracedWay){branch->line->line, way, branch->was_reached, branch->ways[way].count});
+        TracedWay way = {branch->line->line, .was_reached = branch->was_reached};
+        if (traced->ways.count && vec_last(&traced->ways).line == way.line)
+            way.block = vec_last(&traced->ways).block + 1;
+        for (; way.way < branch->way_count && branch->line->file == file; way.way++) {
+            way.count = branch->ways[way.way].count;
+            vec_push(&writer->scratch, &traced->ways, way);
+        }
     }
 }
 

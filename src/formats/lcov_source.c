@@ -2,25 +2,37 @@
 #include "formats/tracefile.h"
 #include "report/coverage_words.h"
 
-/* genhtml drops the branches of a line that has no count, as in the middle of a long condition, so
- * those go on the nearest line above that has one. */
+/* genhtml drops the branches of a line that has no count, as of a macro in the middle of a long
+ * statement, so those go on the nearest line above that has one. */
 static uint32_t line_for_branch(const CoveredFile *file, const SourceBranch *branch)
 {
     uint32_t begun = vec_count_below(&file->lines, (uint64_t)branch->span.line + 1);
     return (uint32_t)file->lines.items[begun ? begun - 1 : 0].line;
 }
 
+/* A tracefile has no field for a column, but any number may name a block. Branches that start at
+ * one place, as in a macro, are one block. Those from another line are block 0. */
+static void trace_branch(TracedFile *traced, const CoveredFile *file, const SourceBranch *branch,
+                         Arena *scratch)
+{
+    TracedWay way = {line_for_branch(file, branch), .was_reached = branch_runs(branch) > 0};
+    way.block = way.line == branch->span.line ? branch->span.column : 0;
+    const TracedWay *last = traced->ways.count ? &vec_last(&traced->ways) : NULL;
+    if (last && last->line == way.line && last->block == way.block)
+        way.way = last->way + 1;
+    VEC_EACH (arm, &branch->arms) {
+        way.count = arm->count;
+        vec_push(scratch, &traced->ways, way);
+        way.way++;
+    }
+}
+
 static void trace_file(const CoveredFile *file, const char *path, FILE *out, Arena *scratch)
 {
     TracedFile traced = {
         path, {file->entries.items, .count = file->entries.count}, .lines = file->lines};
-    VEC_EACH (branch, &file->code.branches) {
-        TracedWay way = {line_for_branch(file, branch), .was_reached = branch_was_reached(branch)};
-        for (; way.way < branch->arms.count; way.way++) {
-            way.count = branch->arms.items[way.way].count;
-            vec_push(scratch, &traced.ways, way);
-        }
-    }
+    VEC_EACH (branch, &file->code.branches)
+        trace_branch(&traced, file, branch, scratch);
     write_traced_file(&traced, out, scratch);
 }
 

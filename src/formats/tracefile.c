@@ -59,12 +59,10 @@ static void write_functions(const TracedFile *file, FILE *out, Arena *scratch)
 
 static void write_branches(const TracedFile *file, FILE *out)
 {
-    uint32_t hit = 0, number = 0;
+    uint32_t hit = 0;
     VEC_EACH (way, &file->ways) {
-        if (way->way == 0)
-            number = way != file->ways.items && way[-1].line == way->line ? number + 1 : 0;
         put_decimal(out, "BRDA:", way->line);
-        put_decimal(out, ",", number);
+        put_decimal(out, ",", way->block);
         put_decimal(out, ",", way->way);
         if (way->was_reached)
             put_decimal(out, ",", way->count);

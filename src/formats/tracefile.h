@@ -3,7 +3,7 @@
  *     SF:/src/parse.c
  *     FN:10,parse        a function and its line
  *     FNDA:1,parse       how often it was entered
- *     BRDA:12,0,1,97     line 12's branch 0 went its way 1 97 times; `-` if it was never reached
+ *     BRDA:12,0,1,97     line 12's block 0 went its way 1 97 times; `-` if it was never reached
  *     DA:12,100          how often line 12 ran
  *     end_of_record
  */
@@ -15,7 +15,7 @@
 #include "study/study.h"
 
 typedef struct {
-    uint32_t line, way; /* way 0 starts a branch */
+    uint32_t line, block, way;
     bool was_reached;
     uint64_t count;
 } TracedWay;
