@@ -74,8 +74,19 @@ bool output_check(const char *path, Error *err)
     return usable;
 }
 
+/* Opened anew, it would get a position of its own, and the next command that writes to the same
+ * redirection would write over the contents. */
+static bool is_redirected_stdout(const char *path)
+{
+    struct stat status;
+    return strcmp(path, "/dev/stdout") == 0 && fstat(STDOUT_FILENO, &status) == 0 &&
+           S_ISREG(status.st_mode);
+}
+
 static int open_descriptor(Output *output)
 {
+    if (is_redirected_stdout(output->path))
+        return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
     if (!output->target) /* whoever opened a descriptor has chosen whether to empty its file */
         return open(output->path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
     int descriptor = open(folder_of(&output->arena, output->target), O_TMPFILE | O_RDWR | O_CLOEXEC,
