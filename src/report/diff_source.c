@@ -80,11 +80,16 @@ static uint64_t cost_of(const SummedFunction *function)
     return function ? function->cost : 0;
 }
 
+static bool is_unmeasured(const SummedFunction *function)
+{
+    return function && function->reason;
+}
+
 static void compare_functions(Differ *differ, Change change)
 {
     const SummedFunction *old = change.functions[SIDE_OLD], *new = change.functions[SIDE_NEW];
     const CoveredFile *other = change.files[old ? SIDE_NEW : SIDE_OLD];
-    if ((old && old->reason) || (new &&new->reason) || (other && other->source->reason)) {
+    if (is_unmeasured(old) || is_unmeasured(new) || (other && other->source->reason)) {
         differ->unmeasured += (old && !old->reason) || (new && !new->reason);
         return;
     }
@@ -151,7 +156,7 @@ static void compare_files(Differ *differ, const CoveredFile *old, const CoveredF
     Change change = {.files = {old, new}};
     Pairing pairing = pair_functions(change.files, &differ->scratch);
     uint32_t before = differ->changes[SOURCE_FUNCTIONS].count;
-    for (uint32_t i = 0; new &&i < new->functions.count; i++) {
+    for (uint32_t i = 0; i < pairing.counts[SIDE_NEW] && new; i++) {
         uint32_t partner = pairing.partners[SIDE_NEW][i];
         change.functions[SIDE_OLD] =
             old && partner != NO_INDEX ? old->functions.items[partner] : NULL;

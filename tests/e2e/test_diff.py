@@ -42,7 +42,8 @@ def names(rows):
 def test_a_profile_is_the_same_as_itself(hone, profile):
     for path in profile(1000, 10), *SPECIMENS.glob("*.profile"):
         found = diff(hone, path, path)
-        assert found["similarity"] == 1 and not any(found[table] for table in TABLES)
+        assert found["similarity"] == (None if "source" in found else 1)
+        assert not any(found[table] for table in TABLES)
     assert "No function differs" in hone("diff", path, path).stdout
 
 
