@@ -24,12 +24,19 @@ bool run_program(const Patterns *words, Streams streams, int *status)
             posix_spawn_file_actions_adddup2(&actions, sources[stream], stream);
     /* While it is ignored, there would be no status to wait for. */
     void (*inherited)(int) = signal(SIGCHLD, SIG_DFL);
+    sigset_t none;
+    posix_spawnattr_t attributes;
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     pid_t pid;
-    int cause = posix_spawnp(&pid, argv[0], &actions, NULL, argv, environ);
+    int cause = posix_spawnp(&pid, argv[0], &actions, &attributes, argv, environ);
     *status = 0;
     while (cause == 0 && waitpid(pid, status, 0) < 0 && errno == EINTR) {
     }
     signal(SIGCHLD, inherited);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     arena_free(&arena);
     errno = cause;

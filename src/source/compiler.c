@@ -1,6 +1,7 @@
 #include "source/compiler.h"
 
 #include <libiberty/libiberty.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -65,6 +66,9 @@ static int move_to_response_file(Compiler *compiler, Patterns *command)
 int run_compiler(Compiler *compiler, Patterns command, Pipes pipes)
 {
     int status = 0;
+    sigset_t pending;
+    if (sigpending(&pending) == 0 && !sigisemptyset(&pending))
+        compiler->is_broken = !error_set(compiler->err, "interrupted");
     int words = compiler->line.has_response_file ? move_to_response_file(compiler, &command) : -1;
     Streams streams = {
         memory_file(compiler, pipes.input, pipes.input ? *pipes.input : (Bytes){0}, MFD_CLOEXEC),

@@ -23,5 +23,5 @@ void add_words(Compiler *compiler, Patterns *command, const char *const *words);
 #define ADD_WORDS(compiler, command, ...)                                                          \
     add_words(compiler, command, (const char *const[]){__VA_ARGS__, NULL})
 
-/* Returns the status as a shell would, and 1 if it cannot be run. */
+/* Returns the status as a shell would, and 1 if it cannot be run or a signal is waiting. */
 int run_compiler(Compiler *compiler, Patterns command, Pipes pipes);

@@ -12,18 +12,29 @@
  * only calls and the check keep a function's start in its place. */
 #define DECLARATIONS                                                                               \
     "__extension__ struct __hone_counter{unsigned long long n;};"                                  \
+    "extern __thread unsigned long __hone_distance __asm__(\"hone.distance\") "                    \
+    "__attribute__((__visibility__(\"hidden\")));"                                                 \
     "extern struct __hone_opaque *__hone_unit __asm__(\"hone.unit\") "                             \
     "__attribute__((__visibility__(\"hidden\")));"
-#define DISTANCE "movq hone.distance@gottpoff(%%rip),%0;movq %%fs:(%0),%0;"
-#define START                                                                                      \
-    "unsigned long __hone_c;__asm__ __inline__(\"" DISTANCE "addq %1,%0\":\"=&r\"(__hone_c):"      \
-    "\"m\"(__hone_unit));"
+#define OPENING "{unsigned long __hone_c"
+#define ADD_UNIT "__hone_c+=(unsigned long)__hone_unit;"
 /* The call steps over the red zone. */
-#define CHECKED_START                                                                              \
-    "unsigned long __hone_c;__asm__ __inline__(\"" DISTANCE "\":\"=r\"(__hone_c));"                \
-    "if(__builtin_expect(!__hone_c,0))__asm__ __volatile__ __inline__(\"leaq -128(%%rsp),%%rsp;"   \
-    "call hone.attach;leaq 128(%%rsp),%%rsp;" DISTANCE "\":\"=r\"(__hone_c)::\"memory\");"         \
-    "__hone_c+=(unsigned long)__hone_unit;"
+#define CHECK(keep)                                                                                \
+    "if(__builtin_expect(!__hone_c,0)){__asm__ __volatile__ __inline__(\"leaq -128(%%rsp),%%rsp;"  \
+    "call hone.attach;leaq 128(%%rsp),%%rsp\":\"+a\"(__hone_c)::\"memory\");" keep "}"
+/* As assembly, so that the compiler spends no register on the variable's offset. */
+#define LOAD "__asm__ __inline__(\"movq hone.distance@gottpoff(%%rip),%0;movq %%fs:(%0),%0"
+#define STORE                                                                                      \
+    "__asm__ __volatile__ __inline__(\"movq hone.distance@gottpoff(%%rip),%%r11;"                  \
+    "movq %0,%%fs:(%%r11)\"::\"r\"(__hone_c):\"r11\",\"memory\");"
+
+/* By whether the code is for a library, and whether the function checks. In a library the fast form
+ * would put all its thread-local variables in static storage, of which dlopen has little. */
+static const char *const STARTS[2][2] = {
+    {OPENING ";" LOAD ";addq %1,%0\":\"=&r\"(__hone_c):\"m\"(__hone_unit));",
+     OPENING ";" LOAD "\":\"=r\"(__hone_c));" CHECK(STORE) ADD_UNIT},
+    {OPENING "=__hone_distance;" ADD_UNIT,
+     OPENING "=__hone_distance;" CHECK("__hone_distance=__hone_c;") ADD_UNIT}};
 
 /* gcc would make three instructions of the second, and clang takes the first to change all memory.
  */
@@ -201,6 +212,7 @@ static bool may_start_thread(const UnitModel *model, const Definition *definitio
 uint64_t add_counters(UnitModel *model, Edits *edits)
 {
     Counting counting = {edits, has_macro(model->unit, "__clang__"), 0};
+    bool is_for_library = has_macro(model->unit, "__PIC__") && !has_macro(model->unit, "__PIE__");
     bool all_check = has_unknown_callers(model);
     wrap_tokens(edits, 0, model->unit->tokens.count - 1, LAYER_BODY, DECLARATIONS, "");
     for (uint32_t i = 0; i < model->described.functions.count; i++) {
@@ -211,9 +223,8 @@ uint64_t add_counters(UnitModel *model, Edits *edits)
             continue;
         const Site *edge_sites = plan_function(function, control, edits->arena);
         const ProfileFunction *graph = &function->graph;
-        wrap_tokens(
-            edits, definition->body->first, definition->body->last, LAYER_BODY,
-            all_check || may_start_thread(model, definition) ? "{" CHECKED_START : "{" START, "}");
+        wrap_tokens(edits, definition->body->first, definition->body->last, LAYER_BODY,
+                    STARTS[is_for_library][all_check || may_start_thread(model, definition)], "}");
         for (uint32_t block = 0; block < graph->blocks.count; block++)
             count_at(&counting, control->blocks.items[block].site,
                      graph->blocks.items[block].counter);

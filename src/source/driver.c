@@ -1,5 +1,6 @@
 #include "source/driver.h"
 
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -43,16 +44,26 @@ static int run_rest(Compiler *compiler)
                         (Pipes){0});
 }
 
+/* A signal ends hone only once the objects are gone. */
 static int build_program(Compiler *compiler, const Treatment *treatment)
 {
+    static const int ENDING[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    sigset_t held, before;
+    sigemptyset(&held);
+    for (size_t i = 0; i < COUNT(ENDING); i++) {
+        struct sigaction action;
+        if (sigaction(ENDING[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&held, ENDING[i]);
+    }
+    sigprocmask(SIG_BLOCK, &held, &before);
     const char *folder = make_temporary_folder("hone-cc", &compiler->arena, compiler->err);
     compiler->is_broken = !folder;
-    if (!folder)
-        return EXIT_FAILURE;
-    int status = translate_all(compiler, treatment, folder);
+    int status = folder ? translate_all(compiler, treatment, folder) : EXIT_FAILURE;
     if (status == 0)
         status = run_rest(compiler);
-    remove_temporary_folder(folder);
+    if (folder)
+        remove_temporary_folder(folder);
+    sigprocmask(SIG_SETMASK, &before, NULL);
     return status;
 }
 

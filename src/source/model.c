@@ -78,8 +78,8 @@ UnitModel model_unit(const Preprocessed *unit, const UnitSyntax *syntax, Arena *
             .is_static = definition->is_static};
         if (has_parallel_pragma(unit, definition, &directive))
             function.reason = "it has an OpenMP or OpenACC pragma";
-        else if (traits_of(syntax, name) & TRAIT_NAKED)
-            function.reason = "it is naked";
+        else if (traits_of(syntax, name) & TRAIT_NO_COUNTERS)
+            function.reason = "an attribute of its own rules that out";
         if (!function.reason) {
             *control = find_control(unit, syntax, &returning, definition, arena);
             function.reason = control->reason;

@@ -189,7 +189,7 @@ static uint32_t note_declaration(Parser *parser, uint32_t name)
         {TRAIT_NO_RETURN, "noreturn _Noreturn"},
         {TRAIT_CALLED_FROM_OUTSIDE, "constructor destructor used section asm __asm"},
         {TRAIT_HAS_HEAT, "hot cold"},
-        {TRAIT_NAKED, "naked"},
+        {TRAIT_NO_COUNTERS, "naked no_profile_instrument_function"},
         {TRAIT_INLINING_IS_SET,
          "noinline noipa always_inline optnone optimize target target_clones"},
     };

@@ -66,7 +66,7 @@ enum {
     TRAIT_CALLED_FROM_OUTSIDE = 2,
     TRAIT_HAS_HEAT = 4,
     TRAIT_INLINING_IS_SET = 8,
-    TRAIT_NAKED = 16,
+    TRAIT_NO_COUNTERS = 16,
 };
 
 typedef struct {

@@ -11,7 +11,7 @@
     ".pushsection " section ",\\\"" flags "G\\\",@" type ",hone.source,comdat;.balign 8;"
 #define WEAK(name, type) ".weak " name ";.hidden " name ";.type " name ",@" type ";" name ":"
 
-/* One of each for a program or library. hone.attach keeps all registers. */
+/* One of each for a program or library. hone.attach is the runtime's entry, for this module. */
 // clang-format off
 static const char MODULE[] =
     SHARED(".tbss.hone", "awT", "nobits") WEAK("hone.distance", "object") ".zero 8;.popsection;"
@@ -22,13 +22,15 @@ static const char MODULE[] =
     SHARED(".init_array.00100", "aw", "init_array") ".quad .Lhone.start;.popsection;"
 
     SHARED(".text.hone", "ax", "progbits") WEAK("hone.attach", "function")
-    "endbr64;pushq %rax;pushq %rdi;pushq %rsi;"
-    "movq hone.distance@gottpoff(%rip),%rsi;movq %fs:(%rsi),%rax;"
-    "leaq .Lhone.module(%rip),%rdi;call .Lhone.entry;movq %rax,%fs:(%rsi);"
-    "popq %rsi;popq %rdi;popq %rax;ret;.size hone.attach,.-hone.attach;"
+    "pushq %rdi;leaq .Lhone.module(%rip),%rdi;call .Lhone.entry;popq %rdi;ret;"
+    ".size hone.attach,.-hone.attach;"
 
-    ".Lhone.start:endbr64;call hone.attach;"
-    "xorl %edi,%edi;xorl %esi,%esi;leaq hone.attach(%rip),%rdx;jmp pthread_atfork@PLT;"
+    ".Lhone.start:endbr64;xorl %eax,%eax;call hone.attach;"
+    "xorl %edi,%edi;xorl %esi,%esi;leaq .Lhone.forked(%rip),%rdx;jmp pthread_atfork@PLT;"
+
+    ".Lhone.forked:endbr64;pushq %rax;.byte 0x66;leaq hone.distance@tlsgd(%rip),%rdi;"
+    ".byte 0x66,0x66,0x48;call __tls_get_addr@PLT;popq %rdi;"
+    "movq (%rax),%rax;testq %rax,%rax;jnz hone.attach;ret;"
 
     ".balign 64;hone.runtime:";
 // clang-format on

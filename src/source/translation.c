@@ -181,7 +181,7 @@ static bool compile_parsed(Translation *job, const char **reason)
     Compiler *compiler = job->compiler;
     Patterns options = start_command(job, PLAIN_OPTIONS);
     UnitSyntax syntax;
-    compiler->is_broken = !parse_unit(&job->unit, &options, &syntax, compiler->err);
+    compiler->is_broken |= !parse_unit(&job->unit, &options, &syntax, compiler->err);
     if (compiler->is_broken)
         return false;
     *reason = syntax.reason;

@@ -20,8 +20,10 @@ PATIENCE_SECONDS = 1  # Programs end within milliseconds, or never.
 EQUAL = "equal in all three"
 NO_CODE = "gcov has no code on the line"
 CROWDED = "gcov counts each entry into a line, and the statement is not alone on one"
+BORROWED = "gcc has given the line to a loop's jump, an exit or a second block; clang agrees"
 CLANG_ASSUMES = "clang takes each call to return once; gcov agrees"
-BOTH = "both of those, and gcov agrees where clang is off by as much in the same function"
+BOTH = "both of those, and clang's count is negative, or off by as much where gcov agrees"
+NEGATIVE = 2**63 - 1  # as llvm-cov prints it
 
 
 def explain(ours, clang_counts, gcov_counts):
@@ -38,11 +40,12 @@ def explain(ours, clang_counts, gcov_counts):
         gcov = gcov_counts.get(place[:2])
         excuse = NO_CODE if gcov is None else None if each.is_alone else CROWDED
         if each.count in by_clang[place]:
-            kind = EQUAL if gcov == each.count else excuse
+            kind = EQUAL if gcov == each.count else excuse or BORROWED
         elif gcov == each.count:
             kind = CLANG_ASSUMES
         else:
-            kind = BOTH if excuse and error_of_clang(place) in confirmed else None
+            is_wrong = NEGATIVE in by_clang[place] or error_of_clang(place) in confirmed
+            kind = BOTH if excuse and is_wrong else None
         kinds[kind] += 1
         if not kind:
             unexplained.append((place, each, by_clang[place], gcov))
@@ -58,7 +61,7 @@ def compare(hone, build, compilers=COMPILERS):
     kinds = Counter()
     for _, ours in results:
         kinds = explain(ours, clang_counts, gcov_counts)
-        assert kinds[EQUAL] > kinds.total() / 2
+        assert kinds[EQUAL] > kinds.total() / 2 and kinds[BORROWED] <= kinds.total() / 500
     print(kinds)
     return kinds
 
@@ -76,7 +79,8 @@ def test_csmith(hone, seeds, monkeypatch, tmp_path):
         (tmp_path / str(seed)).mkdir()
         monkeypatch.chdir(tmp_path / str(seed))
         Path("random.c").write_text(run(*CSMITH, "--seed", seed).stdout)
-        build = Build(["random.c"], ["-isystem/usr/include/csmith"], timeout=PATIENCE_SECONDS)
+        build = Build(["random.c"], ["-isystem/usr/include/csmith", "-lm"],
+                      timeout=PATIENCE_SECONDS)
         try:
             build.output("plain", "tcc")
         except subprocess.TimeoutExpired:

@@ -1,6 +1,7 @@
 """`hone cc` in the compiler's place."""
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -96,10 +97,10 @@ app_LDADD = libpart.la
 
 @each_compiler
 @pytest.mark.parametrize("flags", [
-    "-static", "-no-pie -fno-pie", "-flto -O2", "-fuse-ld=lld -Wl,--gc-sections", "-fuse-ld=gold",
-    "-fuse-ld=mold -Wl,--gc-sections", "-Wl,--gc-sections -ffunction-sections -s", "-g3 -pipe",
-    "-std=c99 -pedantic-errors", "-Dinline= -ansi -Wall", "-fcf-protection -fvisibility=hidden",
-    "-mcmodel=large", "-save-temps"])
+    "-static -fPIC -std=c99 -pedantic-errors", "-flto -O2 -fcf-protection -fvisibility=hidden",
+    "-fuse-ld=lld -Wl,--gc-sections -g3 -pipe", "-fuse-ld=gold -Dinline= -ansi -Wall",
+    "-fuse-ld=mold -Wl,--gc-sections -mcmodel=large",
+    "-no-pie -fno-pie -Wl,--gc-sections -ffunction-sections -s -save-temps"])
 def test_options(hone, compiler, flags):
     lto_linker = ["-fuse-ld=lld"] if "-flto" in flags and compiler == CLANG else []
     assert not hone("cc", compiler, *flags.split(), *lto_linker, "main.c", "part.c", "-oapp").stderr
@@ -230,6 +231,14 @@ def test_bad_commands(hone):
     assert_one_line(hone("cc", "gcc", "-c", "part.c", env={"HONE_LIBCLANG": "absent.so"},
                          status=None), "libclang", "HONE_LIBCLANG")
     assert set(os.listdir()) == set(PROJECT)
+
+
+def test_an_interrupted_build_leaves_nothing(hone):
+    Path("interrupter").write_text('#!/bin/sh\nkill -TERM $PPID\nexec gcc "$@"\n')
+    Path("interrupter").chmod(0o755)
+    hone("cc", "./interrupter", "main.c", "part.c", env={"TMPDIR": Path.cwd()},
+         status=-signal.SIGTERM)
+    assert set(os.listdir()) == {*PROJECT, "interrupter"}
 
 
 def test_only_this_command_loads_libclang(hone):

@@ -10,6 +10,7 @@
 enum { CALLS = 200000, THREADS = 4, WAVES = 25 };
 
 static volatile int sink;
+_Thread_local char more_than_dlopen_has_in_static_storage[1 << 16];
 
 static void work(int n)
 {
