@@ -12,6 +12,7 @@ typedef struct {
     uint32_t sequence;
     const CoveredFile *files[SIDE_COUNT];
     const SummedFunction *functions[SIDE_COUNT];
+    Side side; /* the last that has the function */
 
     /* For a region or an arm, as the later side has it. */
     SourceSpan span;
@@ -95,6 +96,7 @@ static void compare_functions(Differ *differ, Change change)
     }
     bool is_comparable = old && new && old->hash == new->hash;
     differ->reshaped += old && new && !is_comparable;
+    change.side = new ? SIDE_NEW : SIDE_OLD;
     change.size = distance(cost_of(old), cost_of(new));
     if (!is_comparable || compare_code(differ, change) || change.size || old->calls != new->calls)
         add_change(differ, SOURCE_FUNCTIONS, change);
@@ -238,9 +240,8 @@ static void describe_function(const Differ *differ, const Change *change, Row *r
 {
     (void)differ;
     const SummedFunction *old = change->functions[SIDE_OLD], *new = change->functions[SIDE_NEW];
-    Side side = new ? SIDE_NEW : SIDE_OLD;
-    const SummedFunction *function = change->functions[side];
-    const SummedFile *file = change->files[side]->source;
+    const SummedFunction *function = change->functions[change->side];
+    const SummedFile *file = change->files[change->side]->source;
     add_count(row, "cost_a", SOURCE_COST_UNIT "s A", cost_of(old))->is_unknown = !old;
     add_count(row, "cost_b", SOURCE_COST_UNIT "s B", cost_of(new))->is_unknown = !new;
     add_count(row, "calls_a", "calls A", old ? old->calls : 0)->is_unknown = !old;

@@ -149,8 +149,8 @@ def test_json_has_lines_and_the_columns_of_regions_and_branches(hone, few):
 
 
 def test_tables(hone, few):
-    files, functions, lines = (table["rows"] for table in
-                               as_json(hone, "report", few, "--by", "module,function,line")["tables"])
+    tables = as_json(hone, "report", few, "--by", "module,function,line")["tables"]
+    files, functions, lines = (table["rows"] for table in tables)
     assert [(Path(row["module"]).name, row["cost"]) for row in files[1:]] == \
         [("twice.h", 7), ("other.c", 1), ("odd.c", None)]
     assert [row["function"] for row in functions] == ["pick", "main", "twice", "other"]
@@ -227,7 +227,8 @@ def test_diff(hone, few, many):
     found = as_json(hone, "diff", few, many)["source"]
     assert (found["lines_run_a"], found["lines_run_b"]) == (13, 16) and not found["coverage_lost"]
     assert {(14, 42, "operand", 50), (10, 9, "true", 99)} <= \
-        {(row["line"], row["column"], row["kind"], row["count"]) for row in found["coverage_gained"]}
+        {(row["line"], row["column"], row["kind"], row["count"])
+         for row in found["coverage_gained"]}
     assert re.search(r"ran only in A\n(.*\n)*.* app\.c:14:42 ", hone("diff", many, few).stdout)
     assert "No function differs" in hone("diff", few, few).stdout
 

@@ -71,7 +71,8 @@ async function countedView(settings) {
   }
   search(settings.get("q"));
   return [coverageFigures(totals), lists.notes.map(noteOf),
-    totals.unmeasured && notice(`Not measured, and so in none of the totals: ${totals.unmeasured}.`),
+    totals.unmeasured &&
+      notice(`Not measured, and so in none of the totals: ${totals.unmeasured}.`),
     html("div.tools", {}, searchBox(`Search ${noun}s`, settings.get("q"), q => {
       remember({q, row: null});
       search(q);
