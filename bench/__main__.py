@@ -42,8 +42,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--pairs", type=int, default=21, metavar="N",
                         help="timed runs of each program (21)")
     parser.add_argument("--long-pairs", type=int, default=6, metavar="N",
-                        help="the same for `online`, `online_pause` and `source_compiling`, whose "
-                             "runs are long (6)")
+                        help="the same for long runs: `online`, `online_pause`, "
+                             "`source_compiling` and thread-safe counters (6)")
     parser.add_argument("--together", action="store_true",
                         help="time `speed` and `online_cost` with `hone compare --together`")
     parser.add_argument("--passes", nargs="+", default=[], metavar="NAME",

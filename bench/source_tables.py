@@ -38,7 +38,7 @@ def source_counting(bench: Bench) -> Table:
             plain, *rivals = (f"export HONE_PROFILE={Command([litter])} LLVM_PROFILE_FILE=/dev/null"
                               f"; {by_layout(program, binaries)}" for binaries in builds)
             results = compare(bench.hone, plain, rivals[:2], bench.pairs)
-            results += compare(bench.hone, plain, rivals[2:], bench.peer_pairs, "--warmup=0")
+            results += compare(bench.hone, plain, rivals[2:], bench.long_pairs, "--warmup=0")
             table.add(program.name, compiler, f"{results[0].baseline_seconds:.2f} s", *results)
             worst = max(worst, results[0].median)
         litter.unlink()

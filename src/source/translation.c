@@ -62,11 +62,13 @@ static int compile_original(const Translation *job, uint32_t roles, const char *
     return run_compiler(job->compiler, command, (Pipes){0});
 }
 
-static void tell(const Translation *job, const char *what, const char *reason)
+/* `function` is NULL for the whole file. */
+static void tell(const Translation *job, const char *function, const char *reason)
 {
     const char *lack = job->treatment->profile ? "gets no hints" : "is not measured";
-    job->treatment->notify(
-        arena_printf(&job->compiler->arena, "%s: %s %s: %s", job->source, what, lack, reason));
+    job->treatment->notify(arena_printf(&job->compiler->arena, "%s%s%s %s: %s", job->source,
+                                        function ? ": " : "", function ? function : "", lack,
+                                        reason));
 }
 
 /* Writes the dependency file too. */
@@ -212,6 +214,6 @@ int translate(Compiler *compiler, const Treatment *treatment, const char *source
     else if (job.has_news)
         status = give_news(&job);
     if (status == 0 && reason)
-        tell(&job, "it", reason);
+        tell(&job, NULL, reason);
     return status;
 }

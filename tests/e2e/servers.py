@@ -81,7 +81,8 @@ class Postgres(Server):
                    "select sum(sqrt(n::numeric)) from generate_series(1, 300) n"]
         Path("script.sql").write_text(scripts[number % len(scripts)])
         report = self.client("pgbench", "--no-vacuum", "--client=2", "--transactions=500",
-                             "--file=script.sql", f"--protocol={['simple', 'prepared'][number % 2]}")
+                             "--file=script.sql",
+                             f"--protocol={['simple', 'prepared'][number % 2]}")
         assert "processed: 1000/1000" in report and "failed transactions: 0 " in report
         return 1000
 

@@ -192,7 +192,8 @@ def test_other_targets_pass_through(hone, flag, cause):
 
 def test_a_function_that_libclang_cannot_parse_is_not_measured(hone):
     Path("main.c").write_text("""#include "twice.h"
-        int main(void) { int nested(int n) { return part(n) + twice(0); } return nested(2) - 4; }""")
+        int main(void) { int nested(int n) { return part(n) + twice(0); } return nested(2) - 4; }
+        """)
     result = hone("cc", "gcc", "main.c", "part.c", "-o", "app")
     assert "main.c: main is not measured: libclang cannot parse line 2" in result.stderr
     run("./app")
@@ -202,7 +203,7 @@ def test_a_function_that_libclang_cannot_parse_is_not_measured(hone):
 
 def test_a_file_that_libclang_cannot_parse_is_not_measured(hone):
     Path("part.c").write_text("_Decimal32 only_gcc_has;\n" + PROJECT["part.c"])
-    assert "part.c: it is not measured" in hone("cc", "gcc", "main.c", "part.c", "-oapp").stderr
+    assert "part.c is not measured" in hone("cc", "gcc", "main.c", "part.c", "-oapp").stderr
     run("./app")
     file = counted_files(hone)["part.c"]
     assert "libclang" in file["reason"] and not file["lines"] and not file["functions"]

@@ -86,7 +86,8 @@ def test_clang_takes_the_hints(hone, collector):
     shares = [int(a) / (int(a) + int(b)) for a, b in
               re.findall(r'"branch_weights", !"expected", i32 (\d+), i32 (\d+)}', code)]
     assert any(abs(min(share, 1 - share) - 0.01) < 0.001 for share in shares)
-    attributes = {name: words for words, name in re.findall(r"; Function Attrs: (.*)\n.*@(\w+)", code)}
+    attributes = {name: words
+                  for words, name in re.findall(r"; Function Attrs: (.*)\n.*@(\w+)", code)}
     assert "cold" in attributes["never"] and "hot" in attributes["step"]
     assert not re.search("cold|hot", attributes["rare"])
 
