@@ -11,4 +11,4 @@ typedef struct {
     Placement placement;
 } StandardSettings;
 
-void start_standard_parts(unsigned parts, StandardSettings settings);
+void start_standard_parts(unsigned parts, StandardSettings given);
