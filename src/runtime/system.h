@@ -49,8 +49,10 @@ _Noreturn void give_up(const char *cause);
 
 size_t text_length(const char *text);
 
-/* Compilers call these two unasked. */
+/* Compilers call these two unasked. xxhash.h brings in libc's declarations. */
+#ifndef _STRING_H
 void *memcpy(void *restrict to, const void *restrict from, size_t size);
 void *memset(void *to, int value, size_t size);
+#endif
 
 #pragma GCC visibility pop

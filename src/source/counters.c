@@ -171,7 +171,7 @@ static void count_at(const Counting *counting, Site site, uint32_t counter)
     Edits *edits = counting->edits;
     if (counter == NO_INDEX)
         return;
-    assert(site.kind != SITE_NONE);
+    assert(site.kind == SITE_STATEMENT || (FORMS[site.kind].before && FORMS[site.kind].after));
     const char *count =
         arena_printf(edits->arena, counting->is_clang ? COUNT_FOR_CLANG : COUNT_FOR_GCC,
                      (unsigned long long)counting->first_counter + counter);

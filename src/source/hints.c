@@ -102,7 +102,7 @@ static void add_evidence(Evidence *evidence, const SourceFunction *recorded, boo
         }
         VEC_EACH (each, &branch->arms) {
             evidence->branch_counts += each->count;
-            if (fits)
+            if (fits && arm < evidence->arms.count)
                 evidence->arms.items[arm++] += each->count;
         }
     }
@@ -117,9 +117,9 @@ static Evidence find_evidence(const Catalog *catalog, const SourceFunction *func
     const Recorded *all = catalog->functions.items;
     uint32_t first = map_get(&catalog->by_name, hash_of_text(function->name));
     uint32_t best = function->is_static || strcmp(function->name, "main") == 0;
-    for (uint32_t i = first; i != NO_INDEX; i = all[i].next)
+    for (uint32_t i = first; i < catalog->functions.count; i = all[i].next)
         best = MAX(best, shared_parts(all[i].path, path));
-    for (uint32_t i = first; i != NO_INDEX; i = all[i].next)
+    for (uint32_t i = first; i < catalog->functions.count; i = all[i].next)
         if (shared_parts(all[i].path, path) == best)
             add_evidence(&evidence, all[i].function, all[i].function->hash == function->hash,
                          catalog->arena);
@@ -163,7 +163,7 @@ static uint64_t hint_branches(Edits *edits, const SourceFunction *function, cons
         const ControlBranch *branch = &control->branches.items[i];
         uint32_t first = map_get(&evidence->by_key, (uint64_t)branch->arms.count << 32 |
                                                         function->branches.items[i].key);
-        if (first == NO_INDEX)
+        if (first >= evidence->arms.count)
             continue;
         const uint64_t *counts = &evidence->arms.items[first];
         uint64_t total = 0;

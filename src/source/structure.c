@@ -82,7 +82,7 @@ static uint32_t stretch_of(const Outline *out, uint64_t token)
 static uint32_t group_of(const Outline *out, uint32_t mark)
 {
     uint32_t before = vec_count_below(&out->calls, mark);
-    if (before && out->calls.items[before - 1].last >= mark)
+    if (before - 1 < out->calls.count && out->calls.items[before - 1].last >= mark)
         return (uint32_t)out->calls.items[before - 1].first + 1;
     return out->sources[mark].macro_use;
 }
