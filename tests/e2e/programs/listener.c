@@ -5,6 +5,7 @@
 
 int main(int argc, char **argv)
 {
+    (void)argv;
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);

@@ -75,6 +75,7 @@ static void *work(void *unused)
 
 static void take_sample(int number, siginfo_t *signal, void *context)
 {
+    (void)number, (void)signal;
     const char *place = (const char *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
     samples_outside += place < __executable_start || place >= etext;
     places[samples] = (uintptr_t)place;

@@ -7,7 +7,8 @@
 
 __attribute__((constructor)) static void repeat(void)
 {
-    int count = atoi(getenv("REPEATS")), first = 0;
+    const char *repeats = getenv("REPEATS");
+    int count = repeats ? atoi(repeats) : 1, first = 0;
     unsetenv("LD_PRELOAD");
     for (int i = 0, status; i < count; i++) {
         pid_t child = fork();
