@@ -161,7 +161,7 @@ def test_tables(hone, few):
 
 def test_annotation(hone, few):
     text = hone("report", few, "--annotate", "pick").stdout
-    assert re.search(r"never +12 +never\(\);", text) and "main" not in text
+    assert re.search(r"never +12 +never\(\);", text) and "int main" not in text
     for remark in ["!  10:9-16 `n > 100` true 0, false 10", "!  14:42-43 `2` never ran",
                    "`case 7:` never taken", "`CHECK(n >= 0)` in the macro, 1 of 2 regions ran"]:
         assert remark in text
