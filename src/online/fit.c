@@ -119,16 +119,16 @@ static bool differs_from_reference(void)
                                   fit_of(online.patched) + FALL_IN_FIT);
 }
 
-bool phase_has_changed(void)
+PhaseNews phase_news(void)
 {
     if (window.count < window.compared_at + WINDOW)
-        return false;
+        return NO_PHASE_NEWS;
     bool has_changed = window.has_reference && differs_from_reference();
     if (has_changed || !window.has_reference)
         memcpy(window.reference, window.latest, sizeof window.latest);
     window.has_reference = true;
     window.compared_at = window.count;
-    return has_changed;
+    return has_changed ? PHASE_HAS_CHANGED : PHASE_LASTS;
 }
 
 void reset_phase(void)

@@ -14,8 +14,10 @@ typedef VEC(OnlineSample) OnlineSamples;
 /* Those since the last call. They also become the latest. */
 OnlineSamples take_samples(Arena *arena);
 
-/* Whether the latest differ much from those at the last change, or after the last reset. */
-bool phase_has_changed(void);
+typedef enum { NO_PHASE_NEWS, PHASE_LASTS, PHASE_HAS_CHANGED } PhaseNews;
+
+/* Once enough are new: whether they differ much from those at the last change or reset. */
+PhaseNews phase_news(void);
 void reset_phase(void);
 
 /* A map of the blocks that ran in the functions that have copies now. */

@@ -12,12 +12,13 @@
 enum {
     LONGEST_SLEEP = NANOSECONDS / 5,
     SCOUTING_SHARE = 300,              /* of the time, at most */
-    WATCH_INTERVAL = NANOSECONDS / 64, /* between samples */
+    KEEN_WATCH = NANOSECONDS / 64, /* between samples */
+    CALM_WATCH = NANOSECONDS / 12,
 };
 
 typedef struct {
     Scout scout;
-    uint64_t next_look;
+    uint64_t next_look, watch_interval;
     bool is_engaged;
     const hone_code *resting;
 } Loop;
@@ -119,6 +120,12 @@ static int compare_latest_work(const void *left, const void *right)
                            latest_work(*(OnlineModule *const *)left));
 }
 
+static void watch_every(Loop *loop, uint64_t interval)
+{
+    loop->watch_interval = MIN(interval, CALM_WATCH);
+    steering_check_every(&online.steering, loop->watch_interval);
+}
+
 static bool observe(Loop *loop)
 {
     double seconds = online.observation;
@@ -127,7 +134,7 @@ static bool observe(Loop *loop)
     note_progress(activity, = ONLINE_OBSERVING);
     bool goes_on = look_around(loop) && observe_program(seconds) && look_around(loop);
     note_progress(observations, ++);
-    steering_check_every(&online.steering, WATCH_INTERVAL);
+    watch_every(loop, KEEN_WATCH);
     Arena scratch = {0};
     __typeof__(online.modules) modules = online.modules;
     vec_keep(&scratch, &modules);
@@ -177,12 +184,16 @@ static bool do_what_was_asked(Loop *loop)
     return true;
 }
 
-static bool watch_phases(void)
+/* A sample can cost a third of a millisecond, so they thin out while the phase lasts. */
+static bool watch_phases(Loop *loop)
 {
     Arena scratch = {0};
     take_samples(&scratch);
     arena_free(&scratch);
-    bool has_changed = phase_has_changed(), goes_on = true;
+    PhaseNews news = phase_news();
+    bool has_changed = news == PHASE_HAS_CHANGED, goes_on = true;
+    if (news != NO_PHASE_NEWS)
+        watch_every(loop, has_changed ? KEEN_WATCH : 2 * loop->watch_interval);
     for (uint32_t i = 0; has_changed && goes_on && i < online.on_phase_change.count; i++)
         goes_on = call_client("callback for a phase change", call_plain,
                               &online.on_phase_change.items[i]);
@@ -216,7 +227,7 @@ void run_optimizer(const IndexVec *roots)
     VEC_EACH (timer, &online.timers)
         timer->next = monotonic_nanoseconds() + timer->period;
     while (steering_sleep(&online.steering, time_to_sleep()) &&
-           (monotonic_nanoseconds() < loop.next_look || look_around(&loop)) && watch_phases() &&
+           (monotonic_nanoseconds() < loop.next_look || look_around(&loop)) && watch_phases(&loop) &&
            ring_timers() && do_what_was_asked(&loop))
         continue;
 }
