@@ -18,18 +18,29 @@ int compare_leading_address(const void *a, const void *b)
     return compare_numbers(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-uint32_t count_below(const void *records, uint32_t count, size_t record_size, uint64_t key)
+static inline uint32_t search(const void *keys, size_t key_size, uint32_t count, size_t record_size,
+                              uint64_t key)
 {
     uint32_t low = 0;
     while (count > 0) {
         uint32_t half = count / 2;
-        uint64_t leading; /* of a record that may be packed */
-        memcpy(&leading, (const char *)records + (low + half) * record_size, sizeof leading);
-        bool below = leading < key;
+        uint64_t own = 0; /* of a record that may be packed */
+        memcpy(&own, (const char *)keys + (low + half) * record_size, key_size);
+        bool below = own < key;
         low = below ? low + half + 1 : low;
         count = below ? count - half - 1 : half;
     }
     return low;
+}
+
+uint32_t count_below(const void *records, uint32_t count, size_t record_size, uint64_t key)
+{
+    return search(records, sizeof key, count, record_size, key);
+}
+
+uint32_t count_below_32(const uint32_t *keys, uint32_t count, size_t record_size, uint32_t key)
+{
+    return search(keys, sizeof key, count, record_size, key);
 }
 
 bool indexes_contain(const uint32_t *indexes, uint32_t count, uint32_t index)

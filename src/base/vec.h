@@ -14,6 +14,7 @@
 
 typedef VEC(uint32_t) IndexVec;
 typedef VEC(uint64_t) AddressVec;
+typedef VEC(AddressRange) RangeVec;
 
 void *vec_grow(Arena *arena, void *items, uint32_t count, uint32_t *capacity, size_t item_size);
 
@@ -48,6 +49,13 @@ int compare_leading_address(const void *a, const void *b);
 uint32_t count_below(const void *records, uint32_t count, size_t record_size, uint64_t key);
 
 #define vec_count_below(vec, key) count_below((vec)->items, (vec)->count, sizeof *(vec)->items, key)
+
+/* The same by a uint32_t anywhere in the records; `keys` points to the first one's. */
+uint32_t count_below_32(const uint32_t *keys, uint32_t count, size_t record_size, uint32_t key);
+
+#define vec_count_below_by(vec, field, key)                                                        \
+    ((vec)->count ? count_below_32(&(vec)->items->field, (vec)->count, sizeof *(vec)->items, key)  \
+                  : 0)
 
 /* By a linear search. */
 bool indexes_contain(const uint32_t *indexes, uint32_t count, uint32_t index);

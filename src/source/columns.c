@@ -109,15 +109,8 @@ static uint32_t line_shift(const Written *file, uint32_t line)
 
 static uint32_t first_on_line(const Written *file, uint32_t line)
 {
-    uint32_t low = 0, high = file->tokens.count - 1;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (file->tokens.items[middle].line < line)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    uint32_t before = vec_count_below_by(&file->tokens, line, line);
+    return MIN(before, file->tokens.count - 1);
 }
 
 static uint32_t past_arguments(const Token *tokens, uint32_t at)

@@ -448,9 +448,7 @@ static uint32_t last_of_head(const Syntax *node)
         return part(node, 1)->first - 1;
     if (node->kind == SYNTAX_FOR && part(node, LOOP_START))
         return part(node, LOOP_START)->last;
-    bool is_loop =
-        node->kind == SYNTAX_FOR || node->kind == SYNTAX_WHILE || node->kind == SYNTAX_DO;
-    return is_loop ? node->mark : node->last;
+    return is_loop(node) ? node->mark : node->last;
 }
 
 static void walk_statement(Builder *in, const Syntax *node, bool needs_braces)
@@ -479,7 +477,7 @@ static void walk_statement(Builder *in, const Syntax *node, bool needs_braces)
         walk_if(in, node);
     else if (node->kind == SYNTAX_SWITCH)
         walk_switch(in, node);
-    else if (node->kind == SYNTAX_WHILE || node->kind == SYNTAX_DO || node->kind == SYNTAX_FOR)
+    else if (is_loop(node))
         walk_loop(in, node);
     else
         walk_jump(in, node);

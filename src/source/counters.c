@@ -139,10 +139,8 @@ static void count_before(Edits *edits, Site site, const char *count)
     const Syntax *node = site.node;
     const char *before = site.needs_braces ? arena_printf(edits->arena, "{%s", count) : count;
     /* A pragma before a loop is the loop's; any other may have to start its block. */
-    bool is_loop =
-        node->kind == SYNTAX_FOR || node->kind == SYNTAX_WHILE || node->kind == SYNTAX_DO;
-    (is_loop ? wrap_with_pragmas : wrap_tokens)(edits, node->first, node->last, LAYER_STATEMENT,
-                                                before, site.needs_braces ? "}" : "");
+    (is_loop(node) ? wrap_with_pragmas : wrap_tokens)(
+        edits, node->first, node->last, LAYER_STATEMENT, before, site.needs_braces ? "}" : "");
 }
 
 static const char *filled(const char *form, const char *count, Arena *arena)

@@ -139,16 +139,9 @@ static Patterns clang_options(const Parser *parser, Arena *arena)
 static Definition *definition_holding(const Parser *parser, uint32_t token)
 {
     const UnitSyntax *syntax = &parser->findings->syntax;
-    uint32_t low = 0, high = syntax->definitions.count;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (parser->unit->partners[syntax->definitions.items[middle].open] < token)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    Definition *found = &syntax->definitions.items[low];
-    return low < syntax->definitions.count && found->first <= token ? found : NULL;
+    uint32_t begun = vec_count_below_by(&syntax->definitions, first, token + 1);
+    Definition *found = begun ? &syntax->definitions.items[begun - 1] : NULL;
+    return found && token <= parser->unit->partners[found->open] ? found : NULL;
 }
 
 /* An error rules out the function that it is in, or else the unit, unless it is in a system header:

@@ -173,29 +173,16 @@ long macro_number(const Preprocessed *unit, const char *name)
 
 bool follows_pragma(const Preprocessed *unit, uint32_t token)
 {
-    uint32_t low = 0, high = unit->directives.count;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (unit->directives.items[middle].next_token < token)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (; low < unit->directives.count && unit->directives.items[low].next_token == token; low++)
-        if (unit->directives.items[low].kind == DIRECTIVE_PRAGMA)
+    for (uint32_t i = vec_count_below_by(&unit->directives, next_token, token);
+         i < unit->directives.count && unit->directives.items[i].next_token == token; i++)
+        if (unit->directives.items[i].kind == DIRECTIVE_PRAGMA)
             return true;
     return false;
 }
 
 uint32_t token_at(const Preprocessed *unit, uint32_t offset)
 {
-    uint32_t low = 0, high = unit->tokens.count - 1;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (token_end(unit->tokens.items[middle]) <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    uint32_t token = vec_count_below_by(&unit->tokens, offset, offset);
+    token -= token && token_end(unit->tokens.items[token - 1]) > offset;
+    return MIN(token, unit->tokens.count - 1);
 }

@@ -60,6 +60,11 @@ typedef struct Syntax {
     VEC(struct Syntax *) parts;
 } Syntax;
 
+static inline bool is_loop(const Syntax *node)
+{
+    return node->kind == SYNTAX_WHILE || node->kind == SYNTAX_DO || node->kind == SYNTAX_FOR;
+}
+
 /* What any declaration of a function says. The words alone decide, so a bit may be set wrongly. */
 enum {
     TRAIT_NO_RETURN = 1,
