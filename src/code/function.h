@@ -175,6 +175,7 @@ typedef struct {
     const Region *entry;
     Decoder *decoder;
     Arena *arena;
+    RangeVec originals; /* what it was lifted from: regions, or the first parts of gaps */
 
     VEC(Block) blocks;
     VEC(Edge) edges; /* each block's lie together */

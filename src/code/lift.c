@@ -103,8 +103,6 @@ static uint64_t skip_filler(const Function *function, AddressRange range)
     return range.start + offset;
 }
 
-typedef VEC(AddressRange) RangeVec;
-
 static RangeVec reached_ranges(const Function *function)
 {
     RangeVec ranges = {0};
@@ -136,9 +134,10 @@ static void add_hole(const Function *function, const Region *region, AddressRang
 }
 
 /* What no edge reaches is data, or code that is entered by some means that the copy would miss. A
- * gap with no symbol has no known end, so there only the holes between blocks count. */
-static void find_holes(const Function *function, const RangeVec *reached, const Region *region,
-                       AddressVec *holes)
+ * gap with no symbol has no known end, so there only the holes between blocks count. Returns where
+ * the function ends in the region. */
+static uint64_t find_holes(const Function *function, const RangeVec *reached, const Region *region,
+                           AddressVec *holes)
 {
     uint32_t next = reached->count ? vec_count_below(reached, region->start) : 0;
     uint64_t covered = MAX(region->start, next ? reached->items[next - 1].end : 0);
@@ -147,8 +146,11 @@ static void find_holes(const Function *function, const RangeVec *reached, const 
         covered = MAX(covered, reached->items[next].end);
     }
     const Symbol *symbol = module_function_at(function->program->module, region->start);
-    if (region->unwind || (symbol && symbol->size))
-        add_hole(function, region, (AddressRange){covered, region->end}, holes);
+    AddressRange rest = {MIN(covered, region->end), region->end};
+    if (!region->unwind && !(symbol && symbol->size))
+        return MIN(skip_filler(function, rest), region->end);
+    add_hole(function, region, rest, holes);
+    return region->end;
 }
 
 /* A compiler that did not know that a call, or a hlt in inline assembly, never returns left code
@@ -200,14 +202,16 @@ static bool has_foreign_label(const GraphBuilder *builder, const RangeVec *reach
 
 static Reason check_parts(const GraphBuilder *builder, AddressVec *holes)
 {
-    const Function *function = builder->function;
+    Function *function = builder->function;
     RangeVec reached = reached_ranges(function);
     bool label_is_taken = false, has_indirect_jump = false;
+    function->originals.count = 0;
     VEC_EACH (part, &builder->parts) {
         const Region *region = part->region;
         if (region->is_entry && region != function->entry) /* which answers for its own bytes */
             continue;
-        find_holes(function, &reached, region, holes);
+        uint64_t end = find_holes(function, &reached, region, holes);
+        vec_push(function->arena, &function->originals, (AddressRange){region->start, end});
         has_indirect_jump |= region->has_indirect_jump;
         label_is_taken |= has_foreign_label(builder, &reached, region);
     }

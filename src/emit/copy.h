@@ -92,6 +92,7 @@ typedef struct {
 
 typedef struct Copy {
     const Region *entry;
+    RangeVec originals;         /* as in the Function */
     Fragment parts[PART_COUNT]; /* the entry's patch leads to the start of the hot one */
     Place direct_entry;         /* where other copies call it */
     VEC(Place) side_entries;

@@ -493,6 +493,12 @@ static void list_new_addresses(Linker *linker)
     vec_sort(&overlay->addresses, compare_leading_address);
 }
 
+static bool is_trap(const Overlay *overlay, uint64_t address)
+{
+    uint32_t begun = vec_count_below(&overlay->traps, address + 1);
+    return begun && address < overlay->traps.items[begun - 1].end;
+}
+
 /* An instruction that a patch cuts into never runs again. */
 static void change_pointers(Linker *linker)
 {
@@ -502,7 +508,7 @@ static void change_pointers(Linker *linker)
         if (!field->is_distance)
             vec_push(&overlay->arena, &overlay->fields,
                      (FieldChange){field->address, value, WORD_BYTES});
-        else if (!is_patched(overlay, field->address) &&
+        else if (!is_trap(overlay, field->address) && !is_patched(overlay, field->address) &&
                  !is_patched(overlay, field->address + FIELD_BYTES - 1))
             vec_push(
                 &overlay->arena, &overlay->fields,
@@ -624,6 +630,8 @@ static bool link_copies(Linker *linker, Error *err)
     add_routines(linker);
     add_copies(linker);
     add_patches(overlay, &input->redirects);
+    overlay->traps = input->traps;
+    vec_keep(&overlay->arena, &overlay->traps);
     change_pointers(linker);
     if (input->tooling)
         configure_tool_runtime(linker, input->tooling);

@@ -39,6 +39,7 @@ typedef struct {
     const Tooling *tooling;     /* or NULL */
     uint32_t spare_bytes;       /* at the start of a text with no runtime, for the caller to fill */
     VEC(PointerField) pointers; /* all that lead to the copies that are pointed to */
+    RangeVec traps;             /* as in the Overlay */
 } LinkInput;
 
 /* The overlay points into the module, but not into the program or the copies. */

@@ -110,6 +110,7 @@ typedef struct {
     VEC(Origin) origins;        /* sorted; only for optimized code */
     VEC(NewAddress) addresses;  /* sorted; only in a file */
     VEC(FieldChange) fields;    /* for those, without the dynamic symbols */
+    RangeVec traps;             /* sorted: original code to overwrite; only in a file */
     LiveParts live;
     Arena arena;
 } Overlay;

@@ -10,6 +10,7 @@
 #include "debug/search.h"
 #include "install/draft.h"
 #include "install/origins.h"
+#include "x86/encode.h"
 
 void put_bytes(Draft *draft, uint64_t offset, Bytes bytes)
 {
@@ -52,6 +53,17 @@ static void apply_patches(Draft *draft)
 {
     VEC_EACH (patch, &draft->overlay->patches)
         put_at_address(draft, patch->address, (Bytes){patch->bytes, patch->size});
+}
+
+static void lay_traps(Draft *draft)
+{
+    uint64_t longest = 0;
+    VEC_EACH (range, &draft->overlay->traps)
+        longest = MAX(longest, range->end - range->start);
+    const uint8_t *traps =
+        memset(arena_reserve(&draft->arena, longest, 1), BREAKPOINT_BYTE, longest);
+    VEC_EACH (range, &draft->overlay->traps)
+        put_at_address(draft, range->start, (Bytes){traps, range->end - range->start});
 }
 
 /* It is not loaded, and strip keeps what it does not know. */
@@ -135,6 +147,7 @@ static bool plan(Installer *installer, Error *err)
     lay_out_segments(draft);
     retarget_dynamic_tags(draft);
     apply_patches(draft);
+    lay_traps(draft);
     change_function_pointers(draft);
     add_note_sections(draft);
     add_probe_notes(draft);

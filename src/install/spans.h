@@ -25,7 +25,6 @@ typedef struct {
 } Span;
 
 typedef VEC(Span) SpanVec;
-typedef VEC(AddressRange) RangeVec;
 
 typedef struct {
     SpanVec parts[CODE_PART_COUNT]; /* in the order of the copy */

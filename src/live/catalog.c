@@ -345,8 +345,12 @@ static bool build_overlay(Catalog *catalog, Built *built, Destination destinatio
                                     &(ToolOptions){job->functions, destination, NULL},
                                     &built->overlay, &summary, err);
     if (!job->profile) {
-        InstrumentOptions options = {job->mode,      job->paths,         job->moves,
-                                     job->functions, built->module.path, destination};
+        InstrumentOptions options = {.mode = job->mode,
+                                     .paths = job->paths,
+                                     .moves = job->moves,
+                                     .functions = job->functions,
+                                     .path = built->module.path,
+                                     .destination = destination};
         return instrument_module(&built->module, &options, &built->overlay, &summary, err);
     }
     uint8_t identity[MODULE_IDENTITY_BYTES];

@@ -83,3 +83,33 @@ bool infer_module(const Profile *whole, const ProfileModule *counts, const Modul
     arena_free(&scratch);
     return true;
 }
+
+static void fill_by_guessing(void *context, uint32_t index, Function *function,
+                             ProfileFunction *description)
+{
+    enum { MOST_RUNS = 1 << 20 };
+    (void)context, (void)index;
+    estimate_counts(function);
+    uint64_t most = 0;
+    VEC_EACH (block, &function->blocks)
+        most = MAX(most, block->count);
+    double entries = (double)function_block(function, BLOCK_ENTRY)->count;
+    apply_calls(function, 1 + (uint64_t)(MOST_RUNS * entries / (double)MAX(most, 1)));
+    describe_counts(function, description);
+}
+
+bool guess_profile(const Module *binary, Profile *guessed, Error *err)
+{
+    Describer describer;
+    *guessed = (Profile){0};
+    if (!describer_open(&describer, binary, &guessed->arena, err))
+        return false;
+    IndexVec all = {0};
+    for (uint32_t i = 0; i < describer.module.functions.count; i++)
+        vec_push(&guessed->arena, &all, i);
+    describer_draw(&describer, &all, fill_by_guessing, NULL);
+    describer.module.mode = PROFILE_BURST;
+    vec_push(&guessed->arena, &guessed->modules, describer.module);
+    describer_close(&describer);
+    return true;
+}

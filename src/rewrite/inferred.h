@@ -1,4 +1,4 @@
-/* inferred.h - graphs with counts that add up, from a sparse profile. */
+/* inferred.h - graphs with counts that add up, from a sparse profile or from none. */
 #pragma once
 
 #include "profile/profile.h"
@@ -8,3 +8,6 @@
  * samples, INSTRUCTIONS_PER_SAMPLE instructions stand for one. */
 bool infer_module(const Profile *whole, const ProfileModule *counts, const Module *binary,
                   ProfileModule *inferred, Arena *arena, Error *err);
+
+/* As if each function had run about as long as any other. The caller frees the profile. */
+bool guess_profile(const Module *binary, Profile *guessed, Error *err);

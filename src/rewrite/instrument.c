@@ -4,7 +4,7 @@
 #include "passes/pipelines.h"
 #include "profile/format.h"
 #include "profile/plan.h"
-#include "rewrite/rewrite.h"
+#include "rewrite/originals.h"
 #include "rewrite/settle.h"
 #include "rewrite/unchecked.h"
 #include "rewrite/versions.h"
@@ -113,7 +113,9 @@ bool instrument_module(const Module *module, const InstrumentOptions *options, O
     Counting counting = encode_plan(&instrumenter, &program->functions);
     input.counting = &counting;
     *summary = (RewriteSummary){.function_count = program->functions.count,
-                                .moved_count = input.copy_count};
+                                .moved_count = input.copy_count,
+                                .code = tally_code(copier),
+                                .trap_bytes = options->traps ? plan_traps(copier, &input) : 0};
     VEC_EACH (number, &program->functions)
         summary->left_alone[copier->reasons[*number]] += !copier->copies[*number];
     bool ok = link_overlay(&input, overlay, err);

@@ -7,7 +7,7 @@
 #include "rewrite/call_order.h"
 #include "rewrite/marks.h"
 #include "rewrite/module_passes.h"
-#include "rewrite/rewrite.h"
+#include "rewrite/originals.h"
 #include "rewrite/sampled.h"
 #include "rewrite/versions.h"
 #include "rewrite/waves.h"
@@ -195,17 +195,19 @@ static void run_module_passes(Optimizer *optimizer, LinkInput *input)
     }
 }
 
-static bool link_copies(Optimizer *optimizer, IndexVec order, Overlay *overlay, MarksSummary *marks,
-                        Error *err)
+static bool link_copies(Optimizer *optimizer, OptimizeOptions options, Overlay *overlay,
+                        RewriteSummary *summary, Error *err)
 {
     Copier *copier = optimizer->copier;
-    if (marks) {
+    IndexVec order = order_copies(optimizer);
+    if (options.marks) {
         Optimized optimized = {optimizer->module, optimizer->profiles, order};
         copier->program.trusts_frames = true;
-        return link_optimized_with_marks(copier, &optimized, overlay, marks, err);
+        return link_optimized_with_marks(copier, &optimized, overlay, options.marks, err);
     }
     LinkInput input = copier_prepare_link(copier, &order);
     run_module_passes(optimizer, &input);
+    summary->trap_bytes = options.traps ? plan_traps(copier, &input) : 0;
     return link_overlay(&input, overlay, err);
 }
 
@@ -254,7 +256,7 @@ bool optimize_module(const Profile *whole, const Module *module, const ProfileMo
         note_outcome(&optimizer, *number, summary);
     summary->taken_branches_after -= MIN(summary->taken_branches_after, optimizer.spared_branches);
     bool ok = manager_close(&optimizer.manager, err) &&
-              link_copies(&optimizer, order_copies(&optimizer), overlay, options.marks, err);
+              link_copies(&optimizer, options, overlay, summary, err);
     if (ok)
         VEC_EACH (binding, &overlay->live.bindings)
             *binding =

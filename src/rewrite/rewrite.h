@@ -7,10 +7,18 @@
 #include "emit/overlay.h"
 #include "profile/profile.h"
 
+/* In bytes, without the padding between functions and the PLT. */
+typedef struct {
+    uint64_t all, copied;
+    uint64_t left_alone[REASON_COUNT];
+} CodeTally;
+
 typedef struct {
     uint32_t function_count;
     uint32_t moved_count;
     uint32_t left_alone[REASON_COUNT]; /* functions, by reason */
+    CodeTally code;                    /* only from instrument_module */
+    uint64_t trap_bytes;
 
     /* Only from optimize_module. Counts are of the profiled run. */
     ProfileMode mode;
@@ -23,6 +31,7 @@ typedef struct {
 typedef struct {
     ProfileMode mode; /* in a file, only PROFILE_EXACT */
     bool paths, moves;
+    bool traps; /* only for a file: the original code that should not run is overwritten */
     Patterns functions;
     const char *path; /* of the original, for profiles */
     Destination destination;
@@ -44,6 +53,7 @@ typedef struct {
     PassLog *log;               /* zeroed, or NULL */
     MarksSummary *marks;        /* only for a file: portable marks become sites */
     const Providers *providers; /* only for a process: what its slots are likely to lead to */
+    bool traps;                 /* as in InstrumentOptions; not with marks */
 } OptimizeOptions;
 
 /* `profile` is one of the modules of `whole`, whose call stacks are used too. */

@@ -1,7 +1,6 @@
 #include "rewrite/settle.h"
 
-/* Returns, for each family, whether it moves. */
-static bool *leave_families_whole(Copier *copier)
+static bool *find_copied_families(Copier *copier)
 {
     const Program *program = &copier->program;
     bool *moves = arena_array(&copier->arena, bool, program->regions.count);
@@ -9,6 +8,14 @@ static bool *leave_families_whole(Copier *copier)
         moves[program->regions.items[*number].family] = true;
     VEC_EACH (number, &program->functions)
         moves[program->regions.items[*number].family] &= copier->copies[*number] != NULL;
+    return moves;
+}
+
+/* Returns, for each family, whether it moves. */
+static bool *leave_families_whole(Copier *copier)
+{
+    const Program *program = &copier->program;
+    bool *moves = find_copied_families(copier);
     VEC_EACH (number, &program->functions)
         if (copier->copies[*number] && !moves[program->regions.items[*number].family])
             copier_leave_in_place(copier, *number, REASON_SHARES_CODE);
@@ -34,6 +41,27 @@ static bool only_copies_call(const Program *program, const AddressVec *unmoved_t
            !addresses_contain(unmoved_targets, entry);
 }
 
+static bool lets_original_run(const Program *program, const AddressVec *unmoved_targets,
+                              const Redirect *redirect)
+{
+    return !redirect->jump && (redirect->origin != redirect->copy->entry->start ||
+                               !only_copies_call(program, unmoved_targets, redirect->origin));
+}
+
+bool *find_dead_families(Copier *copier, const RedirectVec *redirects)
+{
+    bool *is_dead = find_copied_families(copier);
+    for (bool settled = false; !settled;) {
+        AddressVec live_targets = targets_of_unmoved_code(copier, is_dead);
+        settled = true;
+        VEC_EACH (redirect, redirects)
+            if (is_dead[redirect->copy->entry->family] &&
+                lets_original_run(&copier->program, &live_targets, redirect))
+                settled = is_dead[redirect->copy->entry->family] = false;
+    }
+    return is_dead;
+}
+
 /* Leaving one function in place can take an island from another, or call one that has no patch. */
 LinkInput copier_settle(Copier *copier)
 {
@@ -43,7 +71,7 @@ LinkInput copier_settle(Copier *copier)
         LinkInput input = copier_prepare_link(copier, &program->functions);
         bool settled = true;
         VEC_EACH (redirect, &input.redirects)
-            if (!redirect->jump && !only_copies_call(program, &unmoved_targets, redirect->origin)) {
+            if (lets_original_run(program, &unmoved_targets, redirect)) {
                 copier_leave_in_place(copier, region_number(program, redirect->copy->entry),
                                       REASON_NO_ROOM_AT_ENTRY);
                 settled = false;

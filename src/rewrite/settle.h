@@ -9,3 +9,6 @@ void copier_copy_helpers(Copier *copier, Transform *transform, void *context);
 
 /* Leaves in place each function whose original could still run. */
 LinkInput copier_settle(Copier *copier);
+
+/* For each family, whether none of its original code can run. */
+bool *find_dead_families(Copier *copier, const RedirectVec *redirects);
