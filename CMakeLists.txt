@@ -16,6 +16,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include_directories(src include)
 add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 add_compile_options(
     -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wpointer-arith
     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
@@ -55,9 +56,12 @@ add_executable(hone ${cli_sources})
 target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(hone PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,hone_engine>" hone_sidecar_image)
 hone_export_api(hone)
-install(TARGETS hone)
+set_target_properties(hone PROPERTIES EXPORT_NAME program)
+install(TARGETS hone EXPORT hone)
 
 hone_add_library(hone_engine)
+include(cmake/install.cmake)
+include(cmake/deb/deb.cmake)
 
 if(HONE_TESTS)
     enable_testing()

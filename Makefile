@@ -4,6 +4,8 @@
 # make test-long  the longer sweeps
 # make lint       formatting, static analysis and type checks; `make format` mends the first
 # make bench      hone beside BOLT; BENCH_FLAGS=--help lists the options
+# make install    into PREFIX, which is /usr/local, under DESTDIR; `make uninstall` undoes it
+# make deb        a Debian package, in build
 # Each target first installs the Debian 12 packages that it lacks.
 
 BUILD ?= build
@@ -16,13 +18,15 @@ PYTHON ?= /usr/bin/python3
 BUILD_PACKAGES = gcc libc6-dev binutils cmake ninja-build libzydis-dev libzycore-dev \
 	libelf-dev libdw-dev libxxhash-dev libzstd-dev libiberty-dev zlib1g-dev
 UNIT_PACKAGES = libcmocka-dev libjansson-dev
+DEB_PACKAGES = dpkg-dev file
 DEMO_PACKAGES = g++ python3
 TEST_PACKAGES = $(UNIT_PACKAGES) python3 python3-pytest python3-pytest-xdist python3-pyelftools \
 	g++ clang tcc lld mold musl-tools gfortran rustc golang-go valgrind gdb linux-perf systemtap-sdt-dev \
 	libpython3.11-testsuite libsqlite3-dev liblua5.4-dev procps strace postgresql-15 redis-tools \
 	clang-22 llvm-22 llvm-22-dev lld-22 lcov bolt-22 dwz libdebuginfod1 elfutils \
 	chromium chromium-driver python3-selenium graphviz pkgconf csmith libcsmith-dev \
-	libclang-22-dev libclang-rt-22-dev duktape-dev make autoconf automake libtool
+	libclang-22-dev libclang-rt-22-dev duktape-dev make autoconf automake libtool \
+	$(DEB_PACKAGES) groff-base bash-completion zsh fish
 LINT_PACKAGES = git clang-format clang-tidy shellcheck mypy flake8 eslint $(UNIT_PACKAGES) g++ \
 	systemtap-sdt-dev libsqlite3-dev liblua5.4-dev llvm-22-dev
 BENCH_PACKAGES = g++ python3 linux-perf valgrind duktape-dev libclang-rt-22-dev llvm-22 clang-22 uftrace \
@@ -31,7 +35,7 @@ BENCH_PACKAGES = g++ python3 linux-perf valgrind duktape-dev libclang-rt-22-dev 
 CONFIGURE = cmake -G Ninja -S . --log-level=WARNING -DHONE_WERROR=$(WERROR) $(CMAKE_FLAGS)
 PYTEST = $(PYTHON) -m pytest tests/e2e --build-directory=$(BUILD) --numprocesses=$(JOBS)
 
-.PHONY: all demo test test-long unit-build lint format bench install clean
+.PHONY: all demo test test-long unit-build lint format bench install uninstall deb clean
 .NOTPARALLEL:
 
 all:
@@ -72,8 +76,17 @@ bench: all
 	@scripts/install-packages $(BENCH_PACKAGES)
 	@$(PYTHON) -m bench --hone $(BUILD)/hone --output $(BUILD)/bench $(BENCH_FLAGS)
 
+# After sudo, the manifest would be root's, and stop the next install or package.
 install: all
-	cmake --install $(BUILD) --prefix $(PREFIX)
+	umask 022 && cmake --install $(BUILD) --prefix "$(PREFIX)"
+	@rm -f $(BUILD)/install_manifest.txt
+
+uninstall:
+	@cmake -DPREFIX="$(PREFIX)" -P cmake/uninstall.cmake
+
+deb: all
+	@scripts/install-packages $(DEB_PACKAGES)
+	umask 022 && cd $(BUILD) && cpack
 
 clean:
 	rm -rf $(BUILD)

@@ -1,4 +1,4 @@
-# libhone, and how the public API is exported.
+# libhone, and how the public API is exported and installed.
 include(GNUInstallDirs)
 set(api_symbols ${PROJECT_SOURCE_DIR}/src/api/libhone.map)
 
@@ -10,7 +10,12 @@ function(hone_export_api target)
     set_target_properties(${target} PROPERTIES LINK_DEPENDS ${api_symbols})
 endfunction()
 
-function(hone_add_pkgconfig name)
+# Installs TARGET for pkg-config as NAME, and for CMake as hone::EXPORTED.
+function(hone_install_library target name exported)
+    add_library(hone::${exported} ALIAS ${target})
+    set_target_properties(${target} PROPERTIES EXPORT_NAME ${exported})
+    install(TARGETS ${target} EXPORT hone INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+
     cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE prefix_from_pkgconfig
         BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
     foreach(file ${name}.pc ${name}-uninstalled.pc)
@@ -26,7 +31,6 @@ function(hone_add_library engine)
     set_target_properties(hone_library PROPERTIES OUTPUT_NAME hone SOVERSION 1 LINKER_LANGUAGE C)
     hone_export_api(hone_library)
 
-    install(TARGETS hone_library)
     install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/hone TYPE INCLUDE)
-    hone_add_pkgconfig(hone)
+    hone_install_library(hone_library hone hone)
 endfunction()

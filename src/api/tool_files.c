@@ -78,6 +78,9 @@ static Patterns compiler_command(const char *source, const char *folder, const c
     vec_push(arena, &words, arena_printf(arena, "-o%s", object));
     vec_push(arena, &words, arena_printf(arena, "%s%s", *source == '-' ? "./" : "", source));
     add_words(&words, "-g", arena);
+    const char *no_colour = getenv("NO_COLOR"); /* which gcc does not heed */
+    if (no_colour && *no_colour)
+        add_words(&words, "-fdiagnostics-color=never", arena);
     add_words(&words, getenv("HONE_TOOL_FLAGS"), arena);
     add_words(&words, "-lm", arena);
     return words;

@@ -119,7 +119,7 @@ bool output_open(Output *output, const char *path, uint32_t mode, Error *err)
 
 /* These return 0 or an errno value. */
 
-static int flush(FILE *file)
+int flush_stream(FILE *file)
 {
     if (fflush(file) != 0)
         return errno;
@@ -172,7 +172,7 @@ static int replace_target(Output *output)
 
 bool output_commit(Output *output, Error *err)
 {
-    int cause = flush(output->file);
+    int cause = flush_stream(output->file);
     if (!cause && output->target) {
         sigset_t all, before;
         sigfillset(&all);

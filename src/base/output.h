@@ -25,3 +25,6 @@ bool output_open(Output *output, const char *path, uint32_t mode, Error *err);
 /* Each closes the output, whatever the result. Discarding a closed or zeroed one does nothing. */
 bool output_commit(Output *output, Error *err);
 void output_discard(Output *output);
+
+/* 0, or the errno value of a write that has failed, now or before. */
+int flush_stream(FILE *file);

@@ -1,4 +1,3 @@
-#include <string.h>
 #include <sys/stat.h>
 
 #include "base/output.h"
@@ -22,37 +21,26 @@ typedef struct {
     Arena arena;
 } Request;
 
-static bool parse_picture(Request *request, Error *err)
-{
-    static const char *const names[] = {
-        [PICTURE_CFG] = "cfg", [PICTURE_DEPENDENCES] = "deps", [PICTURE_SCHEDULE] = "schedule"};
-    const char *dot = request->arguments->dot, *svg = request->arguments->svg;
-    for (PictureKind kind = 0; kind <= (dot ? PICTURE_DEPENDENCES : PICTURE_SCHEDULE); kind++)
-        if (strcmp(dot ? dot : svg, names[kind]) == 0) {
-            request->options.picture = kind;
-            return true;
-        }
-    return dot ? error_set(err, "--dot needs cfg or deps, not '%s'", dot)
-               : error_set(err, "--svg needs cfg, deps or schedule, not '%s'", svg);
-}
+#define PICTURES "cfg|deps|schedule" /* in the order of PictureKind */
 
 static bool choose_output(Request *request, Error *err)
 {
     const Arguments *arguments = request->arguments;
     bool is_picture = arguments->dot || arguments->svg;
     if (arguments->json + !!arguments->dot + !!arguments->svg + !!arguments->html > 1)
-        return error_set(err, "choose one of --json, --dot, --svg and --html");
+        return misuse(err, "choose one of --json, --dot, --svg and --html");
     if (arguments->html && arguments->output)
-        return error_set(err, "--html names its own output, so it does not go with -o");
-    if (is_picture && !parse_picture(request, err))
-        return false;
+        return misuse(err, "--html names its own output, so it does not go with -o");
+    if (is_picture)
+        request->options.picture =
+            (PictureKind)choice_index(PICTURES, arguments->dot ? arguments->dot : arguments->svg);
     if (is_picture && arguments->sweep)
-        return error_set(err, "--sweep does not go with --dot or --svg");
+        return misuse(err, "--sweep does not go with --dot or --svg");
     if (arguments->top && (is_picture || arguments->json))
-        return error_set(err, "--top does not go with --json, --dot or --svg");
+        return misuse(err, "--top does not go with --json, --dot or --svg");
     if (arguments->blocks.count && (arguments->json || arguments->html ||
                                     (is_picture && request->options.picture == PICTURE_CFG)))
-        return error_set(err, "--block goes only with the tables, deps and schedule");
+        return misuse(err, "--block goes only with the tables, deps and schedule");
     request->output = arguments->html ? arguments->html : arguments->output;
     request->write = arguments->json   ? write_analysis_json
                      : arguments->dot  ? write_analysis_dot
@@ -84,13 +72,15 @@ static const Model *choose_model(Request *request, InputKind kind, Error *err)
     if (arguments->width && !parse_count("--width", arguments->width, &width, err))
         return NULL;
     if (arguments->width && (width == 0 || width > MAX_ISSUE_WIDTH)) {
-        error_set(err, "--width needs a number from 1 to %d", MAX_ISSUE_WIDTH);
+        misuse(err, "--width needs a number from 1 to %d", MAX_ISSUE_WIDTH);
         return NULL;
     }
     const char *usual = kind == INPUT_IR ? "simple" : NULL;
     const Model *model =
         model_load(arguments->model ? arguments->model : usual, &request->arena, err);
-    return model ? model_resized(model, width, arguments->units, &request->arena, err) : NULL;
+    if (model && !(model = model_resized(model, width, arguments->units, &request->arena, err)))
+        is_misuse();
+    return model;
 }
 
 static bool write_output(const Request *request, const Analyzer *analyzer, Error *err)
@@ -156,18 +146,36 @@ static bool analyze_file(Request *request, Error *err)
     return ok;
 }
 
-static bool asks_for_analysis(const Arguments *arguments)
-{
-    return arguments->file || arguments->functions.count || arguments->blocks.count ||
-           arguments->profile || arguments->model || arguments->width || arguments->units ||
-           arguments->sweep || arguments->passes || arguments->json || arguments->dot ||
-           arguments->svg || arguments->html || arguments->top || arguments->plugins.count;
-}
+static const Option OPTIONS[] = {
+    {FIELD(output), "output", "FILE", "write there, not to standard output", 'o'},
+    {FIELD(calibrate), "calibrate", NULL,
+     "measure this processor, and make that the model for machine code"},
+    {0}};
+
+static const Option ANALYSIS_OPTIONS[] = {
+    {FIELD(functions), "function", "GLOB", "only these functions, with each block listed"},
+    {FIELD(blocks), "block", "GLOB", "list or draw only these blocks"},
+    {FIELD(profile), "profile", "PROFILE", "take branch probabilities and calls from a profile",
+     'p'},
+    {FIELD(model), "model", "MODEL",
+     "by default this processor, or for IR simple; a file, or a shipped model",
+     .list = list_models},
+    {FIELD(width), "width", "N", "issue N instructions a cycle, not the model's number"},
+    {FIELD(units), "units", "LIST", "other numbers of units, such as alu=2,mem=1; or any"},
+    {FIELD(sweep), "sweep", NULL, "try each width, and say where a wider machine stops paying"},
+    {FIELD(passes), "passes", "PIPELINE", "for IR: run LLVM's passes first, such as 'default<O2>'"},
+    {FIELD(plugins), "plugin", "FILE", "run your own analysis too: a .c or .so file"},
+    {FIELD(json), "json", NULL, "write all results as JSON"},
+    {FIELD(dot), "dot", "cfg|deps", "write a graph for Graphviz"},
+    {FIELD(svg), "svg", PICTURES, "write a picture"},
+    {FIELD(html), "html", "OUT", "write one web page with the tables and the pictures"},
+    {FIELD(top), "top", "N", "how many rows to show in each table (15)", 'n'},
+    {0}};
 
 static bool run_calibration(const Arguments *arguments, Error *err)
 {
-    if (asks_for_analysis(arguments))
-        return error_set(err, "--calibrate takes no file, and no option but -o");
+    if (arguments->file || first_given(arguments, ANALYSIS_OPTIONS))
+        return misuse(err, "--calibrate takes no file, and no option but -o");
     Arena arena = {0};
     const char *path = calibrate(arguments->output, &arena, err);
     if (path)
@@ -183,7 +191,7 @@ static bool run(const Arguments *arguments, Error *err)
     if (arguments->calibrate)
         return run_calibration(arguments, err);
     if (!arguments->file)
-        return error_set(err, "no file is named; see 'hone analyze --help'");
+        return misuse(err, "no file is named");
     Request request = {arguments, .options = {arguments->blocks, .top = DEFAULT_TOP}};
     bool ok = choose_output(&request, err) && check_destination(&request, err) &&
               analyze_file(&request, err);
@@ -193,31 +201,22 @@ static bool run(const Arguments *arguments, Error *err)
 
 const Command ANALYZE_COMMAND = {
     .name = "analyze",
-    .usage =
-        "  hone analyze FILE [--function GLOB] [-p PROFILE] [--model MODEL] [--width N] [--sweep]\n"
-        "               [--json | --dot KIND | --svg KIND | --html OUT]\n"
-        "  hone analyze --calibrate [-o MODEL]\n",
+    .summary = "show the parallelism in code, and what limits it",
+    .usage = "hone analyze FILE [--function GLOB] [-p PROFILE] [--model MODEL]\n"
+             "             [--json | --dot KIND | --svg KIND | --html OUT]\n"
+             "hone analyze --calibrate [-o MODEL]\n",
     .description =
-        "Shows how much instruction-level parallelism the code in an ELF file or in LLVM IR has,\n"
-        "and what limits it: schedules of blocks, bottlenecks of loops, and frequencies.\n\n"
-        "      --function GLOB    only these functions, with each block listed; may be repeated\n"
-        "      --block GLOB       list or draw only these blocks; may be repeated\n"
-        "  -p, --profile FILE     take branch probabilities and calls from a profile\n"
-        "      --model MODEL      a shipped model or a file (for IR: simple; else this processor)\n"
-        "      --width N          issue N instructions a cycle, not the model's number\n"
-        "      --units LIST       other numbers of units, such as alu=2,mem=1; or any\n"
-        "      --sweep            try each width, and say where a wider machine stops paying\n"
-        "      --passes PIPELINE  for IR: run LLVM's passes first, such as 'default<O2>'\n"
-        "      --plugin FILE      run your own analysis too: a .c or .so file; may be repeated\n"
-        "      --json             all results as JSON\n"
-        "      --dot KIND         a graph for Graphviz: cfg or deps\n"
-        "      --svg KIND         a picture: cfg, deps or schedule\n"
-        "      --html OUT         write one web page with the tables and the pictures\n"
-        "      --calibrate        measure this processor, and make that the model for machine "
-        "code\n"
-        "  -n, --top N            how many rows to show in each table (15)\n"
-        "  -o, --output FILE      write there, not to standard output\n",
-    .options = "calibrate function block profile model width units sweep passes json dot svg html "
-               "plugin top output",
+        "Shows how much instruction-level parallelism the code in an ELF file or in LLVM IR has, "
+        "and what limits it: schedules of blocks, bottlenecks of loops, and frequencies. Reading "
+        "IR needs LLVM 22.",
+    .syntax = {{{"Options", OPTIONS}, {"Analysis", ANALYSIS_OPTIONS}}, ONE_FILE},
+    .examples = "# What limits the loops that really run\n"
+                "hone record -- /bin/gzip -c /bin/bash > bash.gz\n"
+                "hone analyze /bin/gzip -p hone.prof\n"
+                "# Whether a wider machine would pay\n"
+                "hone analyze /bin/gzip --model skylake --sweep\n"
+                "# One function's control flow, as a picture\n"
+                "hone analyze /bin/bash --function xmalloc --svg cfg -o xmalloc.svg\n",
+    .manual = "analyze.md",
     .run = run,
 };

@@ -24,13 +24,8 @@ typedef struct {
     Arena arena;
 } Arguments;
 
-/* Without a command, `--` merely ends the options. A command line needs no `--` before it. */
-typedef enum { ONE_FILE, MANY_FILES, MANY_COMMANDS, FILE_AND_COMMAND, COMMAND_LINE } Operands;
-
-/* `argv[0]` is the command's name, and `allowed` has the long names of its options, with spaces.
- * Where two options share a name, "name=" is the one that takes a value. */
-bool arguments_parse(Arguments *arguments, char **argv, const char *allowed, Operands operands,
-                     Error *err);
+/* For a word that has no `--` before it. Returns false. */
+bool refuse_bare_command(const char *word, Error *err);
 
 /* Digits only. Numbers that are too large become UINT32_MAX. */
 bool parse_count(const char *option, const char *text, uint32_t *count, Error *err);

@@ -9,8 +9,9 @@
 
 #include "base/output.h"
 #include "cli/messages.h"
+#include "cli/status.h"
+#include "cli/target.h"
 #include "debug/paths.h"
-#include "live/launch.h"
 #include "report/contest_output.h"
 
 enum { ORIGINAL, RESULT, SIDES };
@@ -19,7 +20,7 @@ bool check_begin(ResultCheck *check, const Arguments *arguments, Error *err)
 {
     *check = (ResultCheck){.arguments = arguments};
     if (!arguments->command)
-        return error_set(err, "--check needs a command to time; add -- COMMAND");
+        return misuse(err, "--check needs a command to time; add -- COMMAND");
     struct stat status;
     if (!arguments->all && arguments->output && stat(arguments->output, &status) == 0 &&
         !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
@@ -27,7 +28,7 @@ bool check_begin(ResultCheck *check, const Arguments *arguments, Error *err)
     return contest_from_arguments(arguments, SIDES, &check->contest, err) &&
            (!arguments->input || freopen(check->contest.rules.input, "r", stdin) ||
             error_from_errno(err, "%s", arguments->input)) &&
-           find_program(&check->contest.arena, arguments->command[0], err);
+           check_startable(arguments->command[0], err);
 }
 
 static const char *target_of(const char *path, Arena *arena, Error *err)

@@ -1,25 +1,38 @@
 /* commands.h - hone's commands. Each returns false with the one line that the user is to see. */
 #pragma once
 
-#include "base/error.h"
-#include "cli/arguments.h"
+#include "cli/options.h"
+#include "cli/status.h"
 
 typedef struct {
     const char *name;
-    const char *usage, *description;
-    const char *options; /* the names, from arguments.c, of those that it takes */
-    Operands operands;
+    const char *summary;     /* a few words, starting with a verb */
+    const char *usage;       /* lines */
+    const char *description; /* a line for each paragraph */
+    Syntax syntax;
+    const char *terms_title; /* of a list that follows the options, or NULL */
+    const Choice *terms;
+    const char *examples; /* a shell script that works in an empty folder; the tests run it */
+    const char *manual;   /* its page in docs */
     bool (*run)(const Arguments *arguments, Error *err);
-    bool (*help)(const Arguments *arguments, Error *err); /* after the description; may be NULL */
 } Command;
 
 extern const Command OPTIMIZE_COMMAND, INSTRUMENT_COMMAND, RECORD_COMMAND, RUN_COMMAND,
     PROBE_COMMAND, REPORT_COMMAND, EXPORT_COMMAND, IMPORT_COMMAND, MERGE_COMMAND, DIFF_COMMAND,
     ANALYZE_COMMAND, COMPARE_COMMAND, CC_COMMAND;
 
+/* Ends with NULL. */
+extern const Command *const COMMANDS[];
+
+/* NULL if there is none of that name. */
+const Command *find_command(const char *name);
+
 /* For the commands that look for a profile's files. */
-#define SEARCH_OPTIONS "binary debug-dir source-dir"
-#define SEARCH_HELP                                                                                \
-    "      --binary PATH     a module that has moved, or a folder of them\n"                       \
-    "      --debug-dir DIR   a folder of separate debug files\n"                                   \
-    "      --source-dir DIR  a folder of sources, or FROM=TO to change how their paths start\n"
+extern const Option SEARCH_OPTIONS[];
+#define BINARY_ROW                                                                                 \
+    FIELD(search.binaries), "binary", "PATH", "a module that has moved, or a folder of them"
+#define DEBUG_DIR_ROW                                                                              \
+    FIELD(search.debug_folders), "debug-dir", "DIR", "a folder of separate debug files"
+#define SEARCH_TITLE "Finding a profile's files"
+
+void list_models(Choices *choices, Arena *arena);

@@ -43,12 +43,12 @@ static bool run(const Arguments *arguments, Error *err)
 {
     uint32_t count = arguments->files.count;
     if (count == 0 || (count == 1 && arguments->expect))
-        return error_set(err, "name two commands, as in: hone compare './old input' './new input'");
+        return misuse(err, "name two commands, as in: hone compare './old input' './new input'");
     if (count > MAX_CONTENDERS)
-        return error_set(err, "at most %d commands can be compared; put each in quotes",
-                         MAX_CONTENDERS);
+        return misuse(err, "at most %d commands can be compared; put each in quotes",
+                      MAX_CONTENDERS);
     if (arguments->names.count > count)
-        return error_set(err, "there are more names than commands");
+        return misuse(err, "there are more names than commands");
     Contest contest;
     bool ok = contest_from_arguments(arguments, count, &contest, err);
     if (ok) {
@@ -62,33 +62,27 @@ static bool run(const Arguments *arguments, Error *err)
     return ok;
 }
 
+static const Option OPTIONS[] = {
+    {FIELD(shell), "shell", "PROGRAM", "run the commands with this, and not with sh"},
+    {FIELD(names), "name", "NAME", "what to call each command in turn"},
+    {FIELD(json), "json", NULL, "write JSON, with every time"},
+    {FIELD(quiet), "quiet", NULL, "show no progress", 'q'},
+    {0}};
+
 const Command COMPARE_COMMAND = {
     .name = "compare",
-    .usage = "  hone compare 'COMMAND A' 'COMMAND B'...\n",
+    .summary = "say which of two commands is faster",
+    .usage = "hone compare 'COMMAND A' 'COMMAND B'...\n",
     .description =
-        "Says whether B is faster than A, slower, or no different. It runs them in shuffled pairs\n"
-        "until the ratio of their CPU times is known well, and checks that their output and "
-        "status\n"
-        "agree. Further commands are compared with A too. Ctrl-C shows what is known so far.\n\n"
-        "      --precision PERCENT  stop once the ratio is known this well (1, or a tenth of the\n"
-        "                           difference)\n"
-        "      --max-pairs N        or after N pairs (1000)\n"
-        "      --for SECONDS        or after this long (60, but at least 8 pairs)\n"
-        "      --pairs N            run exactly N pairs\n"
-        "      --warmup N           untimed rounds to start with (1)\n"
-        "      --wall               judge by wall time\n"
-        "      --together           let each pair share one core at the same time, which cancels\n"
-        "                           drift; for single-threaded commands that only compute\n"
-        "      --prepare COMMAND    run this, untimed, before each run; once, or for each command\n"
-        "      --input FILE         standard input for each run; '-' keeps hone's own for them\n"
-        "      --ignore-output      do not compare standard output\n"
-        "      --ignore-status      do not compare the status, and accept any\n"
-        "      --expect VERDICT     exit with 3 unless it is 'faster', or 'not-slower'\n"
-        "      --shell PROGRAM      run the commands with this, and not with sh\n"
-        "      --name NAME          what to call each command in turn\n"
-        "      --json               as JSON, with every time\n"
-        "  -q, --quiet              show no progress\n",
-    .options = TIMING_OPTIONS " shell name json quiet",
-    .operands = MANY_COMMANDS,
+        "Says whether B is faster than A, slower, or no different. It runs them in shuffled pairs "
+        "until the ratio of their CPU times is known well, and checks that their output and status "
+        "agree. Further commands are compared with A too. Ctrl-C shows what is known so far.",
+    .syntax = {{{"Options", OPTIONS}, {"Timing", TIMING_OPTIONS}}, MANY_COMMANDS},
+    .examples = "# Two ways to the same output, for at most a second\n"
+                "hone compare --for 1 'wc -l < /bin/bash' 'cat /bin/bash | wc -l'\n"
+                "# In a script: exit with 3 unless the second is faster\n"
+                "hone compare --expect faster --ignore-output \\\n"
+                "    'gzip -6 -c /bin/bash' 'gzip -1 -c /bin/bash'\n",
+    .manual = "commands.md",
     .run = run,
 };

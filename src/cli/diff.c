@@ -7,7 +7,7 @@ enum { DEFAULT_TOP = 10 };
 static bool run(const Arguments *arguments, Error *err)
 {
     if (arguments->files.count != SIDE_COUNT)
-        return error_set(err, "name two profiles to compare, as in 'hone diff old.prof new.prof'");
+        return misuse(err, "name two profiles to compare, as in 'hone diff old.prof new.prof'");
     DiffOptions options = {{arguments->files.items[SIDE_OLD], arguments->files.items[SIDE_NEW]},
                            arguments->modules,
                            arguments->functions,
@@ -27,19 +27,27 @@ static bool run(const Arguments *arguments, Error *err)
     return ok;
 }
 
+static const Option OPTIONS[] = {
+    {FIELD(json), "json", NULL, "write JSON"},
+    {FIELD(top), "top", "N", "how many rows of each table to show (10; in JSON, all)", 'n'},
+    {FIELD(modules), "module", "GLOB", "only these modules"},
+    {FIELD(functions), "function", "GLOB", "only these functions"},
+    {BINARY_ROW},
+    {DEBUG_DIR_ROW},
+    {0}};
+
 const Command DIFF_COMMAND = {
     .name = "diff",
-    .usage = "  hone diff A B [--json]\n",
+    .summary = "show what changed between two profiles",
+    .usage = "hone diff A B [--json]\n",
     .description =
-        "Shows what changed from profile A to profile B: what got hotter or colder, appeared or\n"
-        "vanished; calls; the bias of branches; coverage. They may be of different builds.\n\n"
-        "      --json            as JSON\n"
-        "  -n, --top N           how many rows of each table to show (10; in JSON, all)\n"
-        "      --module GLOB     only these modules; may be repeated\n"
-        "      --function GLOB   only these functions; may be repeated\n"
-        "      --binary PATH     a module that has moved, or a folder of them, for source lines\n"
-        "      --debug-dir DIR   a folder of separate debug files\n",
-    .options = "top json module function binary debug-dir",
-    .operands = MANY_FILES,
+        "Shows what changed from profile A to profile B: what got hotter or colder, appeared or "
+        "vanished; calls; the bias of branches; coverage. They may be of different builds.",
+    .syntax = {{{"Options", OPTIONS}}, MANY_FILES},
+    .examples = "hone record -o quick.prof -- gzip -1 -c /bin/bash > bash.gz\n"
+                "hone record -o thorough.prof -- gzip -6 -c /bin/bash > bash.gz\n"
+                "# See what the higher level runs more of, in gzip itself\n"
+                "hone diff quick.prof thorough.prof --module gzip\n",
+    .manual = "merging.md",
     .run = run,
 };

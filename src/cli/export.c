@@ -9,16 +9,21 @@
 #include "cli/messages.h"
 
 typedef struct {
-    const char *name;
+    const char *name, *help;
     ExportWriter *write;
     bool is_quiet; /* whole without binaries and debug information, so their lack is no news */
 } Format;
 
 static const Format FORMATS[] = {
-    {"llvm", llvm_write, false},   {"gcc", gcc_write, false},
-    {"bolt", bolt_write, false},   {"order", order_write, false},
-    {"lcov", lcov_write, false},   {"callgrind", callgrind_write, true},
-    {"pprof", pprof_write, false}, {"folded", folded_write, false},
+    {"llvm", "for clang -fprofile-sample-use", llvm_write, false},
+    {"gcc", "for gcc -fauto-profile", gcc_write, false},
+    {"bolt", "pre-aggregated branches, for perf2bolt --pa", bolt_write, false},
+    {"order", "hot functions, for a linker's --symbol-ordering-file", order_write, false},
+    {"lcov", "coverage of lines, functions and branches, for genhtml", lcov_write, false},
+    {"callgrind", "counts for each instruction, line and call, for KCachegrind", callgrind_write,
+     true},
+    {"pprof", "for pprof and profile servers", pprof_write, false},
+    {"folded", "stacks, for flame graphs", folded_write, false},
 };
 
 /* Notices wait for the outcome. If the export fails, only its cause is told. */
@@ -42,9 +47,9 @@ static const Format *find_format(const char *name, Error *err)
                                    FORMATS[i].name);
     }
     if (name)
-        error_set(err, "'%s' is not a format; hone writes %s", name, names);
+        misuse(err, "'%s' is not a format; hone writes %s", name, names);
     else
-        error_set(err, "no format is named; add --format with one of %s", names);
+        misuse(err, "no format is named; add --format with one of %s", names);
     return NULL;
 }
 
@@ -99,24 +104,33 @@ static bool run(const Arguments *arguments, Error *err)
     return ok;
 }
 
+static void list_formats(Choices *choices, Arena *arena)
+{
+    for (size_t i = 0; i < COUNT(FORMATS); i++)
+        vec_push(arena, choices, (Choice){FORMATS[i].name, FORMATS[i].help});
+}
+
+static const Option OPTIONS[] = {
+    {FIELD(format), "format", "FORMAT", "what to write", 'f', .list = list_formats},
+    {FIELD(output), "output", "OUT", "the file to write, or - for standard output", 'o'},
+    {FIELD(modules), "module", "GLOB", "only the modules with such a path or file name"},
+    {FIELD(quiet), "quiet", NULL, "show no notices", 'q'},
+    {0}};
+
 const Command EXPORT_COMMAND = {
     .name = "export",
-    .usage = "  hone export [PROFILE] --format FORMAT -o OUT\n",
-    .description =
-        "Writes a profile in another tool's format. PROFILE is $HONE_PROFILE or hone.prof unless\n"
-        "you name it.\n\n"
-        "  -f, --format FORMAT   one of these:\n"
-        "          llvm          for clang -fprofile-sample-use\n"
-        "          gcc           for gcc -fauto-profile\n"
-        "          bolt          pre-aggregated branches, for perf2bolt --pa\n"
-        "          order         hot functions, for a linker's --symbol-ordering-file\n"
-        "          lcov          coverage of lines, functions and branches, for genhtml\n"
-        "          callgrind     counts for each instruction, line and call, for KCachegrind\n"
-        "          pprof         for pprof and profile servers\n"
-        "          folded        stacks, for flame graphs\n"
-        "  -o, --output OUT      the file to write, or - for standard output\n"
-        "      --module PATTERN  only the modules with such a path or file name\n" SEARCH_HELP
-        "  -q, --quiet           no notices\n",
-    .options = "format output module quiet " SEARCH_OPTIONS,
+    .summary = "write a profile for a compiler or another tool",
+    .usage = "hone export [PROFILE] --format FORMAT -o OUT\n",
+    .description = "Writes a profile in another tool's format. PROFILE is $HONE_PROFILE or "
+                   "hone.prof unless you name it.",
+    .syntax = {{{"Options", OPTIONS}, {SEARCH_TITLE, SEARCH_OPTIONS}}, ONE_FILE},
+    .examples = "echo 'int main(int n, char **v) { return n > 2; }' > app.c\n"
+                "gcc -O2 -g app.c -o app && hone record -- ./app\n"
+                "# Hand the counts to gcc's optimizer\n"
+                "hone export --format gcc --module app -o app.afdo\n"
+                "gcc -O2 -fauto-profile=app.afdo app.c -o app.fast\n"
+                "# Write them for KCachegrind\n"
+                "hone export --format callgrind -o callgrind.out\n",
+    .manual = "exports.md",
     .run = run,
 };

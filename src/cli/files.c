@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/output.h"
+#include "cli/status.h"
 #include "debug/paths.h"
 
 bool open_input(Module *module, const char *path, Error *err)
@@ -30,7 +31,7 @@ bool is_same_file(const char *a, const char *b)
 bool check_output(const char *path, const char *profile, Error *err)
 {
     if (!path)
-        return error_set(err, "no output is named; add -o OUT");
+        return misuse(err, "no output is named; add -o OUT");
     if (profile && is_same_file(path, profile))
         return error_set(err, "%s: the output would replace the profile", path);
     return output_check(path, err);

@@ -12,7 +12,7 @@
 static bool check_arguments(const Arguments *arguments, Error *err)
 {
     if (!arguments->file)
-        return error_set(err, "no file is named; name one to import, or - for standard input");
+        return misuse(err, "no file is named; name one to import, or - for standard input");
     return check_data_output(arguments->output, arguments->file, err);
 }
 
@@ -51,17 +51,27 @@ static bool run(const Arguments *arguments, Error *err)
     return ok;
 }
 
+static const Option OPTIONS[] = {
+    {FIELD(output), "output", "PROFILE", "the file to write", 'o'},
+    {FIELD(search.binaries), "binary", "PATH", "the binary that was measured, or a folder of them"},
+    {FIELD(format), "format", "perf|fdata|preagg|plain", "by default the contents tell", 'f'},
+    {FIELD(events), "event", "NAME", "the event to take, where there are several"},
+    {FIELD(quiet), "quiet", NULL, "show no summary", 'q'},
+    {0}};
+
 const Command IMPORT_COMMAND = {
     .name = "import",
-    .usage = "  hone import FILE [--binary PATH] [--format FORMAT] [--event NAME] -o PROFILE\n",
+    .summary = "make a profile from the data of perf or BOLT",
+    .usage = "hone import FILE [--binary PATH] [--event NAME] -o PROFILE\n",
     .description =
-        "Makes a profile from another profiler's data: a perf.data file, the text of perf script,\n"
-        "BOLT's .fdata or pre-aggregated text, or hone's plain form. FILE may be -.\n\n"
-        "      --binary PATH     the binary that was measured, or a folder of them; repeatable\n"
-        "  -f, --format FORMAT   perf, fdata, preagg or plain; by default the contents tell\n"
-        "      --event NAME      the event to take, where there are several; repeatable\n"
-        "  -o, --output PROFILE  the file to write\n"
-        "  -q, --quiet           no summary\n",
-    .options = "binary format event output quiet",
+        "Makes a profile from another profiler's data: a perf.data file, the text of perf script, "
+        "BOLT's .fdata or pre-aggregated text, or hone's plain form. FILE may be -.",
+    .syntax = {{{"Options", OPTIONS}}, ONE_FILE},
+    .examples = "# Take over perf's samples, with their call stacks\n"
+                "perf record -g gzip -c /bin/bash > bash.gz\n"
+                "hone import perf.data -o gzip.prof\n"
+                "# Make a profile from counts of your own\n"
+                "echo 'sample 120 xmalloc' | hone import - --binary /bin/bash -o bash.prof\n",
+    .manual = "importing.md",
     .run = run,
 };

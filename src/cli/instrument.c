@@ -30,11 +30,11 @@ static bool run(const Arguments *arguments, Error *err)
 {
     Module module;
     if (!arguments->file)
-        return error_set(err, "no file is named; see 'hone instrument --help'");
+        return misuse(err, "no file is named");
     if (!arguments->tool && arguments->functions.count)
-        return error_set(err, "--function goes only with --tool");
+        return misuse(err, "--function goes only with --tool");
     if (arguments->tool && arguments->marks)
-        return error_set(err, "--marks does not go with --tool");
+        return misuse(err, "--marks does not go with --tool");
     if (!check_tool_options(arguments, err) || !check_output(arguments->output, NULL, err) ||
         !open_input(&module, arguments->file, err))
         return false;
@@ -45,20 +45,30 @@ static bool run(const Arguments *arguments, Error *err)
     return ok;
 }
 
+static const Option OPTIONS[] = {
+    {FIELD(output), "output", "OUT", "the file to write", 'o'},
+    {FIELD(marks), "marks", NULL, "count nothing; make sites of the portable form of marks"},
+    {FIELD(quiet), "quiet", NULL, "show no progress and no summary", 'q'},
+    {0}};
+
 const Command INSTRUMENT_COMMAND = {
     .name = "instrument",
-    .usage = "  hone instrument FILE -o OUT\n"
-             "  hone instrument FILE --tool T -o OUT\n"
-             "  hone instrument FILE --marks -o OUT\n",
+    .summary = "write a copy that counts, or that runs a tool",
+    .usage = "hone instrument FILE -o OUT\n"
+             "hone instrument FILE --tool T -o OUT\n"
+             "hone instrument FILE --marks -o OUT\n",
     .description =
-        "Writes a copy of a program or library that counts what it executes. Every run adds its\n"
-        "counts to $HONE_PROFILE, or to hone.prof. With --tool, the copy runs that tool instead,\n"
-        "and needs no hone for it; $HONE_TOOL_OUTPUT then overrides --tool-output.\n\n"
-        "  -o, --output OUT           the file to write\n" TOOL_HELP
-        "      --function PATTERN     show the tool only these functions; may be repeated\n"
-        "      --marks                count nothing; make sites of the portable form of marks\n"
-        "  -q, --quiet                show no progress and no summary\n",
-    .options = "output function marks quiet " TOOL_OPTIONS,
+        "Writes a copy of a program or library that counts what it executes. Every run adds its "
+        "counts to $HONE_PROFILE, or to hone.prof. With --tool, the copy runs that tool instead, "
+        "and needs no hone for it; $HONE_TOOL_OUTPUT then overrides --tool-output.",
+    .syntax = {{{"Options", OPTIONS}, {"Tools", TOOL_OPTIONS}}, ONE_FILE},
+    .examples = "# Count in a copy of gzip, and optimize the original with the counts\n"
+                "hone instrument /bin/gzip -o gzip.counting\n"
+                "./gzip.counting -c /bin/bash > bash.gz\n"
+                "hone optimize /bin/gzip -p hone.prof -o gzip.fast\n"
+                "# Write a copy that reports how many instructions it runs\n"
+                "hone instrument /bin/gzip --tool inscount -o gzip.traced\n"
+                "./gzip.traced -t bash.gz\n",
+    .manual = "commands.md",
     .run = run,
-    .help = print_tool_help,
 };

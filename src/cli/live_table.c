@@ -21,10 +21,10 @@ enum { USUAL_ROWS = 24, USUAL_COLUMNS = 80 };
 
 static uint32_t height, screen_rows; /* as last drawn; the height is 0 while it is hidden */
 
-bool terminal_can_show_table(void)
+bool terminal_can_move_cursor(void)
 {
     const char *kind = getenv("TERM");
-    return isatty(STDERR_FILENO) && !(kind && strcmp(kind, "dumb") == 0);
+    return isatty(STDERR_FILENO) && kind && *kind && strcmp(kind, "dumb") != 0;
 }
 
 static bool is_in_background(void)

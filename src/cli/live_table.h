@@ -3,7 +3,7 @@
 
 #include "report/probe_output.h"
 
-bool terminal_can_show_table(void);
+bool terminal_can_move_cursor(void);
 
 typedef Patterns LineMaker(ScreenArea area, Arena *arena);
 

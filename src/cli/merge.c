@@ -55,17 +55,24 @@ static bool run(const Arguments *arguments, Error *err)
     return ok;
 }
 
+static const Option OPTIONS[] = {
+    {FIELD(output), "output", "OUT", "the profile to write", 'o'},
+    {FIELD(weights), "weights", "W,...", "a factor for each name, such as 1,3,0.5"},
+    {FIELD(lists), "list", "FILE", "more names, one a line: PROFILE or WEIGHT,PROFILE"},
+    {FIELD(quiet), "quiet", NULL, "show no summary", 'q'},
+    {0}};
+
 const Command MERGE_COMMAND = {
     .name = "merge",
-    .usage = "  hone merge PROFILE... [--weights W,...] -o OUT\n",
-    .description =
-        "Adds up profiles, in any order or grouping. A folder stands for all files in it, and -\n"
-        "for a list on standard input. OUT may be one of the inputs.\n\n"
-        "  -o, --output OUT     the profile to write\n"
-        "      --weights W,...  a factor for each name, such as 1,3,0.5\n"
-        "      --list FILE      more names, one a line: PROFILE or WEIGHT,PROFILE\n"
-        "  -q, --quiet          no summary\n",
-    .options = "output weights list= quiet",
-    .operands = MANY_FILES,
+    .summary = "add up profiles",
+    .usage = "hone merge PROFILE... [--weights W,...] -o OUT\n",
+    .description = "Adds up profiles, in any order or grouping. A folder stands for all files in "
+                   "it, and - for a list on standard input. OUT may be one of the inputs.",
+    .syntax = {{{"Options", OPTIONS}}, MANY_FILES},
+    .examples = "hone record -o pack.prof -- gzip -c /bin/bash > bash.gz\n"
+                "hone record -o unpack.prof -- gzip -t bash.gz\n"
+                "# Add them up, with three times the weight for the second\n"
+                "hone merge pack.prof unpack.prof --weights 1,3 -o both.prof\n",
+    .manual = "merging.md",
     .run = run,
 };

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/status.h"
 #include "debug/paths.h"
 #include "import/lines.h"
 
@@ -74,7 +75,7 @@ static bool apply_weights(const Patterns *lists, MergeInputs *named, Error *err)
             size_t length = strcspn(text, ",");
             uint64_t weight = NO_WEIGHT;
             if (!parse_weight(text, length, &weight, err))
-                return error_wrap(err, "--weights");
+                return error_wrap(err, "--weights") || is_misuse();
             if (count < named->count && named->items[count].weight != NO_WEIGHT)
                 return error_set(err, "%s has a weight in a list, and another from --weights",
                                  named->items[count].path);
@@ -83,8 +84,8 @@ static bool apply_weights(const Patterns *lists, MergeInputs *named, Error *err)
             text = text[length] ? text + length + 1 : NULL;
         }
     return count == 0 || count == named->count ||
-           error_set(err, "--weights needs one weight for each name: there are %u for %u", count,
-                     named->count);
+           misuse(err, "--weights needs one weight for each name: there are %u for %u", count,
+                  named->count);
 }
 
 static int is_visible(const struct dirent *entry)
@@ -138,7 +139,8 @@ bool find_merge_inputs(const Arguments *arguments, MergeInputs *inputs, Arena *a
     VEC_EACH (list, &arguments->lists)
         ok = ok && read_list(*list, &named, arena, err);
     if (ok && named.count == 0)
-        return error_set(err, "no profiles are named");
+        return (arguments->files.count || arguments->lists.count ? error_set : misuse)(
+            err, "no profiles are named");
     ok = ok && apply_weights(&arguments->weights, &named, err);
     *inputs = (MergeInputs){0};
     VEC_EACH (input, &named)

@@ -1,6 +1,6 @@
 #include "cli/online.h"
 
-#include <string.h>
+#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,10 +10,10 @@
 #include "cli/live_table.h"
 #include "cli/messages.h"
 #include "cli/pipeline.h"
+#include "cli/status.h"
 #include "cli/target.h"
 #include "host/host.h"
 #include "live/counters.h"
-#include "live/launch.h"
 #include "live/versions.h"
 #include "online/online.h"
 
@@ -23,41 +23,26 @@ static const double DEFAULT_AFTER = 5;
 
 static StandardSettings settings;
 
-const char *first_online_option(const Arguments *arguments)
-{
-    const struct {
-        const char *name;
-        bool is_given;
-    } options[] = {{"--after", arguments->after},
-                   {"--every", arguments->every},
-                   {"--cache-size", arguments->cache_size},
-                   {"--placement", arguments->placement},
-                   {"--save", arguments->save},
-                   {"--status", arguments->status},
-                   {"--restore", arguments->restore}};
-    for (size_t i = 0; i < COUNT(options); i++)
-        if (options[i].is_given)
-            return options[i].name;
-    return NULL;
-}
+#define PLACEMENTS "calls|heat|address" /* in the order of Placement */
 
-static bool parse_placement(const char *text, Placement *placement, Error *err)
-{
-    static const char *const names[] = {
-        [PLACE_BY_CALLS] = "calls", [PLACE_BY_HEAT] = "heat", [PLACE_BY_ADDRESS] = "address"};
-    for (*placement = 0; *placement < COUNT(names); ++*placement)
-        if (strcmp(text, names[*placement]) == 0)
-            return true;
-    return error_set(err, "--placement needs calls, heat or address, not '%s'", text);
-}
+const Option ONLINE_OPTIONS[] = {
+    {FIELD(after), "after", "SECONDS", "begin once the program has had so much CPU time (5)"},
+    {FIELD(every), "every", "SECONDS", "optimize again this often, needed or not"},
+    {FIELD(cache_size), "cache-size", "MB", "the most memory for new code (256)"},
+    {FIELD(placement), "placement", PLACEMENTS, "the order of the functions there (calls)"},
+    {FIELD(save), "save", "PROFILE", "keep what was counted, for -p or 'hone optimize'"},
+    {FIELD(status), "status", NULL, "show a status line on the terminal"},
+    {FIELD(restore), "restore", NULL, "put the original code back on leaving"},
+    {0}};
 
 bool configure_online(const Arguments *arguments, Error *err)
 {
     settings.after = DEFAULT_AFTER;
     if ((arguments->after && !parse_delay("--after", arguments->after, &settings.after, err)) ||
-        (arguments->every && !parse_seconds("--every", arguments->every, &settings.every, err)) ||
-        (arguments->placement && !parse_placement(arguments->placement, &settings.placement, err)))
+        (arguments->every && !parse_seconds("--every", arguments->every, &settings.every, err)))
         return false;
+    if (arguments->placement)
+        settings.placement = (Placement)choice_index(PLACEMENTS, arguments->placement);
     online_configure(settings);
     return true;
 }
@@ -69,7 +54,7 @@ static bool parse_cache_size(const char *text, uint64_t *bytes, Error *err)
         return false;
     *bytes = (uint64_t)megabytes * MEGABYTE;
     return (megabytes > 0 && megabytes <= MAX_CACHE_MEGABYTES) ||
-           error_set(err, "--cache-size needs from 1 to %d megabytes", MAX_CACHE_MEGABYTES);
+           misuse(err, "--cache-size needs from 1 to %d megabytes", MAX_CACHE_MEGABYTES);
 }
 
 static bool choose_pipeline(const Arguments *arguments, Pipeline *pipeline, Error *err)
@@ -173,9 +158,9 @@ static bool save_profile(Output *output, const char *path, Error *err)
 static bool check_options(const Arguments *arguments, Error *err)
 {
     if (arguments->limit || arguments->stats)
-        return error_set(err, "--limit and --stats go only with -p PROFILE");
+        return misuse(err, "--limit and --stats go only with -p PROFILE");
     if (!arguments->tool && (arguments->functions.count || arguments->output))
-        return error_set(err, "--function and -o go only with --tool");
+        return misuse(err, "--function and -o go only with --tool");
     return !arguments->save || check_data_output(arguments->save, NULL, err);
 }
 
@@ -184,16 +169,14 @@ static bool make_way_if_limited(const Target *target, Error *err)
 {
     if (!target->command || file_size_limit() >= VERSION_COUNTER_BYTES)
         return true;
-    Arena arena = {0};
     const char *name = target->command[0];
-    if (find_program(&arena, name, err)) {
-        say("%s is left alone: 'ulimit -f' has to allow %d MB for the counters", name,
-            VERSION_COUNTER_BYTES / MEGABYTE);
-        execvp(name, target->command);
-        error_from_errno(err, "cannot start %s", name);
-    }
-    arena_free(&arena);
-    return false;
+    if (!check_startable(name, err))
+        return false;
+    say("%s is left alone: 'ulimit -f' has to allow %d MB for the counters", name,
+        VERSION_COUNTER_BYTES / MEGABYTE);
+    execvp(name, target->command);
+    set_start_failure(errno);
+    return error_from_errno(err, "cannot start %s", name);
 }
 
 bool run_online(const Arguments *arguments, const Target *target, Job given, Error *err)
@@ -204,13 +187,13 @@ bool run_online(const Arguments *arguments, const Target *target, Job given, Err
     Output output = {0};
     Outcome outcome;
     job = given;
-    job.client.show = arguments->status && terminal_can_show_table() ? show_status : NULL;
+    job.client.show = arguments->status && terminal_can_move_cursor() ? show_status : NULL;
     bool ok = check_options(arguments, err) && choose_pipeline(arguments, &pipeline, err) &&
               parse_cache_size(arguments->cache_size, &options.cache_bytes, err) &&
               (job.has_tool || make_way_if_limited(target, err)) &&
               (!arguments->save || output_open(&output, arguments->save, DEFFILEMODE, err)) &&
               online_prepare(&job, target, options, err) &&
-              watch_target(target, &job, NULL, &outcome, err);
+              follow_target(target, &job, NULL, &outcome, err);
     if (ok)
         show_summary();
     else if (job.has_tool)

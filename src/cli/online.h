@@ -1,13 +1,10 @@
 /* online.h - `hone run` with no profile. */
 #pragma once
 
-#include "cli/arguments.h"
+#include "cli/options.h"
 #include "live/watch.h"
 
-#define ONLINE_OPTIONS "after every cache-size placement save status restore"
-
-/* The first of those that is given, or NULL. */
-const char *first_online_option(const Arguments *arguments);
+extern const Option ONLINE_OPTIONS[];
 
 /* Before the tool, if any, starts. */
 bool configure_online(const Arguments *arguments, Error *err);

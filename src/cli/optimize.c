@@ -9,6 +9,7 @@
 #include "cli/marks.h"
 #include "cli/messages.h"
 #include "cli/pipeline.h"
+#include "cli/target.h"
 #include "cli/tool.h"
 #include "cli/tool_passes.h"
 #include "cli/training.h"
@@ -193,11 +194,11 @@ static bool optimize_all(const Arguments *arguments, const Pipeline *pipeline, R
     Profile profile;
     Batch batch = {.folder = arguments->output, .pipeline = pipeline, .check = check};
     if (arguments->file)
-        return error_set(err, "--all takes no file; it finds them in the profile");
+        return misuse(err, "--all takes no file; it finds them in the profile");
     if (arguments->marks)
-        return error_set(err, "--marks does not go with --all");
+        return misuse(err, "--marks does not go with --all");
     if (!batch.folder)
-        return error_set(err, "no output is named; add -o FOLDER");
+        return misuse(err, "no output is named; add -o FOLDER");
     bool is_new = mkdir(batch.folder, ACCESSPERMS) == 0;
     if (!is_new &&
         (errno != EEXIST || access(arena_printf(&batch.arena, "%s/", batch.folder), W_OK) != 0))
@@ -237,15 +238,16 @@ static bool run(const Arguments *arguments, Error *err)
     ResultCheck state, *check = arguments->check ? &state : NULL;
     if (check && !check_begin(check, arguments, err))
         return false;
-    if (!check && has_timing_options(arguments))
-        return error_set(err, "the options for timing go only with --check");
+    if (!check && first_given(arguments, TIMING_OPTIONS))
+        return misuse(err, "--%s goes only with --check", first_given(arguments, TIMING_OPTIONS));
     if (!check && !arguments->command == !arguments->profile)
-        return error_set(err, "give either -p PROFILE or -- COMMAND; see 'hone optimize --help'");
+        return misuse(err, "give either -p PROFILE or -- COMMAND");
     if (arguments->all)
         return optimize_all(arguments, &pipeline, check, err);
     if (!arguments->file && !arguments->command)
-        return error_set(err, "no file is named; see 'hone optimize --help'");
-    if (!check_output(arguments->output, arguments->profile, err))
+        return misuse(err, "no file is named");
+    if (!check_output(arguments->output, arguments->profile, err) ||
+        (!arguments->file && !check_startable(arguments->command[0], err)))
         return false;
     Arena arena = {0};
     const char *path =
@@ -255,46 +257,55 @@ static bool run(const Arguments *arguments, Error *err)
     return ok;
 }
 
-/* No shipped tool has a pass. */
-static bool print_help(const Arguments *arguments, Error *err)
-{
-    return !arguments->tool || print_tool_help(arguments, err);
-}
+static const Option OPTIONS[] = {
+    {FIELD(output), "output", "OUT", "the file to write", 'o'},
+    {FIELD(profile), "profile", "PROFILE", "from 'hone record', or from an instrumented file", 'p'},
+    {FIELD(all), "all", NULL, "write every hot module into a folder"},
+    {FIELD(marks), "marks", NULL, "also make sites of the portable form of marks"},
+    {FIELD(check), "check", NULL,
+     "time COMMAND with the result against the original, and write the result only if output and "
+     "status agree; goes with -p too"},
+    {FIELD(quiet), "quiet", NULL, "show no progress and no summary", 'q'},
+    {0}};
+
+static const Option PASS_OPTIONS[] = {
+    {FIELD(passes), "passes", "PASS,...",
+     "run these, as in inline-calls,layout; +NAME and -NAME change the default",
+     .list = list_passes, .is_list_long = true},
+    {FIELD(list_passes), "list-passes", NULL, "show the pipeline, and the passes that are off"},
+    {FIELD(stats), "stats", NULL, "show what each pass changed, and its time"},
+    {FIELD(dump_after), "dump-after", "PASS", "print functions after PASS, or 'input' or 'all'",
+     .list = list_dump_points, .is_list_long = true},
+    {FIELD(functions), "function", "GLOB", "print only these functions"},
+    {FIELD(limit), "limit", "N", "stop after N steps, each one pass on one function, to bisect"},
+    {FIELD(verify), "verify", NULL, "check each function after each pass"},
+    {FIELD(tool), "tool", "T", "also run the passes of this C file or shared object"},
+    {TOOL_OPTION_ROW},
+    {TOOL_OUTPUT_ROW},
+    {0}};
 
 const Command OPTIMIZE_COMMAND = {
     .name = "optimize",
-    .usage = "  hone optimize [FILE] -o OUT -- COMMAND...\n"
-             "  hone optimize FILE -p PROFILE -o OUT\n"
-             "  hone optimize --all -p PROFILE -o FOLDER\n",
+    .summary = "write a faster copy of a program or library",
+    .usage = "hone optimize [FILE] -o OUT -- COMMAND...\n"
+             "hone optimize FILE -p PROFILE -o OUT\n"
+             "hone optimize --all -p PROFILE -o FOLDER\n",
     .description =
-        "Writes a faster copy of a program or library. It learns what is hot from a profile, or\n"
-        "by running COMMAND once; that may reach FILE in any way. FILE is COMMAND's own\n"
-        "executable unless you name it. A profile of an earlier build is matched to FILE, and\n"
-        "hone says how much of it was kept.\n\n"
-        "  -o, --output OUT       the file to write\n"
-        "  -p, --profile PROFILE  from 'hone record', or from an instrumented file\n"
-        "      --all              write every hot module into a folder\n"
-        "      --marks            also make sites of the portable form of marks\n"
-        "      --check            time COMMAND with the result against the original, and write "
-        "the\n"
-        "                         result only if output and status agree; goes with -p too, and "
-        "takes\n"
-        "                         the options for timing of 'hone compare'\n"
-        "  -q, --quiet            show no progress and no summary\n\n"
-        "      --passes LIST      run these, as in 'inline-calls,layout'; '+NAME' and '-NAME' "
-        "change\n"
-        "                         the default\n"
-        "      --list-passes      show the pipeline, and the passes that are off\n"
-        "      --stats            show what each pass changed, and its time\n"
-        "      --dump-after PASS  print functions after PASS, or 'input' or 'all'\n"
-        "      --function GLOB    print only these\n"
-        "      --limit N          stop after N steps, each one pass on one function, to bisect\n"
-        "      --verify           check each function after each pass\n"
-        "      --tool T           also run the passes of this C file or shared object; takes\n"
-        "                         --tool-option and --tool-output as 'hone run' does\n",
-    .options = "output profile quiet all marks passes list-passes stats dump-after function limit "
-               "verify check " TOOL_OPTIONS " " TIMING_OPTIONS,
-    .operands = FILE_AND_COMMAND,
+        "Writes a faster copy of a program or library. It learns what is hot from a profile, or "
+        "by running COMMAND once; that may reach FILE in any way. FILE is COMMAND's own "
+        "executable unless you name it. A profile of an earlier build is matched to FILE, and "
+        "hone says how much of it was kept.",
+    .syntax = {{{"Options", OPTIONS},
+                {"Passes", PASS_OPTIONS},
+                {"Timing, with --check", TIMING_OPTIONS}},
+               FILE_AND_COMMAND},
+    .examples = "# Run gzip once, and write a faster copy\n"
+                "hone optimize -o gzip.fast -- gzip -c /bin/bash > bash.gz\n"
+                "# The same, but only if the copy behaves; say whether it is faster\n"
+                "hone optimize --check --pairs 8 -o gzip.fast -- gzip -dc bash.gz > bash\n"
+                "# Optimize each hot program and library of a recording\n"
+                "hone record -- sort -o sorted /etc/passwd\n"
+                "hone optimize --all -p hone.prof -o fast\n",
+    .manual = "commands.md",
     .run = run,
-    .help = print_help,
 };

@@ -1,10 +1,32 @@
 #include "cli/pipeline.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "cli/messages.h"
+#include "cli/status.h"
 #include "report/names.h"
 #include "report/pass_tables.h"
+
+void list_passes(Choices *choices, Arena *arena)
+{
+    add_choices(choices, "default, all, none", arena);
+    const char *group = "";
+    for (const Registration *entry = registry_start(); entry < registry_end(); entry++) {
+        if (strcmp(group, entry->group) != 0)
+            vec_push(arena, choices, (Choice){entry->group, "a group of passes"});
+        group = entry->group;
+        vec_push(arena, choices, (Choice){entry->pass->name, entry->pass->summary});
+    }
+}
+
+void list_dump_points(Choices *choices, Arena *arena)
+{
+    add_choices(choices, "input, all", arena);
+    for (const Registration *entry = registry_start(); entry < registry_end(); entry++)
+        if (entry->pass->run)
+            vec_push(arena, choices, (Choice){entry->pass->name, entry->pass->summary});
+}
 
 bool pipeline_from_arguments(const Arguments *arguments, Pipeline *pipeline, Error *err)
 {
@@ -12,9 +34,9 @@ bool pipeline_from_arguments(const Arguments *arguments, Pipeline *pipeline, Err
     if (!parse_pipeline(arguments->passes ? arguments->passes : "default", pipeline, err) ||
         (arguments->dump_after && !pipeline_dump_after(pipeline, arguments->dump_after, err)) ||
         (arguments->limit && !parse_count("--limit", arguments->limit, &limit, err)))
-        return false;
+        return is_misuse();
     if (arguments->functions.count && !arguments->dump_after)
-        return error_set(err, "--function chooses what --dump-after shows; add that");
+        return misuse(err, "--function chooses what --dump-after shows; add that");
     pipeline->limit = arguments->limit ? limit : UINT64_MAX;
     pipeline->verifies = arguments->verify;
     pipeline->is_timed = arguments->stats;

@@ -9,6 +9,7 @@
 #include "cli/target.h"
 #include "debug/paths.h"
 #include "host/host.h"
+#include "probe/metrics.h"
 #include "report/probe_output.h"
 
 enum { DATA_MODE = 0666 };
@@ -53,11 +54,10 @@ static bool run_list(const Arguments *arguments, Error *err)
     ProbeList list;
     Output output = {0};
     if (arguments->command || !arguments->file == !arguments->pids.count)
-        return error_set(err, "--list needs either a FILE or --pid PID");
+        return misuse(err, "--list needs either a FILE or --pid PID");
     if (arguments->metrics.count || arguments->inside.count || arguments->trace ||
         arguments->duration || arguments->model)
-        return error_set(err,
-                         "--metric, --model, --inside, --trace and --for do not go with --list");
+        return misuse(err, "--metric, --model, --inside, --trace and --for do not go with --list");
     bool ok = list_begin(&list, &arguments->at, err) && fill_list(arguments, &list, err) &&
               check_list(arguments, &list, err) && open_output(&output, arguments->output, err);
     if (ok)
@@ -107,15 +107,14 @@ static bool open_outputs(Probing *probing, Error *err)
            spares_command(arguments->output, arguments->command, err) &&
            spares_command(arguments->trace, arguments->command, err) &&
            (!have_one_target(&probing->result, &probing->trace_file, &probing->arena) ||
-            error_set(err, "-o and --trace need two different files"));
+            misuse(err, "-o and --trace need two different files"));
 }
 
 static bool choose_predictor(Probing *probing, Predictor *predictor, Error *err)
 {
     const Arguments *arguments = probing->arguments;
     if (!probe_needs_predictor(&arguments->metrics))
-        return !arguments->model ||
-               error_set(err, "--model goes only with --metric predicted_cycles");
+        return !arguments->model || misuse(err, "--model goes only with --metric predicted_cycles");
     const Model *model = model_load(arguments->model, &probing->arena, err);
     if (model)
         *predictor = predictor_for(model);
@@ -144,7 +143,7 @@ static bool prepare(Probing *probing, Error *err)
     probing->trace.out = probing->trace_file.file;
     if (arguments->trace)
         options.sink = trace_sink(&probing->trace);
-    if (!arguments->quiet && terminal_can_show_table())
+    if (!arguments->quiet && terminal_can_move_cursor())
         probing->job.client.show = show_live_table;
     return probe_start(&options, &probing->job, err);
 }
@@ -176,7 +175,7 @@ static bool run_probes(const Arguments *arguments, Error *err)
     Probing probing = {arguments, .job = {.notify = say_line, .progress = show_progress}};
     Outcome outcome;
     bool is_prepared = prepare(&probing, err);
-    bool has_run = is_prepared && watch_target(&probing.target, &probing.job, NULL, &outcome, err);
+    bool has_run = is_prepared && follow_target(&probing.target, &probing.job, NULL, &outcome, err);
     bool ok = has_run && !host.has_failed && write_results(&probing, err) && probe_check(err);
     output_discard(&probing.result);
     output_discard(&probing.trace_file);
@@ -193,40 +192,70 @@ static bool run_probes(const Arguments *arguments, Error *err)
     return true;
 }
 
+static bool check_names(const Arguments *arguments, Error *err)
+{
+    Arena arena = {0};
+    Selectors selectors;
+    bool ok = selectors_parse(&selectors, &arguments->at, &arguments->inside, &arena, err) &&
+              metrics_are_known(&arguments->metrics, &arena, err);
+    arena_free(&arena);
+    return ok || is_misuse();
+}
+
 static bool run(const Arguments *arguments, Error *err)
 {
-    return (arguments->list ? run_list : run_probes)(arguments, err);
+    return check_names(arguments, err) && (arguments->list ? run_list : run_probes)(arguments, err);
 }
+
+static void list_metrics(Choices *choices, Arena *arena)
+{
+    add_choices(choices, metric_names(), arena);
+}
+
+static const Option OPTIONS[] = {
+    {FIELD(at), "at", "PATTERN", "what to measure; all sites by default"},
+    {FIELD(metrics), "metric", "M,...", "what to read there, by default the first of these",
+     .list = list_metrics},
+    {FIELD(model), "model", "MODEL", "what predicts cycles; a file, or a shipped model",
+     .list = list_models},
+    {FIELD(inside), "inside", "PATTERN", "only while the thread is in one of these"},
+    {FIELD(json), "json", NULL, "write JSON instead of the table"},
+    {FIELD(trace), "trace", "FILE", "also write each event, for Perfetto"},
+    {FIELD(output), "output", "FILE", "where the table or JSON goes, instead of stderr", 'o'},
+    {FIELD(pids), "pid", "PID,...", "attach to running processes"},
+    {FIELD(duration), "for", "SECONDS", "end after this long"},
+    {FIELD(list), "list", NULL, "only show the sites, or what --at selects"},
+    {FIELD(quiet), "quiet", NULL, "show no live table", 'q'},
+    {0}};
+
+static const Choice PATTERNS[] = {
+    {"NAME", "sites and functions, such as 'render.*' or libz:inflate"},
+    {"site:NAME", "only sites"},
+    {"function:NAME", "only functions: a symbol, a demangled name or fn_ADDRESS"},
+    {"loops:NAME", "each loop of those functions"},
+    {"FILE:LINE[-LINE]", "source lines, by the debug information"},
+    {0}};
 
 const Command PROBE_COMMAND = {
     .name = "probe",
-    .usage = "  hone probe [--at PATTERN] [--metric M] -- COMMAND...\n"
-             "  hone probe [--at PATTERN] [--metric M] --pid PID [--for SECONDS]\n"
-             "  hone probe --list [--at PATTERN] FILE | --pid PID\n",
+    .summary = "time marks, functions, loops or lines from outside",
+    .usage = "hone probe [--at PATTERN] [--metric M] -- COMMAND...\n"
+             "hone probe [--at PATTERN] [--metric M] --pid PID [--for SECONDS]\n"
+             "hone probe --list [--at PATTERN] FILE | --pid PID\n",
     .description =
-        "Measures the sites of in-source marks, or any functions, loops and lines, in all of a\n"
-        "program's threads, processes and libraries. A terminal shows the table while it runs.\n\n"
-        "      --at PATTERN       what to measure; may be repeated; all sites by default\n"
-        "      --metric M[,M...]  wall_ns (the default), cycles, thread_cpu_ns, page_faults,\n"
-        "                         context_switches, resident_bytes, io_bytes, instructions,\n"
-        "                         cache_misses, tlb_misses, branch_misses, predicted_cycles,\n"
-        "                         or a point's value\n"
-        "      --model NAME|FILE  the machine model that predicts cycles, as for hone analyze\n"
-        "      --inside PATTERN   only while the thread is in one of these; may be repeated\n"
-        "      --json             write JSON instead of the table\n"
-        "      --trace FILE       also write each event, for Perfetto\n"
-        "  -o, --output FILE      where the table or JSON goes, instead of stderr\n"
-        "      --pid PID[,PID...] attach to running processes\n"
-        "      --for SECONDS      end after this long\n"
-        "      --list             only show the sites, or what --at selects\n"
-        "  -q, --quiet            show no live table\n\n"
-        "Patterns take *, ? and [a-z], and each may have MODULE: in front of its name:\n"
-        "  NAME                   sites and functions, such as 'render.*' or libz:inflate\n"
-        "  site:NAME              only sites\n"
-        "  function:NAME          only functions: a symbol, a demangled name or fn_ADDRESS\n"
-        "  loops:NAME             each loop of those functions\n"
-        "  FILE:LINE[-LINE]       source lines, by the debug information\n",
-    .options = "at metric model inside json trace output pid for list quiet",
-    .operands = FILE_AND_COMMAND,
+        "Measures the sites of in-source marks, or any functions, loops and lines, in all of a "
+        "program's threads, processes and libraries. A terminal shows the table while it runs.\n"
+        "Patterns take *, ? and [a-z], and each may have MODULE: in front of its name.",
+    .syntax = {{{"Options", OPTIONS}}, FILE_AND_COMMAND},
+    .terms_title = "Patterns",
+    .terms = PATTERNS,
+    .examples = "# Time each call of malloc and free\n"
+                "hone probe --at libc:malloc --at libc:free -- ls /\n"
+                "# Count page faults too, and keep each call for Perfetto\n"
+                "hone probe --at libc:malloc --metric wall_ns,page_faults \\\n"
+                "    --trace trace.json -- ls /\n"
+                "# See what a pattern selects\n"
+                "hone probe --list --at 'function:xmalloc*' /bin/bash\n",
+    .manual = "probe.md",
     .run = run,
 };

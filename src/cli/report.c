@@ -20,7 +20,7 @@ static bool parse_options(const Arguments *arguments, ReportOptions *options, Ar
                                .top = arguments->json ? ALL_ROWS : DEFAULT_TOP,
                                .as_json = arguments->json};
     return (!arguments->top || parse_count("--top", arguments->top, &options->top, err)) &&
-           parse_table_kinds(&arguments->tables, &options->tables, arena, err);
+           (parse_table_kinds(&arguments->tables, &options->tables, arena, err) || is_misuse());
 }
 
 static bool write_page(const Arguments *arguments, Error *err)
@@ -31,7 +31,7 @@ static bool write_page(const Arguments *arguments, Error *err)
     Study study;
     Output output = {0};
     if (arguments->json || arguments->top || arguments->annotate || arguments->tables.count)
-        return error_set(err, "--html does not go with --by, --annotate, --json or --top");
+        return misuse(err, "--html does not go with --by, --annotate, --json or --top");
     if (!check_data_output(arguments->html, profile, err) ||
         !study_open(&study, profile, arguments->search, say_line, err))
         return false;
@@ -47,7 +47,7 @@ static bool run(const Arguments *arguments, Error *err)
     if (arguments->html)
         return write_page(arguments, err);
     if (arguments->optimized)
-        return error_set(err, "--optimized goes only with --html");
+        return misuse(err, "--optimized goes only with --html");
     Arena arena = {0};
     ReportOptions options;
     Study study;
@@ -62,26 +62,45 @@ static bool run(const Arguments *arguments, Error *err)
     return ok;
 }
 
+static void list_tables(Choices *choices, Arena *arena)
+{
+    for (const TableKind *const *kind = ALL_TABLES; *kind; kind++)
+        vec_push(arena, choices, (Choice){(*kind)->name, NULL});
+}
+
+static const Option OPTIONS[] = {
+    {FIELD(tables), "by", "TABLE,...", "these tables instead", .list = list_tables},
+    {FIELD(annotate), "annotate", "NAME",
+     "one function's source and disassembly, with counts; or its address, or a source file from "
+     "'hone cc'"},
+    {FIELD(json), "json", NULL, "tables or annotated code as JSON"},
+    {FIELD(html), "html", "OUT",
+     "write one web page, with code, graphs, stacks, coverage and layout"},
+    {FIELD(optimized), "optimized", "FILE",
+     "for the page: show this file's layout, not the one hone would give"},
+    {FIELD(top), "top", "N", "how many rows to show (20; in JSON, all)", 'n'},
+    {FIELD(modules), "module", "GLOB", "only these modules or source files"},
+    {FIELD(functions), "function", "GLOB", "only these functions"},
+    {0}};
+
 const Command REPORT_COMMAND = {
     .name = "report",
-    .usage = "  hone report [PROFILE] [--by TABLE,...] [--annotate FUNCTION] [--json]\n"
-             "  hone report [PROFILE] --html OUT [--optimized FILE]\n",
+    .summary = "show a profile as tables, code or a web page",
+    .usage = "hone report [PROFILE] [--by TABLE,...] [--annotate FUNCTION] [--json]\n"
+             "hone report [PROFILE] --html OUT [--optimized FILE]\n",
     .description =
-        "Shows each module's hottest functions, and those that were left in place, with the\n"
-        "reasons; from 'hone cc', the coverage of each source file. PROFILE is $HONE_PROFILE or\n"
-        "hone.prof unless you name it.\n\n"
-        "      --by TABLE,...    tables instead: module, function, line, loop, path, call\n"
-        "      --annotate NAME   one function's source and disassembly, with counts; or its "
-        "address,\n"
-        "                        or a source file from 'hone cc'\n"
-        "      --json            any of these as JSON\n"
-        "      --html OUT        write one web page, with code, graphs, stacks, coverage and "
-        "layout\n"
-        "      --optimized FILE  for the page: show this file's layout, not the one hone would "
-        "give\n"
-        "  -n, --top N           how many rows to show (20; in JSON, all)\n"
-        "      --module GLOB     only these modules or source files; may be repeated\n"
-        "      --function GLOB   only these functions; may be repeated\n" SEARCH_HELP,
-    .options = "top json html optimized by annotate module function " SEARCH_OPTIONS,
+        "Shows each module's hottest functions, and those that were left in place, with the "
+        "reasons; from 'hone cc', the coverage of each source file. PROFILE is $HONE_PROFILE or "
+        "hone.prof unless you name it.",
+    .syntax = {{{"Options", OPTIONS}, {SEARCH_TITLE, SEARCH_OPTIONS}}, ONE_FILE},
+    .examples = "hone record -- sort -o sorted /etc/passwd\n"
+                "# The hottest functions, and then the five hottest loops and calls\n"
+                "hone report\n"
+                "hone report --by loop,call --top 5\n"
+                "# One function's code, with counts\n"
+                "hone report --module 'libc.so*' --annotate malloc\n"
+                "# All of it on a web page\n"
+                "hone report --html report.html\n",
+    .manual = "reports.md",
     .run = run,
 };

@@ -32,18 +32,19 @@ static bool run_optimized(const Arguments *arguments, Error *err)
     Outcome outcome;
     job.pipeline = &pipeline;
     if (arguments->tool)
-        return error_set(err, "give either -p PROFILE or --tool T");
-    if (first_online_option(arguments))
-        return error_set(err, "%s does not go with -p PROFILE", first_online_option(arguments));
+        return misuse(err, "give either -p PROFILE or --tool T");
+    const char *option = first_given(arguments, ONLINE_OPTIONS);
+    if (option)
+        return misuse(err, "--%s does not go with -p PROFILE", option);
     if (arguments->functions.count || arguments->output)
-        return error_set(err, "--function and -o go only with --tool");
+        return misuse(err, "--function and -o go only with --tool");
     if (arguments->duration && arguments->command)
-        return error_set(err, "with -p PROFILE, --for goes only with --pid");
+        return misuse(err, "with -p PROFILE, --for goes only with --pid");
     Arena arena = {0};
     Target target;
     bool ok = pipeline_from_arguments(arguments, &pipeline, err) &&
               target_from(arguments, &arena, &target, err) &&
-              watch_target(&target, &job, NULL, &outcome, err);
+              follow_target(&target, &job, NULL, &outcome, err);
     arena_free(&arena);
     if (ok)
         pass_on_status(outcome.status);
@@ -54,7 +55,7 @@ static bool run_optimized(const Arguments *arguments, Error *err)
 static bool watch_with_tool(const Target *target, const Job *job, Error *err)
 {
     Outcome outcome;
-    bool ok = watch_target(target, job, NULL, &outcome, err);
+    bool ok = follow_target(target, job, NULL, &outcome, err);
     if (ok)
         pass_on_status(outcome.status);
     else
@@ -66,13 +67,13 @@ static bool watch_with_tool(const Target *target, const Job *job, Error *err)
 
 static bool check_plain_tool(const Arguments *arguments, Error *err)
 {
-    const char *option = first_online_option(arguments);
+    const char *option = first_given(arguments, ONLINE_OPTIONS);
     if (arguments->limit || arguments->stats)
-        return error_set(err, "--limit and --stats go only with -p PROFILE");
+        return misuse(err, "--limit and --stats go only with -p PROFILE");
     if (!option && (arguments->passes || arguments->verify))
-        option = arguments->passes ? "--passes" : "--verify";
+        option = arguments->passes ? "passes" : "verify";
     return !option ||
-           error_set(err, "%s does not go with %s, which starts no optimizer", option, host.name);
+           misuse(err, "--%s does not go with %s, which starts no optimizer", option, host.name);
 }
 
 static bool run_tool(const Arguments *arguments, const Target *target, Error *err)
@@ -81,7 +82,7 @@ static bool run_tool(const Arguments *arguments, const Target *target, Error *er
     Job job = job_from(arguments);
     bool optimizes;
     if (arguments->tool_output && arguments->output)
-        return error_set(err, "-o is short for --tool-output; give one of them");
+        return misuse(err, "-o is short for --tool-output; give one of them");
     if ((output && !check_data_output(output, NULL, err)) ||
         !start_tool(arguments, (HostOptions){.output = output}, err))
         return false;
@@ -107,41 +108,43 @@ static bool run(const Arguments *arguments, Error *err)
     return ok;
 }
 
+static const Option OPTIONS[] = {
+    {FIELD(profile), "profile", "PROFILE", "from 'hone record', or from an instrumented file", 'p'},
+    {FIELD(passes), "passes", "PASS,...", "run these passes; see 'hone optimize --list-passes'",
+     .list = list_passes, .is_list_long = true},
+    {FIELD(limit), "limit", "N", "with -p, stop after N steps in each module, to bisect"},
+    {FIELD(stats), "stats", NULL, "with -p, show what each pass changed; uses no cache"},
+    {FIELD(verify), "verify", NULL, "check each function after each pass"},
+    {FIELD(modules), "module", "GLOB", "only these files, by path or name"},
+    {FIELD(pids), "pid", "PID,...", "attach to running processes"},
+    {FIELD(duration), "for", "SECONDS", "leave after this long"},
+    {FIELD(output), "output", "FILE", "the same as --tool-output", 'o'},
+    {FIELD(quiet), "quiet", NULL, "say only what went wrong", 'q'},
+    {0}};
+
 const Command RUN_COMMAND = {
     .name = "run",
-    .usage = "  hone run [--save PROFILE] -- COMMAND...\n"
-             "  hone run [--save PROFILE] --pid PID [--for SECONDS] [--restore]\n"
-             "  hone run -p PROFILE -- COMMAND...\n"
-             "  hone run -p PROFILE --pid PID [--for SECONDS]\n"
-             "  hone run --tool T [-o FILE] -- COMMAND...\n"
-             "  hone run --tool T [-o FILE] --pid PID [--for SECONDS]\n",
+    .summary = "optimize a program in memory, or watch it with a tool",
+    .usage = "hone run [--save PROFILE] -- COMMAND...\n"
+             "hone run [--save PROFILE] --pid PID [--for SECONDS] [--restore]\n"
+             "hone run -p PROFILE -- COMMAND...\n"
+             "hone run -p PROFILE --pid PID [--for SECONDS]\n"
+             "hone run --tool T [-o FILE] -- COMMAND...\n"
+             "hone run --tool T [-o FILE] --pid PID [--for SECONDS]\n",
     .description =
-        "Optimizes a program in memory while it runs, and keeps the new code if that is faster.\n"
-        "With a profile it is optimized from its start; a profile of an earlier build is matched\n"
-        "to the module with the same file name. A tool instruments it, or replaces parts of the\n"
-        "optimizer. No file of the program is changed.\n\n"
-        "      --after SECONDS        begin once the program has had so much CPU time (5)\n"
-        "      --every SECONDS        optimize again this often, needed or not\n"
-        "      --cache-size MB        the most memory for new code (256)\n"
-        "      --placement ORDER      of the functions there: calls, heat or address (calls)\n"
-        "      --save PROFILE         keep what was counted, for -p or 'hone optimize'\n"
-        "      --status               show a status line on the terminal\n"
-        "      --restore              put the original code back on leaving\n"
-        "  -p, --profile PROFILE      from 'hone record', or from an instrumented file\n"
-        "      --passes LIST          run these passes; see 'hone optimize --list-passes'\n"
-        "      --limit N              with -p, stop after N steps in each module, to bisect\n"
-        "      --stats                with -p, show what each pass changed; uses no cache\n"
-        "      --verify               check each function after each pass\n"
-        "      --module PATTERN       only these files, by path or name; may be "
-        "repeated\n" TOOL_HELP "  -o FILE                    the same as --tool-output\n"
-        "      --function PATTERN     show the tool only these functions; may be repeated\n"
-        "      --pid PID[,PID...]     attach to running processes\n"
-        "      --for SECONDS          leave after this long\n"
-        "  -q, --quiet                say only what went wrong\n",
-    .options =
-        "profile passes limit stats verify module function pid for output quiet " ONLINE_OPTIONS
-        " " TOOL_OPTIONS,
-    .operands = FILE_AND_COMMAND,
+        "Optimizes a program in memory while it runs, and keeps the new code if that is faster. "
+        "With a profile it is optimized from its start; a profile of an earlier build is matched "
+        "to the module with the same file name. A tool instruments it, or replaces parts of the "
+        "optimizer. No file of the program is changed.",
+    .syntax = {{{"Options", OPTIONS}, {"With no profile", ONLINE_OPTIONS}, {"Tools", TOOL_OPTIONS}},
+               ONLY_COMMAND},
+    .examples = "# Optimize a program while it runs, and keep what was counted\n"
+                "hone run --after 0.1 --save awk.prof -- awk 'BEGIN { while (i++ < 5e7); }'\n"
+                "# Optimize from the start, with a profile\n"
+                "hone record -o gzip.prof -- gzip -c /bin/bash > bash.gz\n"
+                "hone run -p gzip.prof -- gzip -c /bin/bash > bash.gz\n"
+                "# Simulate the caches\n"
+                "hone run --tool cachesim -- sort -o sorted /etc/passwd\n",
+    .manual = "online.md",
     .run = run,
-    .help = print_tool_help,
 };

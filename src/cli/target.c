@@ -1,10 +1,15 @@
 #include "cli/target.h"
 
+#include <errno.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
-enum { MAX_SECONDS = 1000000000, KILLED_BY_SIGNAL = 128 };
+#include "cli/status.h"
+#include "debug/paths.h"
+#include "live/launch.h"
+
+enum { MAX_SECONDS = 1000000000 };
 
 static bool parse_pids(const char *list, Arena *arena, IndexVec *pids, Error *err)
 {
@@ -14,7 +19,7 @@ static bool parse_pids(const char *list, Arena *arena, IndexVec *pids, Error *er
         if (!parse_count("--pid", word, &pid, err))
             return false;
         if (pid == 0 || pid > INT32_MAX)
-            return error_set(err, "%s is not the number of a process", word);
+            return misuse(err, "%s is not the number of a process", word);
         vec_push(arena, pids, pid);
     }
     return true;
@@ -31,22 +36,22 @@ static bool read_seconds(const char *text, double *seconds)
 bool parse_delay(const char *option, const char *text, double *seconds, Error *err)
 {
     return read_seconds(text, seconds) ||
-           error_set(err, "%s needs a number of seconds, zero or more, not '%s'", option, text);
+           misuse(err, "%s needs a number of seconds, zero or more, not '%s'", option, text);
 }
 
 bool parse_seconds(const char *option, const char *text, double *seconds, Error *err)
 {
     return (read_seconds(text, seconds) && *seconds > 0) ||
-           error_set(err, "%s needs a number of seconds above zero, not '%s'", option, text);
+           misuse(err, "%s needs a number of seconds above zero, not '%s'", option, text);
 }
 
 bool target_from(const Arguments *arguments, Arena *arena, Target *target, Error *err)
 {
     *target = (Target){.command = arguments->command};
     if (arguments->file)
-        return error_set(err, "put -- in front of the command: ... -- %s", arguments->file);
+        return refuse_bare_command(arguments->file, err);
     if (!arguments->command == !arguments->pids.count)
-        return error_set(err, "give either -- COMMAND or --pid PID");
+        return misuse(err, "give either -- COMMAND or --pid PID");
     VEC_EACH (list, &arguments->pids)
         if (!parse_pids(*list, arena, &target->pids, err))
             return false;
@@ -54,23 +59,28 @@ bool target_from(const Arguments *arguments, Arena *arena, Target *target, Error
            parse_seconds("--for", arguments->duration, &target->seconds, err);
 }
 
-/* A core file of hone's own would replace the command's. */
-_Noreturn void die_by_signal(int signal_number)
+bool check_startable(const char *name, Error *err)
 {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, signal_number);
-    prctl(PR_SET_DUMPABLE, 0);
-    signal(signal_number, SIG_DFL);
-    sigprocmask(SIG_UNBLOCK, &set, NULL);
-    raise(signal_number);
-    exit(KILLED_BY_SIGNAL + signal_number);
+    Arena arena = {0};
+    const char *path = find_program(&arena, name, err);
+    bool is_folder = path && path_is_folder(path);
+    bool ok = path && !is_folder && access(path, X_OK) == 0;
+    errno = is_folder ? EISDIR : errno;
+    if (!ok)
+        set_start_failure(path ? errno : ENOENT);
+    if (!ok && path)
+        error_from_errno(err, "cannot start %s", name);
+    arena_free(&arena);
+    return ok;
 }
 
-void pass_on_status(int status)
+bool follow_target(const Target *target, const Job *job, const ProfileSink *sink, Outcome *outcome,
+                   Error *err)
 {
-    if (WIFSIGNALED(status))
-        die_by_signal(WTERMSIG(status));
-    if (WEXITSTATUS(status))
-        exit(WEXITSTATUS(status));
+    if (target->command && !check_startable(target->command[0], err))
+        return false;
+    bool ok = watch_target(target, job, sink, outcome, err);
+    if (WIFEXITED(outcome->status) && WEXITSTATUS(outcome->status))
+        set_failure_status(WEXITSTATUS(outcome->status));
+    return ok;
 }

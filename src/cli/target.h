@@ -1,8 +1,6 @@
 /* target.h - the command or the processes that `record` and `run` work on. */
 #pragma once
 
-#include <signal.h>
-
 #include "cli/arguments.h"
 #include "live/watch.h"
 
@@ -12,7 +10,9 @@ bool parse_delay(const char *option, const char *text, double *seconds, Error *e
 
 bool target_from(const Arguments *arguments, Arena *arena, Target *target, Error *err);
 
-/* Ends hone as the command ended, unless that was with success. */
-void pass_on_status(int status);
+/* If not, hone is to end with the status that a shell would give. */
+bool check_startable(const char *name, Error *err);
 
-_Noreturn void die_by_signal(int signal_number);
+/* watch_target, after that check. From then on, the command's failure counts before hone's. */
+bool follow_target(const Target *target, const Job *job, const ProfileSink *sink, Outcome *outcome,
+                   Error *err);

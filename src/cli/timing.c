@@ -9,32 +9,45 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/live_table.h"
 #include "cli/messages.h"
+#include "cli/status.h"
 #include "cli/target.h"
 #include "debug/paths.h"
 #include "report/numbers.h"
 
-enum { DEFAULT_MAX_PAIRS = 1000, DEFAULT_SECONDS = 60, EXIT_UNEXPECTED = 3 };
+enum { DEFAULT_MAX_PAIRS = 1000, DEFAULT_SECONDS = 60 };
 
 static const Precision DEFAULT_PRECISION = {0.01, 0.1};
 
 static bool shows_tally;
 
-bool has_timing_options(const Arguments *arguments)
-{
-    return arguments->pairs || arguments->max_pairs || arguments->precision ||
-           arguments->duration || arguments->warmup || arguments->wall || arguments->together ||
-           arguments->preparations.count || arguments->input || arguments->ignore_output ||
-           arguments->ignore_status || arguments->expect;
-}
+const Option TIMING_OPTIONS[] = {
+    {FIELD(precision), "precision", "PERCENT",
+     "stop once the ratio is known this well (1, or a tenth of the difference)"},
+    {FIELD(max_pairs), "max-pairs", "N", "stop after N pairs at the latest (1000)"},
+    {FIELD(duration), "for", "SECONDS", "stop after this long (60, but at least 8 pairs)"},
+    {FIELD(pairs), "pairs", "N", "run exactly N pairs"},
+    {FIELD(warmup), "warmup", "N", "untimed rounds to start with (1)"},
+    {FIELD(wall), "wall", NULL, "judge by wall time"},
+    {FIELD(together), "together", NULL,
+     "let each pair share one core at the same time, which cancels drift; for single-threaded "
+     "commands that only compute"},
+    {FIELD(preparations), "prepare", "COMMAND",
+     "run this, untimed, before each run; one for all commands, or one for each"},
+    {FIELD(input), "input", "FILE", "standard input for each run; - keeps hone's own for them"},
+    {FIELD(ignore_output), "ignore-output", NULL, "do not compare standard output"},
+    {FIELD(ignore_status), "ignore-status", NULL, "do not compare the status, and accept any"},
+    {FIELD(expect), "expect", "faster|not-slower", "exit with 3 unless that is the verdict"},
+    {0}};
 
 static bool parse_rounds(const char *option, const char *text, uint32_t least, uint32_t *count,
                          Error *err)
 {
     return !text || (parse_count(option, text, count, err) &&
                      ((*count >= least && *count <= MAX_PAIRS) ||
-                      error_set(err, "%s needs a number from %u to %d, not %s", option, least,
-                                MAX_PAIRS, text)));
+                      misuse(err, "%s needs a number from %u to %d, not %s", option, least,
+                             MAX_PAIRS, text)));
 }
 
 static bool parse_precision(const char *text, Precision *precision, Error *err)
@@ -43,7 +56,7 @@ static bool parse_precision(const char *text, Precision *precision, Error *err)
     double percent = strtod(text, &end);
     *precision = (Precision){percent / 100, 0};
     return ((!*end || strcmp(end, "%") == 0) && percent > 0 && percent <= 100) ||
-           error_set(err, "--precision needs a percentage above 0 and up to 100, not '%s'", text);
+           misuse(err, "--precision needs a percentage above 0 and up to 100, not '%s'", text);
 }
 
 static bool parse_rules(const Arguments *arguments, ContestRules *rules, Error *err)
@@ -59,14 +72,11 @@ static bool parse_rules(const Arguments *arguments, ContestRules *rules, Error *
                             .together = arguments->together,
                             .ignores_output = arguments->ignore_output,
                             .ignores_status = arguments->ignore_status};
-    const char *expect = arguments->expect;
     if (arguments->pairs && (arguments->max_pairs || arguments->precision))
-        return error_set(err, "--pairs fixes the number of pairs, so it goes with neither "
-                              "--max-pairs nor --precision");
+        return misuse(err, "--pairs fixes the number of pairs, so it goes with neither "
+                           "--max-pairs nor --precision");
     if (arguments->wall && arguments->together)
-        return error_set(err, "--wall does not go with --together, where commands wait in turn");
-    if (expect && strcmp(expect, "faster") != 0 && strcmp(expect, "not-slower") != 0)
-        return error_set(err, "--expect needs 'faster' or 'not-slower', not '%s'", expect);
+        return misuse(err, "--wall does not go with --together, where commands wait in turn");
     return parse_rounds("--pairs", arguments->pairs, 1, &rules->max_pairs, err) &&
            parse_rounds("--max-pairs", arguments->max_pairs, 1, &rules->max_pairs, err) &&
            parse_rounds("--warmup", arguments->warmup, 0, &rules->warmups, err) &&
@@ -153,10 +163,10 @@ bool contest_from_arguments(const Arguments *arguments, uint32_t count, Contest 
 {
     const Patterns *preparations = &arguments->preparations;
     *contest = (Contest){.count = count, .notify = say_over_tally};
-    if (!arguments->quiet && isatty(STDERR_FILENO))
+    if (!arguments->quiet && terminal_can_move_cursor())
         contest->progress = show_tally;
     if (preparations->count > 1 && preparations->count != count)
-        return error_set(err, "give --prepare once, or once for each command");
+        return misuse(err, "give --prepare once, or once for each command");
     if (!parse_rules(arguments, &contest->rules, err))
         return false;
     for (uint32_t i = 0; preparations->count && i < count; i++)
@@ -190,6 +200,6 @@ void end_as_contest_says(const Arguments *arguments, const Contest *contest, con
     for (uint32_t i = 1; !err && arguments->expect && i < contest->count; i++)
         if (!is_as_expected(arguments->expect, contest, i)) {
             say("%s does not meet --expect %s", contest->contenders[i].name, arguments->expect);
-            exit(EXIT_UNEXPECTED);
+            end_with(EXIT_UNEXPECTED);
         }
 }

@@ -1,14 +1,10 @@
 /* timing.h - what `hone compare` and `hone optimize --check` share. */
 #pragma once
 
-#include "cli/arguments.h"
+#include "cli/options.h"
 #include "compare/contest.h"
 
-#define TIMING_OPTIONS                                                                             \
-    "pairs max-pairs precision for warmup wall together prepare input ignore-output "              \
-    "ignore-status expect"
-
-bool has_timing_options(const Arguments *arguments);
+extern const Option TIMING_OPTIONS[];
 
 /* Sets up all but the contenders' names and words. */
 bool contest_from_arguments(const Arguments *arguments, uint32_t count, Contest *contest,

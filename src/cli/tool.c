@@ -5,14 +5,27 @@
 #include "api/tool_files.h"
 #include "cli/files.h"
 #include "cli/messages.h"
+#include "cli/status.h"
 
 static Arena kept; /* for as long as the host, which never ends */
+
+static void list_tools(Choices *choices, Arena *arena)
+{
+    add_choices(choices, shipped_tool_names(), arena);
+}
+
+const Option TOOL_OPTIONS[] = {
+    {FIELD(tool), "tool", "T", "a C file, a shared object, or a shipped tool", .list = list_tools},
+    {TOOL_OPTION_ROW},
+    {TOOL_OUTPUT_ROW},
+    {FIELD(functions), "function", "GLOB", "show the tool only these functions"},
+    {0}};
 
 bool check_tool_options(const Arguments *arguments, Error *err)
 {
     return arguments->tool || (!arguments->tool_options.count && !arguments->tool_output) ||
-           error_set(err, "%s goes only with --tool",
-                     arguments->tool_output ? "--tool-output" : "--tool-option");
+           misuse(err, "%s goes only with --tool",
+                  arguments->tool_output ? "--tool-output" : "--tool-option");
 }
 
 bool start_tool(const Arguments *arguments, HostOptions options, Error *err)
@@ -28,10 +41,6 @@ bool start_tool(const Arguments *arguments, HostOptions options, Error *err)
 
 bool print_tool_help(const Arguments *arguments, Error *err)
 {
-    if (!arguments->tool) {
-        printf("\nThe shipped tools: %s.\n", shipped_tool_names());
-        return true;
-    }
     if (!start_tool(arguments, (HostOptions){0}, err))
         return false;
     fflush(stdout);

@@ -1,14 +1,17 @@
 /* tool.h - the tool that a command is given. */
 #pragma once
 
-#include "cli/arguments.h"
+#include "cli/options.h"
 #include "host/host.h"
 
-#define TOOL_OPTIONS "tool tool-option tool-output"
-#define TOOL_HELP                                                                                  \
-    "      --tool T               a shipped tool's name, a C file or a shared object\n"            \
-    "      --tool-option N=VALUE  for the tool, whose own --help lists them; may be repeated\n"    \
-    "      --tool-output FILE     where its result goes, instead of standard error\n"
+/* Rows for a table that has --tool. */
+#define TOOL_OPTION_ROW                                                                            \
+    FIELD(tool_options), "tool-option", "N=VALUE", "for the tool; --tool T --help lists them"
+#define TOOL_OUTPUT_ROW                                                                            \
+    FIELD(tool_output), "tool-output", "FILE", "where its result goes, instead of standard error"
+
+/* For the commands whose tools watch a program. */
+extern const Option TOOL_OPTIONS[];
 
 /* Refuses a tool's options if no tool is named. */
 bool check_tool_options(const Arguments *arguments, Error *err);
@@ -17,5 +20,5 @@ bool check_tool_options(const Arguments *arguments, Error *err);
  * `notify`. */
 bool start_tool(const Arguments *arguments, HostOptions options, Error *err);
 
-/* A Command's `help`: the named tool's options, or else the shipped tools. */
+/* The named tool's summary and options. */
 bool print_tool_help(const Arguments *arguments, Error *err);

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "cli/messages.h"
+#include "cli/status.h"
 #include "cli/target.h"
 #include "elf/unwind.h"
 #include "live/facts.h"
@@ -39,7 +40,7 @@ static bool check_module(const Module *module, Error *err)
 bool train(const Module *module, char **command, const Pipeline *pipeline, Profile *profile,
            Error *err)
 {
-    if (module && !check_module(module, err))
+    if (!check_startable(command[0], err) || (module && !check_module(module, err)))
         return false;
     Job job = {.mode = PROFILE_EXACT,
                .moves = pipeline_position(pipeline, &MOVES_TO_BRANCHES) != NO_INDEX,
@@ -56,6 +57,8 @@ bool train(const Module *module, char **command, const Pipeline *pipeline, Profi
     /* Ctrl-C only ends the training, so that a server can be the command. */
     if (outcome.end_signal == SIGTERM || outcome.end_signal == SIGHUP)
         die_by_signal(outcome.end_signal);
+    if (!ok && WIFEXITED(outcome.status) && WEXITSTATUS(outcome.status) == EXIT_NOT_FOUND)
+        set_failure_status(EXIT_NOT_FOUND); /* as for a script whose interpreter is missing */
     if (ok) {
         Arena arena = {0};
         report_failure(command[0], outcome.status);

@@ -76,7 +76,9 @@ bool result_open(Error *err)
         return error_from_errno(err, "cannot write its output to %s",
                                 output.path ? output.path : "stderr");
     fflush(stdout);
-    output.original = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, FIRST_SPARE_DESCRIPTOR);
+    bool is_inherited = fcntl(STDOUT_FILENO, F_GETFD) == 0;
+    output.original =
+        is_inherited ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, FIRST_SPARE_DESCRIPTOR) : -1;
     output.is_open = output.has_original = true;
     dup2(output.file, STDOUT_FILENO);
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);

@@ -18,5 +18,4 @@ set_source_files_properties(accumulators.c reading.c tally.c PROPERTIES
 # Only these are worth making fast rather than small.
 set_property(SOURCE accumulators.c events.c tally.c threads.c APPEND PROPERTY COMPILE_OPTIONS -O2)
 
-install(TARGETS hone-metrics)
-hone_add_pkgconfig(hone-metrics)
+hone_install_library(hone-metrics hone-metrics metrics)

@@ -11,15 +11,46 @@ static const Metric KNOWN[MAX_METRICS] = {
 
 #define LISTED(id, name, unit, nature) #name ", "
 
-static bool add_metric(Metrics *metrics, const char *name, Error *err)
+const char *metric_names(void)
+{
+    return SOURCES(LISTED) "value";
+}
+
+static const Metric *find_metric(const char *name, Error *err)
 {
     const char *plain = name + (strncmp(name, "hone_", strlen("hone_")) ? 0 : strlen("hone_"));
-    const Metric *known = KNOWN;
-    while (known < KNOWN + COUNT(KNOWN) && strcmp(known->name, plain) != 0)
-        known++;
-    if (known == KNOWN + COUNT(KNOWN))
-        return error_set(err, "there is no metric '%s'; choose from " SOURCES(LISTED) "value",
-                         name);
+    for (const Metric *known = KNOWN; known < KNOWN + COUNT(KNOWN); known++)
+        if (strcmp(known->name, plain) == 0)
+            return known;
+    error_set(err, "there is no metric '%s'; choose from %s", name, metric_names());
+    return NULL;
+}
+
+static Patterns split_names(const Patterns *lists, Arena *arena)
+{
+    Patterns names = {0};
+    VEC_EACH (list, lists) {
+        char *rest = arena_printf(arena, "%s", *list);
+        for (const char *name; (name = strsep(&rest, ","));)
+            vec_push(arena, &names, name);
+    }
+    return names;
+}
+
+bool metrics_are_known(const Patterns *names, Arena *arena, Error *err)
+{
+    Patterns split = split_names(names, arena);
+    VEC_EACH (name, &split)
+        if (!find_metric(*name, err))
+            return false;
+    return true;
+}
+
+static bool add_metric(Metrics *metrics, const char *name, Error *err)
+{
+    const Metric *known = find_metric(name, err);
+    if (!known)
+        return false;
     for (uint32_t i = 0; i < metrics->count; i++)
         if (metrics->items[i].source == known->source)
             return true;
@@ -51,11 +82,9 @@ bool metrics_choose(const Patterns *names, Metrics *metrics, RoutineSettings *se
     const char *lack = hone_source_prepare(STANDARD_WALL);
     bool ok = !lack || error_set(err, "cannot read the clock: %s", lack);
     *metrics = (Metrics){0};
-    VEC_EACH (list, names) {
-        char *rest = arena_printf(&arena, "%s", *list);
-        for (const char *name; ok && (name = strsep(&rest, ","));)
-            ok = add_metric(metrics, name, err);
-    }
+    Patterns split = split_names(names, &arena);
+    VEC_EACH (name, &split)
+        ok = ok && add_metric(metrics, *name, err);
     if (ok && !metrics->count)
         ok = add_metric(metrics, KNOWN[STANDARD_WALL].name, err);
     place_readings(metrics, settings);

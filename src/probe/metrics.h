@@ -3,5 +3,11 @@
 
 #include "probe/probe.h"
 
-/* Each of `names` is a list with commas. It refuses a source that this machine lacks. */
+/* With commas. */
+const char *metric_names(void);
+
+/* Each of `names` is such a list. */
+bool metrics_are_known(const Patterns *names, Arena *arena, Error *err);
+
+/* Also refuses a source that this machine lacks. */
 bool metrics_choose(const Patterns *names, Metrics *metrics, RoutineSettings *settings, Error *err);

@@ -10,18 +10,18 @@
 
 enum { FLUSH_BYTES = 1 << 16 };
 
-static const TableKind *const ALL_KINDS[] = {&MODULE_TABLE, &FUNCTION_TABLE, &LINE_TABLE,
-                                             &LOOP_TABLE,   &PATH_TABLE,     &CALL_TABLE};
+const TableKind *const ALL_TABLES[] = {&MODULE_TABLE, &FUNCTION_TABLE, &LINE_TABLE, &LOOP_TABLE,
+                                       &PATH_TABLE,   &CALL_TABLE,     NULL};
 
 static bool add_kind(TableKinds *kinds, const char *name, size_t length, Arena *arena, Error *err)
 {
-    for (size_t i = 0; i < COUNT(ALL_KINDS); i++) {
-        if (strncmp(ALL_KINDS[i]->name, name, length) != 0 || ALL_KINDS[i]->name[length])
+    for (size_t i = 0; ALL_TABLES[i]; i++) {
+        if (strncmp(ALL_TABLES[i]->name, name, length) != 0 || ALL_TABLES[i]->name[length])
             continue;
         VEC_EACH (kind, kinds)
-            if (*kind == ALL_KINDS[i])
+            if (*kind == ALL_TABLES[i])
                 return true;
-        vec_push(arena, kinds, ALL_KINDS[i]);
+        vec_push(arena, kinds, ALL_TABLES[i]);
         return true;
     }
     return error_set(err,

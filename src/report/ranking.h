@@ -46,6 +46,7 @@ typedef struct {
 } TableKind;
 
 extern const TableKind MODULE_TABLE, FUNCTION_TABLE, LINE_TABLE, LOOP_TABLE, PATH_TABLE, CALL_TABLE;
+extern const TableKind *const ALL_TABLES[]; /* those, and NULL */
 
 /* The kind that takes its place for source counts, or NULL. */
 const TableKind *source_kind(const TableKind *kind);

@@ -1,5 +1,6 @@
 #include "source/compiler.h"
 
+#include <errno.h>
 #include <libiberty/libiberty.h>
 #include <signal.h>
 #include <stdio.h>
@@ -74,7 +75,9 @@ int run_compiler(Compiler *compiler, Patterns command, Pipes pipes)
         memory_file(compiler, pipes.input, pipes.input ? *pipes.input : (Bytes){0}, MFD_CLOEXEC),
         memory_file(compiler, pipes.output, (Bytes){0}, MFD_CLOEXEC),
         memory_file(compiler, pipes.errors, (Bytes){0}, MFD_CLOEXEC)};
-    check(compiler, compiler->is_broken || run_program(&command, streams, &status));
+    if (!compiler->is_broken && !run_program(&command, streams, &status))
+        compiler->start_failure = errno;
+    check(compiler, !compiler->start_failure);
     read_back(compiler, words, NULL);
     read_back(compiler, streams.input, NULL);
     read_back(compiler, streams.output, pipes.output);

@@ -14,7 +14,8 @@ typedef struct {
 typedef struct {
     CommandLine line;
     Error *err;
-    bool is_broken; /* `err` says why; nothing more is run */
+    bool is_broken;    /* `err` says why; nothing more is run */
+    int start_failure; /* the errno value, if the compiler could not be started */
     Arena arena;
 } Compiler;
 

@@ -1,5 +1,6 @@
 #include "source/driver.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -84,10 +85,12 @@ bool drive_compiler(char **argv, const Treatment *treatment, int *status, Error 
         name_other_sources(&compiler, treatment);
     if (product == MAKES_NO_CODE || !compiler.line.c_source_count) {
         execvp(*argv, argv);
+        compiler.start_failure = errno;
         compiler.is_broken = !error_from_errno(err, "cannot run %s", *argv);
     } else {
         *status = (product == MAKES_PROGRAM ? build_program : build_objects)(&compiler, treatment);
     }
     arena_free(&compiler.arena);
+    errno = compiler.start_failure;
     return !compiler.is_broken;
 }

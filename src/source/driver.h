@@ -3,5 +3,6 @@
 
 #include "source/translation.h"
 
-/* `argv` starts with the compiler. If there is nothing to treat, the compiler replaces hone. */
+/* `argv` starts with the compiler. If there is nothing to treat, the compiler replaces hone.
+ * After a failure, errno says why the compiler could not be started, or is 0. */
 bool drive_compiler(char **argv, const Treatment *treatment, int *status, Error *err);

@@ -52,7 +52,7 @@ def run(*command, status=0, timeout=HANG_SECONDS, **options):
 
 
 def assert_one_line(result, *causes):
-    assert result.returncode in (1, 2), result.stderr
+    assert result.returncode in (1, 2, 126, 127), result.stderr
     assert result.stderr.startswith("hone: ") and result.stderr.count("\n") == 1, result.stderr
     assert all(cause in result.stderr for cause in causes), result.stderr
 

@@ -225,5 +225,5 @@ def test_check_reaches_a_file_by_any_path_and_leaves_the_original(hone, built):
 
 def test_check_needs_a_command_and_timing_needs_check(hone, built):
     stored = [built / "whole", "-p", built / "whole.prof"]
-    assert_one_line(check(hone, *stored, status=1), "needs a command")
-    assert_one_line(hone("optimize", *stored, "-o", "out", "--pairs=3", status=1), "--check")
+    assert_one_line(check(hone, *stored, status=2), "needs a command")
+    assert_one_line(hone("optimize", *stored, "-o", "out", "--pairs=3", status=2), "--check")

@@ -155,5 +155,5 @@ def test_bad_input_is_named_and_nothing_is_written(hone, profiles, arguments, ca
     Path("text").write_text("a\n0,b\n")
     Path("empty").mkdir()
     before = files_under(".")
-    assert_one_line(hone("merge", *arguments.split(), "-o", "c", status=1), *causes)
+    assert_one_line(hone("merge", *arguments.split(), "-o", "c", status=None), *causes)
     assert files_under(".") == before

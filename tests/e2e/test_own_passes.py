@@ -209,7 +209,7 @@ def test_a_failed_tool_leaves_no_output(optimize, body, start, cause):
 
 def test_a_tool_needs_a_pass_and_a_pass_needs_an_optimizer(hone, optimize, example, folder):
     assert_one_line(optimize("--tool", "inscount", status=1), "adds no pass")
-    assert_one_line(optimize("--tool-option", "a=1", status=1), "only with --tool")
+    assert_one_line(optimize("--tool-option", "a=1", status=2), "only with --tool")
     assert_one_line(hone("instrument", folder / "edited", "--tool", example, "-o", "out", status=1),
                     "a baked tool runs no passes")
     assert not Path("out").exists()
