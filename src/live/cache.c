@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/folders.h"
 #include "base/vec.h"
 #include "live/cache_folder.h"
 
@@ -145,7 +146,7 @@ static bool is_intact(const Cache *cache, int file, Digest key)
     struct stat status;
     Trailer trailer;
     Digest checksum;
-    if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) ||
+    if (fstat(file, &status) != 0 || !is_own_file(&status) ||
         (uint64_t)status.st_size < sizeof trailer)
         return false;
     uint64_t size = (uint64_t)status.st_size - sizeof trailer;

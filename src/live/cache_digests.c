@@ -8,6 +8,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/folders.h"
+
 enum {
     BUCKETS = 1024,
     NOTES_PER_BUCKET = 8,
@@ -76,6 +78,17 @@ bool digest_by_reading(int file, uint64_t size, Digest *digest)
     return done == size;
 }
 
+static int open_notes(int folder)
+{
+    static const char name[] = "hone-digests";
+    struct stat status;
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && !is_own_file(&status) &&
+        unlinkat(folder, name, 0) != 0)
+        return -1;
+    return openat(folder, name, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
+                  S_IRUSR | S_IWUSR);
+}
+
 DigestTable digests_open(int folder)
 {
     char boot[64];
@@ -86,9 +99,7 @@ DigestTable digests_open(int folder)
     close(source);
     if (size <= 0)
         return (DigestTable){.file = -1};
-    int flags = O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
-    return (DigestTable){openat(folder, "hone-digests", flags, S_IRUSR | S_IWUSR),
-                         XXH3_64bits(boot, (size_t)size)};
+    return (DigestTable){open_notes(folder), XXH3_64bits(boot, (size_t)size)};
 }
 
 static uint64_t file_hash(const struct stat *status)

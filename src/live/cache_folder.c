@@ -20,31 +20,14 @@ static const char DIGITS[] = "0123456789abcdef";
 
 enum { NAME_DIGITS = 2 * sizeof(Digest), UNIT_BITS = 10 };
 
-static bool check_folder(int folder, const char *path, Error *err)
-{
-    struct stat status;
-    struct statvfs mount;
-    if (folder < 0 || fstat(folder, &status) != 0 || fstatvfs(folder, &mount) != 0)
-        return error_from_errno(err, "%s", path);
-    if (status.st_uid != geteuid())
-        return error_set(err, "%s belongs to another user", path);
-    if (status.st_mode & (S_IRWXG | S_IRWXO))
-        return error_set(err, "%s is open to other users (chmod 700 closes it)", path);
-    if (mount.f_flag & ST_NOEXEC)
-        return error_set(err, "%s is on a file system mounted noexec", path);
-    return true;
-}
-
 static int open_folder(char *path, Error *err)
 {
-    int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
-    int folder = open(path, flags);
-    if (folder < 0 && errno == ENOENT && make_folders(path))
-        folder = open(path, flags);
-    if (check_folder(folder, path, err))
+    struct statvfs mount;
+    int folder = open_private_folder(path, true, err);
+    if (folder < 0 || fstatvfs(folder, &mount) != 0 || !(mount.f_flag & ST_NOEXEC))
         return folder;
-    if (folder >= 0)
-        close(folder);
+    error_set(err, "%s is on a file system mounted noexec", path);
+    close(folder);
     return -1;
 }
 

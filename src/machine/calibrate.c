@@ -8,9 +8,9 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 
-#include "base/folders.h"
 #include "base/output.h"
 #include "flow/schedule.h"
 #include "machine/probes.h"
@@ -187,25 +187,14 @@ static void write_model(Calibration *calibration)
             write_rule(calibration, probe);
 }
 
-static const char *prepare_default_path(Arena *arena, Error *err)
-{
-    char *folder = cache_folder_path(arena);
-    if (!folder)
-        error_set(err, "HOME is not set, so the model needs -o FILE");
-    else if (!make_folders(folder))
-        error_from_errno(err, "%s", folder);
-    else
-        return calibration_path(arena);
-    return NULL;
-}
-
 const char *calibrate(const char *path, Arena *arena, Error *err)
 {
     Output output;
     Calibration calibration = {
         .base = model_read(nearest_shipped_model(this_processor()), arena, err), .arena = arena};
-    path = path ? path : prepare_default_path(arena, err);
-    if (!calibration.base || !path || !output_open(&output, path, 0666, err))
+    uint32_t mode = path ? DEFFILEMODE : S_IRUSR | S_IWUSR;
+    path = path ? path : calibration_path(true, arena, err);
+    if (!calibration.base || !path || !output_open(&output, path, mode, err))
         return NULL;
     calibration.out = output.file;
     run_trials(&calibration);

@@ -3,8 +3,8 @@
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/folders.h"
 #include "machine/rules.h"
 #include "machine/shipped.h"
 
@@ -14,8 +14,9 @@ const Model *model_load(const char *name, Arena *arena, Error *err)
 {
     if (name)
         return model_read(name, arena, err);
-    const char *calibration = calibration_path(arena);
-    if (calibration && access(calibration, F_OK) == 0)
+    const char *calibration = calibration_path(false, arena, &(Error){0});
+    struct stat status;
+    if (calibration && lstat(calibration, &status) == 0 && is_own_file(&status))
         return model_read(calibration, arena, err);
     return model_read(nearest_shipped_model(this_processor()), arena, err);
 }

@@ -3,6 +3,7 @@
 #include <cpuid.h>
 #include <ctype.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/folders.h"
 #include "machine/model.h"
@@ -69,11 +70,16 @@ const char *nearest_shipped_model(Processor processor)
     return processor.family == 6 && is_older ? "skylake" : "goldencove";
 }
 
-const char *calibration_path(Arena *arena)
+const char *calibration_path(bool is_for_writing, Arena *arena, Error *err)
 {
-    const char *folder = cache_folder_path(arena);
+    char *path = cache_folder_path(arena);
+    if (!path)
+        error_set(err, "HOME is not set, so the model needs -o FILE");
+    int folder = path ? open_private_folder(path, is_for_writing, err) : -1;
+    if (folder < 0)
+        return NULL;
+    close(folder);
     Processor processor = this_processor();
-    return folder ? arena_printf(arena, "%s/%s-%u-%u.model", folder, processor.vendor,
-                                 processor.family, processor.model)
-                  : NULL;
+    return arena_printf(arena, "%s/%s-%u-%u.model", path, processor.vendor, processor.family,
+                        processor.model);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/error.h"
 
 /* False if none has that name. */
 bool find_shipped_model(const char *name, Bytes *text);
@@ -14,5 +15,6 @@ typedef struct {
 Processor this_processor(void);
 const char *nearest_shipped_model(Processor processor);
 
-/* Where this processor's calibration is kept, in the cache's folder. NULL if there is no home. */
-const char *calibration_path(Arena *arena);
+/* Where this processor's calibration is kept, in the cache's folder. NULL unless that is private.
+ */
+const char *calibration_path(bool is_for_writing, Arena *arena, Error *err);
