@@ -1,7 +1,7 @@
 # Each C file here is a shipped tool. hone carries them compiled, in hone_shipped_tools, together
 # with what it needs to compile a user's tool in the same way.
 set(flags -O2 -fPIC -shared -fno-stack-protector -U_FORTIFY_SOURCE -fno-semantic-interposition
-    -fno-math-errno -Werror=implicit-function-declaration -Wl,-Bsymbolic)
+    -fno-math-errno -Werror=implicit-function-declaration -Wl,-Bsymbolic,-z,relro,-z,now)
 set(header ${PROJECT_SOURCE_DIR}/include/hone/hone.h)
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 file(GLOB headers CONFIGURE_DEPENDS *.h)

@@ -68,6 +68,15 @@ static inline unsigned mispredicts(uint16_t *counter, unsigned taken)
     return old >> 1 ^ taken;
 }
 
+/* The program can write over its records, even now. */
+static inline Record checked(const volatile Record *shared, hone_span notes)
+{
+    Record record = {shared->branch, shared->address, shared->outcome};
+    if (!hone_span_holds(notes, record.branch, sizeof(Branch)))
+        hone_fail("the program has written over its records");
+    return record;
+}
+
 static void predict_directions(hone_thread *thread, const void *records, size_t count)
 {
     Predictors *predictors = hone_thread_data(thread);
@@ -75,8 +84,9 @@ static void predict_directions(hone_thread *thread, const void *records, size_t 
     uint32_t history = predictors->history;
     uint16_t *bimodal = predictors->counters, *gshare = bimodal + mask + 1;
     uint64_t misses = 0;
+    hone_span notes = hone_alloc_span();
     for (const Record *next = records; count--; next++) {
-        Record record = *next;
+        Record record = checked(next, notes);
         unsigned taken = record.outcome & 1;
         misses += mispredicts(&bimodal[record.address & mask], taken);
         record.branch->missed += mispredicts(&gshare[(record.address ^ history) & mask], taken);
@@ -90,11 +100,13 @@ static void predict_directions(hone_thread *thread, const void *records, size_t 
 static void predict_targets(hone_thread *thread, const void *records, size_t count)
 {
     Predictors *predictors = hone_thread_data(thread);
-    for (const Record *record = records; count--; record++) {
-        uint32_t *target = &predictors->targets[record->address % TARGET_COUNT];
-        record->branch->missed += *target != record->outcome;
-        record->branch->executed++;
-        *target = record->outcome;
+    hone_span notes = hone_alloc_span();
+    for (const Record *next = records; count--; next++) {
+        Record record = checked(next, notes);
+        uint32_t *target = &predictors->targets[record.address % TARGET_COUNT];
+        record.branch->missed += *target != record.outcome;
+        record.branch->executed++;
+        *target = record.outcome;
     }
 }
 

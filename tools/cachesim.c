@@ -239,23 +239,34 @@ static inline bool misses(const Cache *cache, const Reference *reference, uint64
     return first == last ? missed : misses_line(cache, last, now, &second) || missed;
 }
 
+/* The program can write over its records, so these keep to their bounds whatever is there. */
+static inline int first_hint_of(const Reference *reference)
+{
+    return reference->first_hint & HINT_COUNT;
+}
+
+static inline int kind_of_reference(const Reference *reference)
+{
+    return first_hint_of(reference) / HINT_COUNT + (reference->is_write & 1);
+}
+
 static void search_last_level(void)
 {
     Way *unused;
     for (const Reference *each = queue; queued; queued--, each++)
         if (misses(&last_level, each, ++last_level_count, &unused))
-            last_misses[each->first_hint / HINT_COUNT + each->is_write]++;
+            last_misses[kind_of_reference(each)]++;
 }
 
 static inline Hint *hint_for(Core *core, const Reference *reference)
 {
-    return &core->hints[reference->first_hint + reference->address / 64 % HINT_COUNT];
+    return &core->hints[first_hint_of(reference) + reference->address / 64 % HINT_COUNT];
 }
 
 __attribute__((noinline)) static void search(Core *core, const Reference *reference, uint64_t now)
 {
     Hint *hint = hint_for(core, reference);
-    int side = reference->first_hint / HINT_COUNT, kind = side + reference->is_write;
+    int side = first_hint_of(reference) / HINT_COUNT, kind = kind_of_reference(reference);
     if (misses(&core->first[side], reference, now, &hint->line)) {
         first_misses[kind]++;
         __builtin_prefetch(set_of(&last_level, reference->address >> last_level.line_bits));

@@ -34,6 +34,12 @@ typedef struct {
     uint64_t calls;
 } Arc;
 
+/* No global, since the program can write over those. */
+typedef struct {
+    Arc *items;
+    size_t count, capacity;
+} Arcs;
+
 static Target *_Atomic buckets[1 << BUCKET_BITS];
 
 /* What an address means depends on the process, and changes when that loads a module. Each such
@@ -42,8 +48,6 @@ static uint64_t views[VIEW_COUNT], last_view;
 
 static uint64_t top;
 static bool draws;
-static Arc *arcs;
-static size_t arc_count, arc_capacity;
 
 static Target *_Atomic *bucket_of(const Site *site, uint64_t address, uint64_t view)
 {
@@ -68,6 +72,9 @@ static bool is_new_target(const Site *site, uint64_t address, const uint64_t *vi
 /* Runs in the engine, so never twice at once. If two threads add one target, the report merges. */
 static void add_target(Site *site, uint64_t address, const uint64_t *view)
 {
+    hone_span notes = hone_alloc_span();
+    if (!hone_span_holds(notes, site, sizeof *site))
+        hone_fail("the program has written over its request");
     Target *_Atomic *bucket = bucket_of(site, address, *view);
     Target *target = hone_alloc(sizeof *target);
     *target = (Target){.site = site,
@@ -121,26 +128,26 @@ static void change_view(hone_thread *thread, hone_module *module, uint64_t bias)
     views[hone_thread_pid(thread) % VIEW_COUNT] = ++last_view;
 }
 
-static void add_arc(Arc arc)
+static void add_arc(Arcs *arcs, Arc arc)
 {
-    if (arc_count == arc_capacity) {
-        arc_capacity = 2 * arc_capacity + 1024;
-        if (!(arcs = realloc(arcs, arc_capacity * sizeof *arcs)))
-            hone_fail("no memory for %zu calls", arc_capacity);
+    if (arcs->count == arcs->capacity) {
+        arcs->capacity = 2 * arcs->capacity + 1024;
+        if (!(arcs->items = realloc(arcs->items, arcs->capacity * sizeof arc)))
+            hone_fail("no memory for %zu calls", arcs->capacity);
     }
-    arcs[arc_count++] = arc;
+    arcs->items[arcs->count++] = arc;
 }
 
-static void add_arcs(hone_module *module, const Site *site)
+static void add_arcs(Arcs *arcs, hone_module *module, const Site *site)
 {
     uint64_t calls = site->calls ? hone_counter_total(site->calls) : 0;
     if (!calls && !site->targets)
         return;
     hone_location caller = hone_module_locate(module, site->caller);
     if (calls)
-        add_arc((Arc){caller, hone_module_locate(module, site->callee), calls});
+        add_arc(arcs, (Arc){caller, hone_module_locate(module, site->callee), calls});
     for (const Target *target = site->targets; target; target = target->next_of_site)
-        add_arc((Arc){caller, target->location, target->calls});
+        add_arc(arcs, (Arc){caller, target->location, target->calls});
 }
 
 static int compare_functions(const hone_location *a, const hone_location *b)
@@ -166,26 +173,41 @@ static int most_first(const void *left, const void *right)
     return a->calls != b->calls ? (a->calls > b->calls ? -1 : 1) : by_functions(a, b);
 }
 
-static void merge_arcs(void)
+/* Returns how many are left. */
+static size_t merge_arcs(Arc *arcs, size_t count)
 {
-    if (!arcs)
-        return;
-    qsort(arcs, arc_count, sizeof *arcs, by_functions);
+    if (!count)
+        return 0;
+    qsort(arcs, count, sizeof *arcs, by_functions);
     size_t last = 0;
-    for (size_t i = 1; i < arc_count; i++) {
+    for (size_t i = 1; i < count; i++) {
         if (by_functions(&arcs[last], &arcs[i]) == 0)
             arcs[last].calls += arcs[i].calls;
         else
             arcs[++last] = arcs[i];
     }
-    arc_count = last + 1;
-    qsort(arcs, arc_count, sizeof *arcs, most_first);
+    qsort(arcs, last + 1, sizeof *arcs, most_first);
+    return last + 1;
+}
+
+/* In a label, Graphviz expands both backslashes and entities. */
+static void print_name(const char *name)
+{
+    for (; *name; name++) {
+        if (draws && (*name == '"' || *name == '\\'))
+            putchar('\\');
+        putchar(*name);
+        if (draws && *name == '&')
+            fputs("amp;", stdout);
+    }
 }
 
 static void print_function(const char *before, const hone_location *location)
 {
-    printf("%s%s:%s", before, location->module ? hone_module_name(location->module) : "?",
-           location->function ? location->function : "?");
+    fputs(before, stdout);
+    print_name(location->module ? hone_module_name(location->module) : "?");
+    putchar(':');
+    print_name(location->function ? location->function : "?");
 }
 
 static void print_arc(const Arc *arc)
@@ -204,21 +226,23 @@ static void print_arc(const Arc *arc)
 
 static void report(void)
 {
+    Arcs arcs = {0};
     hone_module *module;
     for (size_t i = 0; (module = hone_module_at(i)); i++)
         for (const Site *site = hone_module_data(module); site; site = site->next)
-            add_arcs(module, site);
-    merge_arcs();
+            add_arcs(&arcs, module, site);
+    size_t count = merge_arcs(arcs.items, arcs.count);
 
     uint64_t total = 0;
-    for (size_t i = 0; i < arc_count; i++)
-        total += arcs[i].calls;
+    for (size_t i = 0; i < count; i++)
+        total += arcs.items[i].calls;
     printf("%s%" PRIu64 " calls between %zu pairs of functions\n", draws ? "digraph { // " : "",
-           total, arc_count);
-    for (size_t i = 0; i < arc_count && (!top || i < top); i++)
-        print_arc(&arcs[i]);
+           total, count);
+    for (size_t i = 0; i < count && (!top || i < top); i++)
+        print_arc(&arcs.items[i]);
     if (draws)
         puts("}");
+    free(arcs.items);
 }
 
 HONE_TOOL("callgraph", "counts the calls between each pair of functions")

@@ -24,12 +24,16 @@ typedef struct {
     uint64_t caller;
 } Block;
 
+/* It is the tool's private data, since the program can write over the globals. */
+typedef struct {
+    Block *blocks;
+    size_t count, capacity;
+} Table;
+
 static hone_buffer *events;
 static _Atomic uint64_t event_count;
 static uint64_t top, allocations, releases, allocated_bytes;
 static bool traces;
-static Block *blocks;
-static size_t block_count, block_capacity;
 
 /* ---- In the program ---- */
 
@@ -144,33 +148,32 @@ static void start_thread(hone_thread *thread)
     hone_thread_set_data(thread, hone_alloc(64)); /* a cache line to itself */
 }
 
-static Block *slot_for(uint64_t key)
+static Block *slot_for(const Table *table, uint64_t key)
 {
     size_t index = key * 0x9e3779b97f4a7c15 >> 32;
-    while (blocks[index &= block_capacity - 1].key && blocks[index].key != key)
+    while (table->blocks[index &= table->capacity - 1].key && table->blocks[index].key != key)
         index++;
-    return &blocks[index];
+    return &table->blocks[index];
 }
 
-static void grow_table(void)
+static void grow_table(Table *table)
 {
-    Block *old = blocks;
-    size_t old_capacity = block_capacity;
-    block_capacity = old ? 2 * old_capacity : 4096;
-    if (!(blocks = calloc(block_capacity, sizeof *blocks)))
-        hone_fail("no memory for %zu blocks", block_count);
-    for (size_t i = 0; old && i < old_capacity; i++)
-        if (old[i].key)
-            *slot_for(old[i].key) = old[i];
-    free(old);
+    Table old = *table;
+    table->capacity = old.capacity ? 2 * old.capacity : 4096;
+    if (!(table->blocks = calloc(table->capacity, sizeof(Block))))
+        hone_fail("no memory for %zu blocks", table->count);
+    for (size_t i = 0; i < old.capacity; i++)
+        if (old.blocks[i].key)
+            *slot_for(table, old.blocks[i].key) = old.blocks[i];
+    free(old.blocks);
 }
 
-static void keep_if_later(Block block)
+static void keep_if_later(Table *table, Block block)
 {
-    if (2 * block_count >= block_capacity)
-        grow_table();
-    Block *slot = slot_for(block.key);
-    block_count += !slot->key;
+    if (2 * table->count >= table->capacity)
+        grow_table(table);
+    Block *slot = slot_for(table, block.key);
+    table->count += !slot->key;
     if (block.number > slot->number)
         *slot = block;
 }
@@ -200,6 +203,7 @@ static void drain(hone_thread *thread, const void *records, size_t count)
     enum { REMEMBERED = 61 }; /* callers are few, and looking one up is the dearest step */
     uint64_t callers[REMEMBERED] = {0}, process = (uint64_t)hone_thread_pid(thread) << 42;
     hone_location locations[REMEMBERED] = {0};
+    Table *table = hone_private_data();
     for (const Event *event = records; count--; event++) {
         size_t index = event->caller % REMEMBERED;
         if (callers[index] != event->caller) {
@@ -211,8 +215,8 @@ static void drain(hone_thread *thread, const void *records, size_t count)
             releases++;
         else
             allocations++, allocated_bytes += event->size;
-        keep_if_later((Block){event->address ^ process, event->number, event->size, caller.module,
-                              caller.address});
+        keep_if_later(table, (Block){event->address ^ process, event->number, event->size,
+                                     caller.module, caller.address});
         if (traces)
             print_event(thread, event, caller);
     }
@@ -234,7 +238,7 @@ static int largest_first(const void *left, const void *right)
 }
 
 /* Merges the first `count` blocks into one for each caller, whose `number` says of how many. */
-static size_t merge_by_caller(size_t count)
+static size_t merge_by_caller(Block *blocks, size_t count)
 {
     if (!count)
         return 0;
@@ -262,9 +266,11 @@ static bool has_wrapped_any(void)
 
 static void report(void)
 {
+    const Table *table = hone_private_data();
+    Block *blocks = table->blocks;
     size_t in_use = 0;
     uint64_t bytes = 0;
-    for (size_t i = 0; i < block_capacity; i++) {
+    for (size_t i = 0; i < table->capacity; i++) {
         if (blocks[i].key && blocks[i].size != RELEASED) {
             bytes += blocks[i].size;
             blocks[in_use++] = blocks[i];
@@ -273,7 +279,7 @@ static void report(void)
     printf("%" PRIu64 " allocations, %" PRIu64 " frees, %" PRIu64 " bytes allocated\n", allocations,
            releases, allocated_bytes);
     printf("%" PRIu64 " bytes in %zu blocks never freed\n", bytes, in_use);
-    size_t callers = merge_by_caller(in_use);
+    size_t callers = merge_by_caller(blocks, in_use);
     for (size_t i = 0; i < callers && (!top || i < top); i++) {
         printf("%14" PRIu64 " bytes in %6" PRIu64 "  from ", blocks[i].size, blocks[i].number);
         print_caller(blocks[i].module, blocks[i].caller);
@@ -286,6 +292,10 @@ HONE_TOOL("malloctrace", "follows the heap, and lists what is never freed")
 {
     top = hone_option_number("top", 10, "how many callers to list; 0 for all");
     traces = hone_option_flag("trace", "also write a line for each event");
+    Table *table = calloc(1, sizeof *table);
+    if (!table)
+        hone_fail("no memory for its table");
+    hone_set_private_data(table);
     events = hone_buffer_new(sizeof(Event), drain);
     hone_allow_caching();
     hone_on_function(wrap_allocator);

@@ -43,13 +43,24 @@ static void keep_pattern(hone_pattern *pattern)
     patterns[pattern_count++] = pattern;
 }
 
+/* The program can write over its records, even now. */
+static inline hone_pattern *pattern_of(const volatile hone_group *group, hone_span notes)
+{
+    hone_pattern *pattern = group->pattern;
+    if (!hone_span_holds(notes, pattern, sizeof *pattern))
+        hone_fail("the program has written over its records");
+    return pattern;
+}
+
 static void tally(hone_thread *thread, const void *records, size_t count)
 {
     (void)thread;
+    hone_span notes = hone_alloc_span();
     for (const hone_group *group = records; count--; group++) {
         __builtin_prefetch(group + 32); /* they come from another core */
-        if (group->pattern->data++ == 0)
-            keep_pattern(group->pattern);
+        hone_pattern *pattern = pattern_of(group, notes);
+        if (pattern->data++ == 0)
+            keep_pattern(pattern);
     }
 }
 
@@ -75,8 +86,9 @@ static void write_groups(hone_thread *thread, const void *records, size_t count)
         current_thread = hone_thread_id(thread);
         write_record((Record){.address = current_thread, .kind = THREAD});
     }
+    hone_span notes = hone_alloc_span();
     for (const hone_group *group = records; count--; group++) {
-        const hone_pattern *pattern = group->pattern;
+        const hone_pattern *pattern = pattern_of(group, notes);
         for (uint32_t i = 0; i < pattern->count; i++) {
             hone_reference each = pattern->references[i];
             write_record((Record){group->bases[each.base] + each.offset,

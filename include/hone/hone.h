@@ -73,6 +73,21 @@ bool hone_is_baked(void);
  * where it returns NULL once there is no more. */
 void *hone_alloc(size_t size);
 
+/* The program can write over its records, and over the globals and that memory if the tool has
+ * routines. A pointer from there is safe to write through if it leads into hone_alloc's span. */
+typedef struct {
+    uint64_t start, size;
+} hone_span;
+
+hone_span hone_alloc_span(void);
+#define hone_span_holds(span, address, bytes)                                                      \
+    ((uint64_t)(address) - (span).start <= (span).size - (bytes))
+
+/* One pointer that the program cannot reach, for what callbacks keep in memory from malloc. It is
+ * set in the start. */
+void *hone_private_data(void);
+void hone_set_private_data(void *data);
+
 /* Ends the tool with this message. */
 void hone_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
 
@@ -105,7 +120,9 @@ void hone_on_system_return(void (*callback)(hone_thread *thread, const hone_syst
 /* After the last process has ended and the buffers are drained: the place to print the result. */
 void hone_on_exit(void (*callback)(void));
 
-/* ---- Modules and threads. A call that takes an index returns NULL past the last. ---- */
+/* ---- Modules and threads. A call that takes an index returns NULL past the last. The names of
+ * modules and functions are fit to print, with \xNN for control characters and invalid UTF-8.
+ * Paths, symbols and the names of sites are as they come. ---- */
 
 hone_module *hone_module_at(size_t index); /* of those whose code the tool has been shown */
 const char *hone_module_path(const hone_module *module);

@@ -57,6 +57,8 @@ static const Routine *find_routine(const View *view, hone_routine routine, bool 
                                    const char *function)
 {
     Error err;
+    if (!host.has_routines)
+        host_misuse(function, "the tool's own file has to make that call, and not a library");
     const Routine *found =
         routines_find(view->collector->routines, own_routine(routine, function), is_wrapper, &err);
     if (!found)

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "base/naming.h"
+#include "base/text.h"
 #include "code/stubs.h"
 #include "host/host.h"
 
@@ -66,8 +67,8 @@ const char *keep_text(Inspection *inspection, const char *text)
 static const char *make_name(Inspection *inspection, TextKind kind, const char *text)
 {
     char demangled[MAX_DEMANGLED_BYTES];
-    if (kind != TEXT_PLAIN && demangle(text, true, demangled))
-        text = demangled;
+    if (kind != TEXT_PLAIN)
+        text = display_text(&inspection->arena, demangle(text, true, demangled) ? demangled : text);
     return keep_text(inspection,
                      kind == TEXT_STUB ? arena_printf(&inspection->arena, "%s@plt", text) : text);
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/string_table.h"
+#include "base/text.h"
 #include "flow/function_order.h"
 #include "formats/export.h"
 #include "study/call_sites.h"
@@ -18,12 +19,12 @@ typedef struct {
     Arena arena;
 } CallGraph;
 
-/* Linkers trim each line, and take one that starts with # for a comment. */
-static bool fits_a_line(const char *symbol)
+/* Linkers trim each line, take one that starts with # for a comment, and know no escapes. */
+static bool fits_a_line(const char *symbol, Arena *arena)
 {
     size_t length = strlen(symbol);
-    return length > 0 && !strpbrk(symbol, "\n\r\t\v\f") && !strchr("# ", symbol[0]) &&
-           symbol[length - 1] != ' ';
+    return length > 0 && symbol[0] != '#' && symbol[length - 1] != ' ' &&
+           strcmp(display_text(arena, symbol), symbol) == 0;
 }
 
 static void add_nodes(CallGraph *graph, const Study *study, uint32_t module)
@@ -36,7 +37,7 @@ static void add_nodes(CallGraph *graph, const Study *study, uint32_t module)
         if (!function_cost(function) && !(seen && function_cost(seen)))
             continue;
         const char *symbol = study_symbol(study, module, function);
-        if (!symbol || !fits_a_line(symbol))
+        if (!symbol || !fits_a_line(symbol, &graph->arena))
             continue;
         graph->node_of[i] = graph->functions.count;
         vec_push(&graph->arena, &graph->functions, function);

@@ -127,7 +127,7 @@ static void watch_pace(Drainer *drainer, uint64_t bytes)
         give_large_ring(drainer);
 }
 
-static void note_damage(void)
+void buffers_note_damage(void)
 {
     host_note_unseen("records in buffers that the program wrote over, or that threads shared");
 }
@@ -162,7 +162,7 @@ static void deliver(Drainer *drainer, AddressRange segment)
 {
     uint64_t bytes = segment.end - segment.start;
     if (bytes && !holds_records(drainer, segment)) {
-        note_damage();
+        buffers_note_damage();
     } else if (bytes > drainer->taken) {
         Delivery delivery = {drainer, {segment.start + drainer->taken, segment.end}};
         drainer->taken = bytes;
@@ -201,7 +201,7 @@ static void drain_published(Drainer *drainer)
     uint32_t published = published_count(drainer);
     if (published - drainer->drained > STREAM_SEGMENTS ||
         __atomic_load_n(&drainer->stream->drained, __ATOMIC_RELAXED) != drainer->drained) {
-        note_damage();
+        buffers_note_damage();
         advance(drainer, published);
     }
     while (drainer->drained != published) {

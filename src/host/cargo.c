@@ -1,9 +1,9 @@
 #include "host/cargo.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/text.h"
 #include "runtime/sidecar_abi.h"
 
 enum { ALIGNMENT = 16 };
@@ -46,7 +46,7 @@ static void write_trailer(Buffer *buffer, size_t executable_bytes)
         .has_thread_starts = host.callbacks[ON_THREAD_START].count || host.callbacks[ON_FORK].count,
         .shows_system_calls = host_has_callbacks(ON_SYSTEM_CALL, ON_SYSTEM_RETURN),
     };
-    snprintf(trailer.tool_name, sizeof trailer.tool_name, "%s", host.name);
+    display_into(trailer.tool_name, sizeof trailer.tool_name, host.name);
     write_bytes(buffer, &trailer, sizeof trailer);
 }
 

@@ -29,7 +29,7 @@ static uint64_t next_page(uint64_t address, AddressRange range)
     if (address >= range.end)
         return range.end;
     uint64_t offset = shared_offset(address);
-    off_t found = lseek(host.memory, (off_t)offset, SEEK_DATA);
+    off_t found = lseek(memory_file_at(address), (off_t)offset, SEEK_DATA);
     return found < 0 ? range.end : address + ((uint64_t)found - offset);
 }
 
@@ -200,8 +200,8 @@ bool changes_apply(Bytes changes, Error *err)
         Bytes contents = read_change(&reader, &address);
         if (contents.size < PAGE_BYTES)
             memcpy((void *)address, contents.data, contents.size);
-        else if (pwrite(host.memory, contents.data, contents.size, (off_t)shared_offset(address)) !=
-                 (ssize_t)contents.size)
+        else if (pwrite(memory_file_at(address), contents.data, contents.size,
+                        (off_t)shared_offset(address)) != (ssize_t)contents.size)
             return error_from_errno(err, "cannot fill the tool's memory");
     }
     return true;

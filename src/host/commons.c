@@ -2,8 +2,8 @@
  *
  *     ToolControl, the chunks, the general heap, the routines' heap, a heap for each module
  *
- * It is one sparse mapping, so only pages that are touched take memory. A baked file's addresses
- * are fixed, so under `ulimit -v` its sidecar leaves gaps in the mapping instead. */
+ * It is sparse, so only pages that are touched take memory. A baked file's addresses are fixed, so
+ * under `ulimit -v` its sidecar leaves gaps in the mapping instead. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -38,6 +38,7 @@ static const Layout UNDER_A_LIMIT = {MEGABYTES(64), MEGABYTES(64), MEGABYTES(32)
 Heap general_heap;
 CommonsParts commons_parts;
 static Layout layout;
+static int unshared_memory;
 static uint64_t chunk_bytes; /* that are mapped */
 static bool is_module_heap_taken[MAX_MODULE_HEAPS];
 static AddressRange protected_ranges[4];
@@ -55,7 +56,10 @@ static Layout choose_layout(void)
     if (host.options.is_baked)
         return BAKED;
     bool is_limited = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < GIGABYTES(1024);
-    return is_limited ? UNDER_A_LIMIT : LIVE;
+    Layout chosen = is_limited ? UNDER_A_LIMIT : LIVE;
+    if (host.options.start) /* Its threads' data lies there. */
+        chosen.routines = chosen.general;
+    return chosen;
 }
 
 uint64_t shared_offset(uint64_t address)
@@ -66,19 +70,50 @@ uint64_t shared_offset(uint64_t address)
     return address - host.config.commons.start + align_up(image.end - image.start, CONTROL_BYTES);
 }
 
-static bool map_commons(Error *err)
+int memory_file_at(uint64_t address)
 {
     AddressRange commons = host.config.commons;
-    int file = host.memory = memfd_create("hone-tool", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (file < 0 || ftruncate(file, (off_t)shared_offset(commons.end)) != 0 ||
-        fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
-        return error_from_errno(err, "cannot make its memory%s",
-                                errno == EFBIG ? " under 'ulimit -f'" : "");
+    bool is_of_callbacks =
+        range_contains(commons, address) && !range_contains(host.config.routine_heap, address);
+    bool is_shared = (address >= commons.start && address < general_heap.range.start) ||
+                     (host.has_routines && !(host.options.start && is_of_callbacks));
+    return is_shared ? host.memory : unshared_memory;
+}
+
+static bool make_memory_file(const char *name, int *file, Error *err)
+{
+    *file = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return (*file >= 0 && ftruncate(*file, (off_t)shared_offset(host.config.commons.end)) == 0 &&
+            fcntl(*file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) ||
+           error_from_errno(err, "cannot make its memory%s",
+                            errno == EFBIG ? " under 'ulimit -f'" : "");
+}
+
+static void part_files_at(uint64_t border)
+{
+    for (uint32_t i = 0; i < commons_parts.count; i++) {
+        AddressRange part = commons_parts.items[i];
+        if (part.start < border && border < part.end &&
+            memory_file_at(border - 1) != memory_file_at(border)) {
+            commons_parts.items[i].end = border;
+            vec_push(&host_arena, &commons_parts, (AddressRange){border, part.end});
+        }
+    }
+}
+
+static bool map_commons(Error *err)
+{
+    if (!make_memory_file("hone-tool", &host.memory, err) ||
+        !make_memory_file("hone-notes", &unshared_memory, err))
+        return false;
+    part_files_at(general_heap.range.start);
+    part_files_at(host.config.routine_heap.start);
+    part_files_at(host.config.routine_heap.end);
     VEC_EACH (part, &commons_parts) {
         void *start = (void *)part->start;
         size_t size = part->end - part->start;
         if (mmap(start, size, PROT_READ | PROT_WRITE,
-                 MAP_SHARED | MAP_NORESERVE | MAP_FIXED_NOREPLACE, file,
+                 MAP_SHARED | MAP_NORESERVE | MAP_FIXED_NOREPLACE, memory_file_at(part->start),
                  (off_t)shared_offset(part->start)) != start)
             return error_from_errno(err, "cannot map its memory%s",
                                     errno == ENOMEM ? " under 'ulimit -v'" : "");
@@ -156,7 +191,7 @@ Heap module_heap_take(uint64_t hash)
 void module_heap_give_back(Heap *heap)
 {
     if (heap->range.start) {
-        fallocate(host.memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+        fallocate(memory_file_at(heap->range.start), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                   (off_t)shared_offset(heap->range.start), (off_t)layout.module);
         is_module_heap_taken[(heap->range.start - host.config.routine_heap.end) / layout.module] =
             false;
@@ -261,6 +296,24 @@ void *hone_alloc(size_t size)
 {
     host_require(ANY_STAGE, __func__);
     return allocate(NULL, MAX(size, 1), __func__);
+}
+
+hone_span hone_alloc_span(void)
+{
+    return (hone_span){general_heap.range.start,
+                       host.config.commons.end - general_heap.range.start};
+}
+
+void *host_alloc_for_routines(size_t size)
+{
+    static Heap heap;
+    AddressRange range = host.config.routine_heap;
+    if (!heap.range.start)
+        heap = heap_over(range.start, range.end - range.start);
+    void *memory = take_memory(&heap, size);
+    if (!memory)
+        hone_fail("there is no room for %zu more bytes under 'ulimit -v'", size);
+    return memory;
 }
 
 static const char *keep_privately(const char *text, size_t size)

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/naming.h"
+#include "base/text.h"
 #include "host/internal.h"
 
 enum {
@@ -112,11 +113,11 @@ void host_fail(const char *format, ...)
     tell_failure();
 }
 
-/* For when hone cannot go on. It needs no memory from malloc. */
-static void say_last_words(const Error *text)
+void host_say(const Error *text)
 {
-    char line[sizeof text->message + 16];
-    int length = snprintf(line, sizeof line, "hone: %s\n", text->message);
+    char shown[sizeof text->message], line[sizeof shown + 16];
+    int length =
+        snprintf(line, sizeof line, "hone: %s\n", display_into(shown, sizeof shown, text->message));
     (void)!write(STDERR_FILENO, line, (size_t)length);
 }
 
@@ -130,7 +131,7 @@ static _Noreturn void abandon(Error cause)
         fail_with(cause);
         pthread_exit(NULL);
     }
-    say_last_words(&cause);
+    host_say(&cause);
     abort();
 }
 
@@ -257,7 +258,7 @@ static void blame_own_thread(const Crash *crash)
         return;
     Error text = describe_crash(crash, "own thread", crashed_function(crash));
     host_name_tool(&text);
-    say_last_words(&text);
+    host_say(&text);
 }
 
 static bool is_in_allocator(void)
@@ -279,7 +280,7 @@ static _Noreturn void end_with_the_heap(const Error *cause)
     Error text;
     error_set(&text, "%s, as it has damaged memory from malloc", cause->message);
     host_name_tool(&text);
-    say_last_words(&text);
+    host_say(&text);
     _exit(EXIT_FAILURE);
 }
 

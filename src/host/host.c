@@ -56,12 +56,14 @@ static void note_imports(void)
         "hone_on_system_call",  "hone_on_system_return", "hone_thread_at", NULL};
     static const char *const returns[] = {"hone_arg_return_address", "hone_insert_wrapper", NULL};
     static const char *const wrappers[] = {"hone_insert_wrapper", "hone_insert_replacement", NULL};
+    static const char *const routines[] = {"hone_insert_call", "hone_insert_test", NULL};
     bool is_built_in = host.options.start; /* so it makes its calls without importing them */
     host.routines_read_thread_data = is_built_in || imports_any(thread_data);
     host.uses_windows = host.routines_read_thread_data || imports_any(windows) ||
                         (host.options.is_baked && imports_any(events));
     host.marks_returns = imports_any(returns);
     host.wraps = imports_any(wrappers);
+    host.has_routines = is_built_in || host.wraps || imports_any(routines);
 }
 
 static void run_start(void *context)
@@ -81,12 +83,13 @@ static void load_and_start(void)
 {
     Error err;
     XXH128_hash_t inputs = hash_of_inputs(&host.options);
-    if (!image_prepare(inputs.low64, &err) || !result_open(&err) ||
-        !commons_open(inputs.high64, &err)) {
+    bool ok = image_prepare(inputs.low64, &err);
+    if (ok)
+        note_imports();
+    if (!ok || !result_open(&err) || !commons_open(inputs.high64, &err)) {
         host_fail("%s", err.message);
         return;
     }
-    note_imports();
     guard_install();
     const hone_tool_definition *definition = image_load();
     if (definition)
@@ -148,6 +151,19 @@ bool host_finish(Error *err)
 }
 
 /* ---- The API ---- */
+
+static void *private_data;
+
+void *hone_private_data(void)
+{
+    return private_data;
+}
+
+void hone_set_private_data(void *data)
+{
+    host_require(STAGE_START, __func__);
+    private_data = data;
+}
 
 void hone_allow_caching(void)
 {

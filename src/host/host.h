@@ -69,13 +69,14 @@ typedef struct {
     Bytes object;       /* as loaded: its link-time addresses are the real ones */
     uint8_t digest[16]; /* of the object, the options, the addresses and what the start made */
     ToolConfig config;
-    int memory; /* a sealed memory file */
+    int memory; /* a sealed memory file, of which the program may write all */
     VEC(SharedPiece) pieces;
     Callbacks callbacks[CALLBACK_KIND_COUNT];
     bool allows_caching;
     bool uses_windows;  /* it imports some call that needs a ThreadArea */
     bool marks_returns; /* it imports some call that gives a return address */
     bool wraps;         /* it imports the call that wraps or replaces functions */
+    bool has_routines;  /* it imports some call that puts one into the program */
     bool routines_read_thread_data;
     bool has_started, has_failed;
     bool has_finished; /* its exit callbacks have begun; only under the lock */
@@ -139,11 +140,17 @@ void host_require(unsigned stages, const char *function);
 /* Outside the guard. The message gets the tool's name. Only the first failure counts. */
 void host_fail(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* One line on stderr, for when no command can say it. It needs no memory from malloc. */
+void host_say(const Error *text);
+
 /* Adds a line to what the result could not see, unless it is there already. */
 void host_note_unseen(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Of those lines, the first that tells of lost records, or NULL. */
 const char *host_lost_records(void);
+
+/* For a built-in tool, whose routines can reach nothing that hone_alloc gives. Under the guard. */
+void *host_alloc_for_routines(size_t size);
 
 /* Whether this is an address in hone's own memory, which means nothing to a routine. */
 bool host_is_private(uint64_t address);

@@ -1,8 +1,8 @@
 /* image.c - loads the tool at its address, and shares its memory with the program.
  *
  * The loader takes the address of a file's first segment as a hint, so it gets a copy of the file
- * that has been moved there. All symbols are bound at once: the slots of the PLT share a page with
- * the globals, where nothing but the tool may make changes. */
+ * that has been moved there. All symbols are bound at once: the slots of the PLT may share a page
+ * with the globals, where nothing but the tool may make changes. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
@@ -133,14 +133,15 @@ static bool copy_to_memory_file(const Elf64_Phdr *segment)
     for (uint64_t page = segment->p_vaddr / PAGE_BYTES * PAGE_BYTES;
          page < segment->p_vaddr + segment->p_memsz; page += PAGE_BYTES)
         if (!is_zero_page((const uint8_t *)page) &&
-            pwrite(host.memory, (void *)page, PAGE_BYTES, (off_t)shared_offset(page)) != PAGE_BYTES)
+            pwrite(memory_file_at(page), (void *)page, PAGE_BYTES, (off_t)shared_offset(page)) !=
+                PAGE_BYTES)
             return false;
     return true;
 }
 
 static void add_piece(uint64_t start, uint64_t end, bool is_writable)
 {
-    if (start < end)
+    if (start < end && memory_file_at(start) == host.memory)
         vec_push(&host_arena, &host.pieces,
                  (SharedPiece){{start, end}, shared_offset(start), is_writable});
 }
@@ -161,7 +162,7 @@ static bool share_image(void)
         add_piece(commons_parts.items[i].start, commons_parts.items[i].end, true);
     return writable.start == writable.end ||
            mmap((void *)writable.start, writable.end - writable.start, PROT_READ | PROT_WRITE,
-                MAP_SHARED | MAP_FIXED, host.memory,
+                MAP_SHARED | MAP_FIXED, memory_file_at(writable.start),
                 (off_t)shared_offset(writable.start)) != MAP_FAILED;
 }
 

@@ -84,10 +84,12 @@ extern Heap general_heap;
 typedef VEC(AddressRange) CommonsParts;
 extern CommonsParts commons_parts; /* those that are mapped */
 
-/* Makes host.memory, with the image's pages first, and maps the commons. */
+/* Makes two memory files of one layout, with the image's pages first, and maps the commons. */
 bool commons_open(uint64_t seed, Error *err);
 
-/* Where an address of the image or the commons lies in host.memory. */
+/* Which of them holds an address of the image or the commons, and where. What the program has no
+ * use for is not in host.memory, and so out of its reach. No part lies in both. */
+int memory_file_at(uint64_t address);
 uint64_t shared_offset(uint64_t address);
 
 /* An empty heap if all are taken. Giving one back clears it. */
@@ -138,6 +140,7 @@ typedef struct __attribute__((packed)) {
 struct ModuleRecord {
     uint32_t identity; /* its handle's number, and never 0 */
     const char *path;
+    const char *name; /* as it is shown */
     AddressRange image;
     bool is_library, is_known, has_overflowed, binds_lazily;
     uint64_t placement; /* for host_module_arena */

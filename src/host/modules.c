@@ -1,6 +1,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/text.h"
 #include "host/internal.h"
 
 enum { IDENTITY_LIMIT = 1 << 24 };
@@ -57,6 +58,7 @@ hone_module *host_module_new(const ModuleSketch *sketch)
     Arena arena = {0};
     ModuleRecord *record = arena_array(&arena, ModuleRecord, 1);
     *record = (ModuleRecord){.path = arena_printf(&arena, "%s", sketch->path),
+                             .name = display_text(&arena, basename(sketch->path)),
                              .image = sketch->image,
                              .is_library = sketch->is_library,
                              .names = {(const uint8_t *)"", 1},
@@ -226,20 +228,19 @@ hone_module *hone_module_at(size_t index)
 }
 
 /* The tool may hand it to a routine, or keep it for a later run. */
-static const char *path_of(const hone_module *module, const char *function)
+static const char *for_tool(const char *text)
 {
-    const char *path = module_record(module, function)->path;
-    return guard_stage() ? host_keep_text(path) : path;
+    return guard_stage() ? host_keep_text(text) : text;
 }
 
 const char *hone_module_path(const hone_module *module)
 {
-    return path_of(module, __func__);
+    return for_tool(module_record(module, __func__)->path);
 }
 
 const char *hone_module_name(const hone_module *module)
 {
-    return basename(path_of(module, __func__));
+    return for_tool(module_record(module, __func__)->name);
 }
 
 bool hone_module_is_library(const hone_module *module)
@@ -273,8 +274,8 @@ static const char *keep_name(const ModuleRecord *record, const FunctionEntry *en
     Arena scratch = {0};
     bool has_symbol = entry->symbol && entry->symbol < record->names.size;
     const char *symbol = has_symbol ? (const char *)record->names.data + entry->symbol : NULL;
-    const char *name =
-        host_keep_text(function_display_name(symbol, entry->address, true, &scratch));
+    const char *name = host_keep_text(
+        display_text(&scratch, function_display_name(symbol, entry->address, true, &scratch)));
     arena_free(&scratch);
     return name;
 }

@@ -2,6 +2,7 @@
  * only the changes. */
 #include <string.h>
 
+#include "base/text.h"
 #include "host/internal.h"
 
 typedef enum {
@@ -116,6 +117,7 @@ static void take_free_range(Heap *heap, AddressRange range)
 static void take_parts(ModuleRecord *module, const NotesHeader *header, const Bytes *parts)
 {
     module->path = (const char *)parts[PART_PATH].data;
+    module->name = display_text(&module->arena, basename(module->path));
     module->image = header->image;
     module->is_library = header->is_library;
     module->binds_lazily = header->binds_lazily;

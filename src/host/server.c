@@ -154,7 +154,12 @@ void server_stop(void)
         return;
     server.is_running = false;
     __atomic_store_n(&server.is_stopping, true, __ATOMIC_SEQ_CST);
-    __atomic_fetch_add(&host_control()->doorbell, 1, __ATOMIC_SEQ_CST);
-    wake_sleepers(&host_control()->doorbell);
-    pthread_join(server.thread, NULL);
+    /* The program may put the word back before the server has seen it change. */
+    struct timespec soon;
+    do {
+        __atomic_fetch_add(&host_control()->doorbell, 1, __ATOMIC_SEQ_CST);
+        wake_sleepers(&host_control()->doorbell);
+        clock_gettime(CLOCK_REALTIME, &soon);
+        soon.tv_sec++;
+    } while (pthread_timedjoin_np(server.thread, NULL, &soon) == ETIMEDOUT);
 }

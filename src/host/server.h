@@ -20,6 +20,9 @@ void buffers_close_slot(uint32_t number, hone_thread *thread);
 void buffers_flush_slot(uint32_t slot);
 void buffers_flush_all(void);
 
+/* The result is to say that records are missing. */
+void buffers_note_damage(void);
+
 typedef struct {
     uint32_t number, record_size;
     bool may_move;

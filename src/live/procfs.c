@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -56,6 +58,19 @@ static Mapping parse_mapping(char *line)
     return mapping;
 }
 
+/* The map has "\012" for a newline, but also for just those four characters. */
+static void restore_newlines(pid_t tid, Mapping *mapping, Arena *arena)
+{
+    char path[PATH_MAX];
+    if (!strstr(mapping->name, "\\012"))
+        return;
+    ssize_t size = readlink(arena_printf(arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
+                                         mapping->range.start, mapping->range.end),
+                            path, sizeof path);
+    if (size > 0)
+        mapping->name = arena_printf(arena, "%.*s", (int)size, path);
+}
+
 bool maps_read(pid_t tid, Arena *arena, Maps *maps, Error *err)
 {
     char *text = read_text(tid, "maps", arena);
@@ -64,6 +79,8 @@ bool maps_read(pid_t tid, Arena *arena, Maps *maps, Error *err)
         return error_from_errno(err, "cannot read its memory map");
     for (char *line; (line = strsep(&text, "\n")) && text;)
         vec_push(arena, maps, parse_mapping(line));
+    VEC_EACH (mapping, maps)
+        restore_newlines(tid, mapping, arena);
     return true;
 }
 

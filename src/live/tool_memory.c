@@ -8,12 +8,19 @@
 #include "live/inject.h"
 #include "live/tool_events.h"
 
-enum { ROOM_FOR_OVERLAYS = 256 << 20 }; /* and for windows and the tool's image */
+enum { ROOM_FOR_OVERLAYS = 256 << 20 }; /* and for windows */
+
+static uint64_t shared_bytes(void)
+{
+    uint64_t size = 0;
+    VEC_EACH (piece, &host.pieces)
+        size += piece->range.end - piece->range.start;
+    return size;
+}
 
 uint64_t tool_allowance(void)
 {
-    AddressRange commons = host.config.commons;
-    return commons.end ? commons.end - commons.start + ROOM_FOR_OVERLAYS : 0;
+    return host.pieces.count ? shared_bytes() + ROOM_FOR_OVERLAYS : 0;
 }
 
 void tool_take_back_allowance(const Process *process)
@@ -55,14 +62,11 @@ static bool unmap_listed(Thread *thread, Error *err)
 static bool list_pieces(const Process *process, Error *err)
 {
     AddressRange listed[MAX_TOOL_PIECES] = {0};
-    uint64_t size = 0;
     if (host.pieces.count > MAX_TOOL_PIECES)
         return error_set(err, "the tool has more than %d segments", MAX_TOOL_PIECES - 1);
-    for (uint32_t i = 0; i < host.pieces.count; i++) {
+    for (uint32_t i = 0; i < host.pieces.count; i++)
         listed[i] = host.pieces.items[i].range;
-        size += listed[i].end - listed[i].start;
-    }
-    if (size > process_spare_addresses(process))
+    if (shared_bytes() > process_spare_addresses(process))
         return error_set(err, TOO_FEW_ADDRESSES);
     process_write_word(process, AGENT_FIELD(process, allowance), tool_allowance());
     return process_write(process, AGENT_FIELD(process, tool_pieces), listed, sizeof listed) ||

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "base/text.h"
 #include "code/print.h"
 #include "code/stack.h"
 #include "code/verify.h"
@@ -153,10 +154,9 @@ typedef struct {
 static void dump(Journey *journey, const char *when, const char *pass)
 {
     const Function *function = journey->run.function;
-    write_chars(&journey->dump,
-                arena_printf(function->arena, "%s, %s %s\n",
-                             function_name(function->program, function->entry, function->arena),
-                             when, pass));
+    const char *name = function_name(function->program, function->entry, function->arena);
+    write_chars(&journey->dump, arena_printf(function->arena, "%s, %s %s\n",
+                                             display_text(function->arena, name), when, pass));
     print_function(function, &journey->dump);
 }
 

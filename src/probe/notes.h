@@ -1,5 +1,5 @@
 /* notes.h - what planning leaves of a module. It all lies in the module's own heap, and so comes
- * back from the cache with the rewritten code. */
+ * back from the cache with the rewritten code. The program cannot reach it. */
 #pragma once
 
 #include "probe/records.h"
@@ -29,6 +29,7 @@ typedef struct Probe {
 } Probe;
 
 typedef enum {
+    CUE_NONE,
     CUE_CALL,      /* has a caller */
     CUE_ENTER,     /* a loop or some lines */
     CUE_LEAVE,     /* any of those three */
@@ -65,6 +66,7 @@ struct Cue {
         uint64_t name_hash;
         const SiteKey *keys; /* sorted */
     };
+    const Cue *next;
 };
 
 /* A chosen function that cannot be probed. */
@@ -79,6 +81,7 @@ typedef struct {
     const char *name;
     Probe *probes;       /* the last comes first */
     Obstacle *obstacles; /* likewise */
+    const Cue *cues;
     SelectorSet of_module, working;
     bool is_library;
     bool brings_code; /* it may load a library or start a program */

@@ -30,12 +30,18 @@ Probe *plan_add_probe(Plan *plan, Probe probe)
     return plan->notes->probes;
 }
 
+static const Cue *keep_cue(Plan *plan, Cue cue)
+{
+    cue.next = plan->notes->cues;
+    return plan->notes->cues = plan_keep(plan, &cue, sizeof cue);
+}
+
 const Cue *plan_add_cue(Plan *plan, Cue cue)
 {
     if (cue.probe || cue.depth || cue.name_hash)
-        return plan_keep(plan, &cue, sizeof cue);
+        return keep_cue(plan, cue);
     if (!plan->plain_cues[cue.role])
-        plan->plain_cues[cue.role] = plan_keep(plan, &cue, sizeof cue);
+        plan->plain_cues[cue.role] = keep_cue(plan, cue);
     return plan->plain_cues[cue.role];
 }
 

@@ -13,7 +13,7 @@ typedef struct {
     Accumulator *values; /* one for each metric, from the first value on */
     uint64_t *waiting;   /* durations, which are cheaper to add many at a time */
     uint32_t waiting_count;
-    Probe probe; /* a copy that the program cannot write */
+    Probe probe;
 } Tally;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "host/host.h"
 #include "live/procfs.h"
 #include "probe/timeline.h"
 
@@ -76,7 +77,7 @@ static void forget_process(int pid)
 static ThreadShare *take_share(int pid)
 {
     if (!spares.count)
-        return hone_alloc(sizeof(ThreadShare));
+        return host_alloc_for_routines(sizeof(ThreadShare));
     SpareShare *best = &vec_last(&spares);
     VEC_EACH (spare, &spares)
         best = spare->pid == pid ? spare : best;

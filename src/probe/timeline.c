@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "host/server.h"
+
 enum {
     MAX_ASIDE = 1 << 16,
     MAX_TAIL_CALLS = 1 << 12, /* in a row; they take no stack, so nothing else limits them */
@@ -259,9 +261,8 @@ static void take_unwinding(Timeline *timeline, const Cue *cue, const Record *rec
         finish(timeline, top_of(timeline), record->readings);
 }
 
-static void take_point(Timeline *timeline, Tally *tally, const Record *record)
+static void take_point(Timeline *timeline, Tally *tally, const Cue *cue, const Record *record)
 {
-    const Cue *cue = record->cue;
     double value = cue->role == CUE_INTEGER ? (double)(int64_t)record->value : NAN;
     if (cue->role == CUE_REAL)
         memcpy(&value, &record->value, sizeof value);
@@ -275,9 +276,9 @@ static void take_round(Timeline *timeline, Tally *tally, const Record *record)
     tally->rounds += interval ? interval->is_counted : timeline_counts(timeline, tally);
 }
 
-static void take_probe_record(Timeline *timeline, Tally *tally, const Record *record)
+static void take_probe_record(Timeline *timeline, const Cue *cue, const Record *record)
 {
-    const Cue *cue = record->cue;
+    Tally *tally = tally_of(timeline->tallies, cue->probe);
     switch (cue->role) {
     case CUE_CALL:
         learn_plain_cue(cue, tally);
@@ -295,16 +296,15 @@ static void take_probe_record(Timeline *timeline, Tally *tally, const Record *re
         take_round(timeline, tally, record);
         break;
     case CUE_BEGIN:
-        begin_site(timeline, tally, record);
+        begin_site(timeline, tally, cue, record);
         break;
     default:
-        take_point(timeline, tally, record);
+        take_point(timeline, tally, cue, record);
     }
 }
 
-static void take_record(Timeline *timeline, const Record *record)
+static void take_record(Timeline *timeline, const Cue *cue, const Record *record)
 {
-    const Cue *cue = record->cue;
     if (cue->role == CUE_LANDING || cue->role == CUE_SETJMP || cue->role == CUE_CATCH) {
         take_unwinding(timeline, cue, record);
         return;
@@ -312,13 +312,32 @@ static void take_record(Timeline *timeline, const Record *record)
     uint64_t frame = record->frame - (cue->role == CUE_RESUME ? sizeof frame : 0);
     come_up_to(timeline, frame);
     if (cue->probe)
-        take_probe_record(timeline, tally_of(timeline->tallies, cue->probe), record);
+        take_probe_record(timeline, cue, record);
     else if (cue->role == CUE_RETURN || cue->role == CUE_RESUME)
         take_return(timeline, frame, record, cue->role == CUE_RETURN);
     else if (cue->role == CUE_RENAMED)
         timeline->names_changed = true;
     else
-        end_site(timeline, record);
+        end_site(timeline, cue, record);
+}
+
+/* NULL unless some module has such a cue. */
+static const Cue *checked_cue(const Record *record)
+{
+    static IndexMap known;
+    static Arena arena;
+    static size_t module_count;
+    const Cue *cue = __atomic_load_n(&record->cue, __ATOMIC_RELAXED);
+    while (map_get(&known, (uintptr_t)cue) == NO_INDEX) {
+        const hone_module *module = hone_module_at(module_count);
+        if (!module)
+            return NULL;
+        module_count++;
+        const ModuleNotes *notes = hone_module_data(module);
+        for (const Cue *each = notes ? notes->cues : NULL; each; each = each->next)
+            map_put(&arena, &known, (uintptr_t)each, 0);
+    }
+    return cue;
 }
 
 void timeline_take(Timeline *timeline, const void *records, size_t count)
@@ -328,12 +347,17 @@ void timeline_take(Timeline *timeline, const void *records, size_t count)
     bool is_plain = tallies->reading_count == 1 && !tallies->sink.event;
     for (size_t done = 0; done < count;) {
         const Record *record = (const Record *)((const uint8_t *)records + done * size);
-        CueRole role = record->cue->role;
-        size_t taken =
-            is_plain && role == CUE_CALL ? take_plain_calls(timeline, record, count - done) : 0;
+        const Cue *cue = checked_cue(record);
+        if (!cue) {
+            buffers_note_damage();
+            return;
+        }
+        size_t taken = is_plain && cue->role == CUE_CALL
+                           ? take_plain_calls(timeline, record, count - done)
+                           : 0;
         if (!taken)
-            take_record(timeline, record);
-        if (role != CUE_ROUND)
+            take_record(timeline, cue, record);
+        if (cue->role != CUE_ROUND)
             timeline->last_seen = record->readings[0];
         done += MAX(taken, 1);
     }

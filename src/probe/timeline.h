@@ -43,6 +43,7 @@ typedef struct {
 } Timeline;
 
 void timeline_open(Timeline *timeline, Tallies *tallies, int pid, int tid);
+/* The program can write over the records, even meanwhile. */
 void timeline_take(Timeline *timeline, const void *records, size_t count);
 
 /* The child of a fork is inside its parent's intervals, but does not count them. */
@@ -105,8 +106,8 @@ void learn_plain_cue(const Cue *cue, Tally *tally);
 /* Takes as many of the first records as it can, and returns how many. */
 size_t take_plain_calls(Timeline *timeline, const void *records, size_t count);
 
-void begin_site(Timeline *timeline, Tally *tally, const Record *record);
-void end_site(Timeline *timeline, const Record *record);
+void begin_site(Timeline *timeline, Tally *tally, const Cue *cue, const Record *record);
+void end_site(Timeline *timeline, const Cue *cue, const Record *record);
 
 /* Those that cannot end any more, as their function has been left. */
 void abandon_sites_below(Timeline *timeline, uint64_t frame);

@@ -73,9 +73,8 @@ static void make_room(Timeline *timeline)
         abandon_last_site(timeline);
 }
 
-void begin_site(Timeline *timeline, Tally *tally, const Record *record)
+void begin_site(Timeline *timeline, Tally *tally, const Cue *cue, const Record *record)
 {
-    const Cue *cue = record->cue;
     if (timeline->sites.count == MAX_OPEN_SITES)
         make_room(timeline);
     Interval *interval = start_interval(timeline, &timeline->sites, tally, record);
@@ -101,9 +100,8 @@ static uint32_t start_for_end(const Timeline *timeline, uint32_t latest, uint64_
     return latest;
 }
 
-void end_site(Timeline *timeline, const Record *record)
+void end_site(Timeline *timeline, const Cue *cue, const Record *record)
 {
-    const Cue *cue = record->cue;
     uint64_t name_hash = cue->name_hash;
     if (cue->role == CUE_KEYED_END) {
         uint32_t key = (uint32_t)record->value;

@@ -1,14 +1,9 @@
-/* names.h - names and paths as they are shown. They come from files that anyone may have made, so
- * every result is valid UTF-8 on one line, with nothing that a terminal would act on. */
+/* names.h - names as they are shown, and their widths. */
 #pragma once
 
-#include "base/arena.h"
+#include "base/text.h"
 
-/* `text`, with each byte of a control character or of invalid UTF-8 written as \xNN. So is a
- * leading space. */
-char *display_text(Arena *arena, const char *text);
-
-/* The same, or NULL for NULL. */
+/* As display_text, or NULL for NULL. */
 char *display_optional(Arena *arena, const char *text);
 
 /* The demangled symbol. If `symbol` is NULL or empty, a name made from the address. */

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "runtime/state.h"
 #include "runtime/system.h"
 
@@ -240,7 +241,9 @@ RecordHeader *store_new_block(Process *process, Account *account, StoredPlan pla
         account->any_block = block;
     } else if (!account->any_block && !account->complained) {
         /* Only at the start: later, descriptor 2 may be one of the program's files. */
-        complain("not counting into ", account->path, explain(cause));
+        complain("not counting into ",
+                 display_into(process->scratch, sizeof process->scratch, account->path),
+                 explain(cause));
         account->complained = true;
     }
     return block;

@@ -9,7 +9,8 @@
  *     the windows  one slot for each thread, at its GS base: a ThreadArea, and then the counters
  *                  of each module.
  *
- * The program can write all three. The host trusts no size, index or pointer of its own in them. */
+ * Without routines, it gets neither the image nor what hone_alloc hands out. It can write all that
+ * it gets, and the host trusts no size, index or pointer of its own there. */
 #pragma once
 
 #include "runtime/abi.h"

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "host/cargo.h"
 #include "runtime/allowances.h"
 #include "sidecar/sidecar.h"
@@ -39,7 +40,7 @@ void show_failure(void)
 {
     static atomic_flag is_shown = ATOMIC_FLAG_INIT;
     if (host.has_failed && !atomic_flag_test_and_set(&is_shown))
-        dprintf(STDERR_FILENO, "hone: %s\n", host.failure.message);
+        host_say(&host.failure);
 }
 
 static bool read_cargo(Error *err)
@@ -148,8 +149,8 @@ static void send_refusal(int socket, const char *cause)
 {
     const char *name = arena_printf(&arena, "tool %s: ", host.name ? host.name : "");
     Welcome welcome = {0};
-    snprintf(welcome.refusal, sizeof welcome.refusal, "%s",
-             strncmp(cause, name, strlen(name)) ? cause : cause + strlen(name));
+    display_into(welcome.refusal, sizeof welcome.refusal,
+                 strncmp(cause, name, strlen(name)) ? cause : cause + strlen(name));
     send(socket, &welcome, sizeof welcome, 0);
 }
 

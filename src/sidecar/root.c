@@ -75,13 +75,13 @@ static bool checks_for_leaks(void)
     return is_found;
 }
 
-/* The first thread will not do if it has ended already. */
+/* The first thread will not do if it has ended already. The other id is only the program's word. */
 static pid_t seize(pid_t tid)
 {
     long options = root.pid == NAMESPACE_FIRST_PID ? PTRACE_O_TRACEEXIT : 0;
     if (ptrace(PTRACE_SEIZE, root.pid, NULL, options) == 0)
         return root.pid;
-    return ptrace(PTRACE_SEIZE, tid, NULL, options) == 0 ? tid : 0;
+    return tgkill(root.pid, tid, 0) == 0 && ptrace(PTRACE_SEIZE, tid, NULL, options) == 0 ? tid : 0;
 }
 
 /* Passes on a signal, or notes the end. False if the program is to be let go. */

@@ -4,6 +4,7 @@
 #include "source/translation.h"
 
 #include <paths.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "debug/paths.h"
@@ -87,6 +88,18 @@ static bool preprocess(Translation *job)
     return ok;
 }
 
+/* Before each `asm` in a function, gcc gives the assembler its file's name with nothing escaped.
+ * The name that ends in a slash is that of the working directory. */
+static bool has_unquotable_name(const Preprocessed *unit)
+{
+    VEC_EACH (file, &unit->files) {
+        const char *last = strrchr(file->name, '/');
+        if (strpbrk(file->name, "\"\n") && !(last && !last[1]))
+            return true;
+    }
+    return false;
+}
+
 static const char *find_obstacle(const Translation *job)
 {
     const Preprocessed *unit = &job->unit;
@@ -100,6 +113,8 @@ static const char *find_obstacle(const Translation *job)
         return NULL;
     if (option)
         return arena_printf(&job->compiler->arena, "it is compiled with %s", option);
+    if (!job->is_clang && has_unquotable_name(unit))
+        return "gcc would take a quote or a newline in its path, or a header's, for assembly code";
     return macro_number(unit, "__STDC_HOSTED__") ? NULL : "it is freestanding";
 }
 

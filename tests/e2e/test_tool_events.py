@@ -279,8 +279,9 @@ def test_a_program_in_the_way_of_the_tools_memory_is_let_go(hone, tools):
     source = Path("wide.c").absolute()
     source.write_text("char room[0x7f00000]; int main(int n, char **v) { return room[n]; }")
     program = compile_program("wide", source, "-no-pie", "-Wl,-Ttext-segment=0x78000000")
-    report = run_tool(hone, "live", tools("entry_count"), program).report
+    report = run_tool(hone, "live", "inscount", program).report
     assert "let go" in report and "addresses" in report
+    assert "let go" not in run_tool(hone, "live", tools("entry_count"), program).report
 
 
 @pytest.mark.long
