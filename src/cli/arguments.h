@@ -19,7 +19,7 @@ typedef struct {
     Patterns pids, tables, weights, metrics; /* each a list with commas */
     Search search;
     bool list, json, quiet, help, all, paths, moves, marks, sweep, calibrate;
-    bool list_passes, stats, verify, status, restore;
+    bool list_passes, stats, verify, status, restore, traps, untrained;
     bool check, wall, together, ignore_output, ignore_status;
     Arena arena;
 } Arguments;

@@ -8,16 +8,18 @@
 #include "cli/tool.h"
 #include "install/file.h"
 
-static bool write_instrumented(const Module *module, const char *path, Error *err)
+static bool write_instrumented(const Module *module, const Arguments *arguments, Error *err)
 {
+    const char *path = arguments->output;
     char original[PATH_MAX];
     Overlay overlay;
     RewriteSummary summary;
     if (!realpath(module->path, original))
         return error_from_errno(err, "%s", module->path);
     show_progress("adding counters to a copy of %s", module->path);
-    if (!instrument_module(module, &(InstrumentOptions){.mode = PROFILE_EXACT, .path = original},
-                           &overlay, &summary, err))
+    InstrumentOptions options = {
+        .mode = PROFILE_EXACT, .traps = arguments->traps, .path = original};
+    if (!instrument_module(module, &options, &overlay, &summary, err))
         return false;
     bool ok = install_file(module, &overlay, path, show_debug_file, err);
     if (ok)
@@ -35,12 +37,14 @@ static bool run(const Arguments *arguments, Error *err)
         return misuse(err, "--function goes only with --tool");
     if (arguments->tool && arguments->marks)
         return misuse(err, "--marks does not go with --tool");
+    if (arguments->traps && (arguments->tool || arguments->marks))
+        return misuse(err, "--traps goes with neither --tool nor --marks");
     if (!check_tool_options(arguments, err) || !check_output(arguments->output, NULL, err) ||
         !open_input(&module, arguments->file, err))
         return false;
     bool ok = arguments->tool    ? bake_tool(&module, arguments, err)
               : arguments->marks ? write_marked(&module, arguments->output, err)
-                                 : write_instrumented(&module, arguments->output, err);
+                                 : write_instrumented(&module, arguments, err);
     module_close(&module);
     return ok;
 }
@@ -48,6 +52,7 @@ static bool run(const Arguments *arguments, Error *err)
 static const Option OPTIONS[] = {
     {FIELD(output), "output", "OUT", "the file to write", 'o'},
     {FIELD(marks), "marks", NULL, "count nothing; make sites of the portable form of marks"},
+    {FIELD(traps), "traps", NULL, "overwrite the moved code with traps, to check hone"},
     {FIELD(quiet), "quiet", NULL, "show no progress and no summary", 'q'},
     {0}};
 

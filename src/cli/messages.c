@@ -57,16 +57,32 @@ void show_progress(const char *format, ...)
     va_end(arguments);
 }
 
+static double percent(uint64_t part, uint64_t whole)
+{
+    return whole ? 100 * (double)part / (double)whole : 0;
+}
+
+static void show_traps(const RewriteSummary *summary, Arena *arena)
+{
+    if (summary->trap_bytes)
+        fprintf(stderr, "  %-15s %s of the original code\n", "traps",
+                counted(arena, summary->trap_bytes, "byte"));
+}
+
 static void show_left_alone(const RewriteSummary *summary, Arena *arena)
 {
     const char *label = "left alone";
-    for (Reason reason = 0; reason < REASON_COUNT; reason++)
-        if (summary->left_alone[reason]) {
-            fprintf(stderr, "  %-15s %s: %s %s\n", label,
-                    counted(arena, summary->left_alone[reason], "function"),
-                    summary->left_alone[reason] > 1 ? "each" : "it", reason_text(reason));
-            label = "";
-        }
+    for (Reason reason = 0; reason < REASON_COUNT; reason++) {
+        uint32_t count = summary->left_alone[reason];
+        uint64_t bytes = summary->code.left_alone[reason];
+        if (!count && !bytes)
+            continue;
+        fprintf(stderr, "  %-15s %s%s%s: %s %s\n", label,
+                count ? counted(arena, count, "function") : "", count && bytes ? ", " : "",
+                bytes ? counted(arena, bytes, "byte") : "", count > 1 ? "each" : "it",
+                reason_text(reason));
+        label = "";
+    }
     if (summary->thin_count)
         fprintf(stderr,
                 "  %-15s %s: the evidence is too thin for a gain; record for longer, or with "
@@ -87,8 +103,11 @@ void show_instrumented(const char *output, const RewriteSummary *summary)
         return;
     Arena arena = {0};
     say("wrote %s, which adds its counts to $HONE_PROFILE or hone.prof", output);
-    fprintf(stderr, "  %-15s %s of %s\n", "measured", grouped(&arena, summary->moved_count),
-            counted(&arena, summary->function_count, "function"));
+    fprintf(stderr, "  %-15s %s of %s, and %s of %s of code\n", "measured",
+            grouped(&arena, summary->moved_count),
+            counted(&arena, summary->function_count, "function"),
+            grouped(&arena, summary->code.copied), counted(&arena, summary->code.all, "byte"));
+    show_traps(summary, &arena);
     show_left_alone(summary, &arena);
     arena_free(&arena);
 }
@@ -105,11 +124,6 @@ void show_baked(const char *output, const char *tool, const char *result,
             counted(&arena, summary->function_count, "function"));
     show_left_alone(summary, &arena);
     arena_free(&arena);
-}
-
-static double percent(uint64_t part, uint64_t whole)
-{
-    return whole ? 100 * (double)part / (double)whole : 0;
 }
 
 static const char *measure_of(ProfileMode mode)
@@ -136,6 +150,7 @@ void show_optimized(const char *output, const RewriteSummary *summary)
                 percent(after, before) - percent(before, before));
     fprintf(stderr, "  %-15s %s, from functions that took %s\n", "hot code",
             counted(&arena, summary->hot_bytes, "byte"), grouped(&arena, summary->original_bytes));
+    show_traps(summary, &arena);
     show_left_alone(summary, &arena);
     arena_free(&arena);
 }

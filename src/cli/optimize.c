@@ -18,6 +18,7 @@
 #include "profile/heat.h"
 #include "report/pass_tables.h"
 #include "rewrite/carry_over.h"
+#include "rewrite/inferred.h"
 
 typedef struct {
     const char *path;
@@ -25,6 +26,7 @@ typedef struct {
     MarksSummary *marks; /* NULL unless they are to be converted */
     ResultCheck *check;  /* NULL without --check */
     bool has_siblings;   /* so the tool is not done with it */
+    bool traps;
 } Product;
 
 /* Frees the overlay. */
@@ -61,7 +63,8 @@ static bool write_optimized(const Module *module, const Profile *profile,
     RewriteSummary summary;
     show_progress("optimizing %s", module->path);
     PassLog log = {0};
-    OptimizeOptions options = {.pipeline = output.pipeline, .log = &log, .marks = output.marks};
+    OptimizeOptions options = {
+        .pipeline = output.pipeline, .log = &log, .marks = output.marks, .traps = output.traps};
     Inspection inspection;
     begin_tool_passes(&inspection, module);
     bool ok = optimize_module(profile, module, counts, options, &overlay, &summary, err);
@@ -80,7 +83,8 @@ static bool write_from_earlier_build(const Module *module, const Profile *profil
     CarrySummary summary;
     show_progress("matching the profile to %s", module->path);
     PassLog log = {0};
-    OptimizeOptions options = {.pipeline = output.pipeline, .log = &log, .marks = output.marks};
+    OptimizeOptions options = {
+        .pipeline = output.pipeline, .log = &log, .marks = output.marks, .traps = output.traps};
     Inspection inspection;
     begin_tool_passes(&inspection, module);
     bool ok = optimize_later_build(profile, module, earlier, options, &overlay, &summary, err);
@@ -99,14 +103,15 @@ static bool optimize_from(const Module *module, const Profile *profile, const Ar
 {
     static const ProfileModule nothing;
     MarksSummary marks;
-    Product output = {arguments->output, pipeline, arguments->marks ? &marks : NULL, check, false};
+    Product output = {arguments->output, pipeline, arguments->marks ? &marks : NULL, check, false,
+                      arguments->traps};
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(module, identity);
     const ProfileModule *counts = profile_find_module(profile, identity);
     if (counts && module_cost(counts))
         return write_optimized(module, profile, counts, output, err);
     /* Go code is never measured, so there may be nothing else. The summary then says so. */
-    if (module->has_go_code && (counts || profile->modules.count == 0))
+    if ((module->has_go_code || arguments->untrained) && (counts || profile->modules.count == 0))
         return write_optimized(module, profile, &nothing, output, err);
     if (counts || profile->modules.count == 0)
         return error_set(err, "%s: the profile is empty: none of its code was seen to run",
@@ -126,8 +131,9 @@ static bool optimize_file(const Arguments *arguments, const Pipeline *pipeline, 
     Profile profile;
     if (!open_input(&module, path, err))
         return false;
-    bool ok = arguments->profile ? profile_read_for_binaries(&profile, arguments->profile, err)
-                                 : train(&module, arguments->command, pipeline, &profile, err);
+    bool ok = arguments->untrained ? guess_profile(&module, &profile, err)
+              : arguments->profile ? profile_read_for_binaries(&profile, arguments->profile, err)
+                                   : train(&module, arguments->command, pipeline, &profile, err);
     if (ok) {
         ok = optimize_from(&module, &profile, arguments, pipeline, check, err);
         profile_free(&profile);
@@ -140,6 +146,7 @@ typedef struct {
     const char *folder;
     const Pipeline *pipeline;
     ResultCheck *check;
+    bool traps;
     Patterns written; /* paths */
     Arena arena;
 } Batch;
@@ -169,7 +176,7 @@ static bool optimize_recorded(Batch *batch, const Profile *profile, const Profil
     }
     module_identity(&module, identity);
     const char *output = output_for(batch, &module);
-    Product product = {output, batch->pipeline, NULL, batch->check, true};
+    Product product = {output, batch->pipeline, NULL, batch->check, true, batch->traps};
     bool ok, fits = true;
     if (is_same_file(output, module.path))
         ok = error_set(err, "%s: the output would replace the original; name another folder",
@@ -192,7 +199,7 @@ static bool optimize_all(const Arguments *arguments, const Pipeline *pipeline, R
                          Error *err)
 {
     Profile profile;
-    Batch batch = {.folder = arguments->output, .pipeline = pipeline, .check = check};
+    Batch batch = {arguments->output, pipeline, check, .traps = arguments->traps};
     if (arguments->file)
         return misuse(err, "--all takes no file; it finds them in the profile");
     if (arguments->marks)
@@ -240,7 +247,12 @@ static bool run(const Arguments *arguments, Error *err)
         return false;
     if (!check && first_given(arguments, TIMING_OPTIONS))
         return misuse(err, "--%s goes only with --check", first_given(arguments, TIMING_OPTIONS));
-    if (!check && !arguments->command == !arguments->profile)
+    if (arguments->traps && arguments->marks)
+        return misuse(err, "--traps does not go with --marks");
+    if (arguments->untrained &&
+        (arguments->profile || arguments->all || (arguments->command && !check)))
+        return misuse(err, "--untrained takes one file, and no profile or training");
+    if (!check && !arguments->untrained && !arguments->command == !arguments->profile)
         return misuse(err, "give either -p PROFILE or -- COMMAND");
     if (arguments->all)
         return optimize_all(arguments, &pipeline, check, err);
@@ -265,6 +277,8 @@ static const Option OPTIONS[] = {
     {FIELD(check), "check", NULL,
      "time COMMAND with the result against the original, and write the result only if output and "
      "status agree; goes with -p too"},
+    {FIELD(untrained), "untrained", NULL, "move every function, by guessed counts, to check hone"},
+    {FIELD(traps), "traps", NULL, "overwrite the moved code with traps, to check hone"},
     {FIELD(quiet), "quiet", NULL, "show no progress and no summary", 'q'},
     {0}};
 

@@ -1,4 +1,5 @@
 """Every hard case behaves the same once it is rewritten, and its hot code really moves."""
+import re
 import shutil
 from collections import Counter
 from fnmatch import fnmatchcase
@@ -34,6 +35,20 @@ def test_optimized_by_all_passes_behaves_the_same(case):
     optimized = case.optimized if case.is_go else case.optimized_by("all", case.profile)
     assert case.output_of(optimized) == case.expected
     assert case.output_of(case.derive("stripped", optimized, stripped)) == case.expected
+
+
+@pytest.mark.parametrize("way", ["instrument", "optimize -p", "optimize --untrained"])
+def test_nothing_escapes_into_the_traps(case, way):
+    if case.is_go:
+        return
+    assert case.training_output
+    words = [*way.split(), *([case.profile] if way.endswith("-p") else []), "--traps",
+             *(["--verify", "--passes", "all"] if "optimize" in way else [])]
+    said = []
+    trapped = case.derive("trapped", case.home, lambda file, to: said.append(
+        case.hone(*words, file, "-o", to).stderr))
+    assert re.search(r"traps +[\d,]+ bytes", said[0])
+    assert case.output_of(trapped) == case.expected
 
 
 @pytest.mark.long

@@ -34,8 +34,9 @@ def test_interpreter_gives_the_same_output(hone, workload):
     counting = hone.instrument(program, "counting")
     run(counting, *arguments, TRAIN_SEED, env=PYTHON_ENVIRONMENT)
     fast = hone.optimize(program, "hone.prof", "fast")
+    trapped = hone.optimize(program, "hone.prof", "trapped", "--traps")
     outputs = {run(each, *arguments, TEST_SEED, env=PYTHON_ENVIRONMENT).stdout
-               for each in (program, counting, fast, stripped(fast, "fast.stripped"))}
+               for each in (program, counting, fast, trapped, stripped(fast, "fast.stripped"))}
     assert len(outputs) == 1 and outputs != {""}
 
 
