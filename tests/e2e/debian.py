@@ -28,12 +28,13 @@ def is_binary(path):
 @functools.cache
 def installed_binaries():
     """Programs and libraries, the largest first."""
-    listed = {os.path.realpath(line) for each in Path("/var/lib/dpkg/info").glob("*.list")
-              for line in each.read_text(errors="surrogateescape").splitlines()}
+    packages = re.findall(r"^(\S+)/", run("apt", "list", "?installed ?origin(Debian)").stdout, re.M)
+    listed = set(map(os.path.realpath, run("dpkg", "--listfiles", *packages).stdout.splitlines()))
     found = [Path(path) for path in listed if path.startswith("/usr/") and
              not path.startswith("/usr/lib/debug/") and os.path.isfile(path) and
              os.access(path, os.R_OK) and is_binary(path)]
-    return sorted(found, key=lambda path: (-path.stat().st_size, path))
+    one_name_each = {path.stat().st_ino: path for path in sorted(found)}.values()
+    return sorted(one_name_each, key=lambda path: (-path.stat().st_size, path))
 
 
 def number(text):
