@@ -1,6 +1,7 @@
 #include "code/lift.h"
 
 #include "code/indirect_jumps.h"
+#include "code/trust.h"
 
 /* Each round finds what the last round's findings lead to. */
 enum { MAX_ROUNDS = 24 };
@@ -89,6 +90,16 @@ static uint64_t block_end_address(const Block *block)
     return block_last(block)->origin + block_last(block)->shape->length;
 }
 
+/* Simple compilers leave one behind another. With an indirect jump, it could be part of a table. */
+static bool is_dead_jump(const Program *program, const Shape *shape, const uint8_t *bytes,
+                         uint64_t address)
+{
+    const Region *region = program_region_at(program, address);
+    return shape->flow == FLOW_JUMP && !region->has_indirect_jump &&
+           !(program_marks(program, address) & MARKS_THAT_PIN) &&
+           program_region_at(program, shape_target(shape, bytes, address)) == region;
+}
+
 /* Compilers put a trap after a call that they do not expect back, and pad with no-ops. */
 static uint64_t skip_filler(const Function *function, AddressRange range)
 {
@@ -96,7 +107,9 @@ static uint64_t skip_filler(const Function *function, AddressRange range)
     size_t size = MIN(code.size, range.end - range.start), offset = 0;
     while (offset < size) {
         const Shape *shape = decode(function->decoder, code.data + offset, size - offset);
-        if (!shape || !(shape_is_padding(shape) || shape->flow == FLOW_TRAP))
+        if (!shape ||
+            !(shape_is_padding(shape) || shape->flow == FLOW_TRAP ||
+              is_dead_jump(function->program, shape, code.data + offset, range.start + offset)))
             break;
         offset += shape->length;
     }
@@ -145,10 +158,10 @@ static uint64_t find_holes(const Function *function, const RangeVec *reached, co
         add_hole(function, region, (AddressRange){covered, reached->items[next].start}, holes);
         covered = MAX(covered, reached->items[next].end);
     }
-    const Symbol *symbol = module_function_at(function->program->module, region->start);
     AddressRange rest = {MIN(covered, region->end), region->end};
-    if (!region->unwind && !(symbol && symbol->size))
-        return MIN(skip_filler(function, rest), region->end);
+    if (has_no_known_end(function->program, region))
+        return MIN(skip_filler(function, rest) + zero_padding_at(function->program, rest.start),
+                   region->end);
     add_hole(function, region, rest, holes);
     return region->end;
 }

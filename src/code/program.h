@@ -20,6 +20,7 @@ enum {
     MARK_TAKEN = 1 << 4,       /* some code or data holds this address */
     MARK_LOOKS_TAKEN = 1 << 5, /* a number that is probably no address equals it */
     MARK_READ = 1 << 6,        /* read as data, named by a probe, or changed by binding a site */
+    MARK_IN_DATA = 1 << 7,     /* with MARK_TAKEN: data holds it */
     MARKS_THAT_PIN = MARK_TARGET | MARK_CALLED | MARK_TAKEN | MARK_LOOKS_TAKEN | MARK_READ,
 };
 
@@ -59,6 +60,7 @@ typedef struct {
     bool is_listed_stub; /* which can be lifted and copied, up to its jump */
     bool is_jumped_to;   /* or may be, so the stack below the stack pointer may be in use */
     bool has_indirect_jump, uses_gs;
+    bool holds_nonsense; /* bytes that are no instruction, or none that programs have */
     bool may_return;
     bool may_leave;     /* may also not return, or return twice */
     bool calls_outside; /* has a tail call to code that is not known or stays, or reaches one */
@@ -126,6 +128,15 @@ static inline bool goes_back_to_original(const Program *program, uint64_t from, 
     const Module *module = program->module;
     return module->was_converted && from >= vec_last(&module->code).start &&
            to < vec_last(&module->code).start;
+}
+
+/* So other functions, or data, may follow the one that it starts with. */
+static inline bool has_no_known_end(const Program *program, const Region *region)
+{
+    if (region->unwind)
+        return false;
+    const Symbol *symbol = module_function_at(program->module, region->start);
+    return !symbol || !symbol->size;
 }
 
 static inline bool link_transfers_control(const Link *link)

@@ -56,10 +56,11 @@ static void scan_words(Program *program, uint64_t address, uint64_t size)
     for (size_t offset = 0; offset + sizeof(uint64_t) <= size; offset += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, data.data + offset, sizeof word);
-        if (range_contains(program->span, word))
-            mark(program, word,
-                 offset && ends_text(data.data + offset) ? MARK_LOOKS_TAKEN
-                                                         : mark_for_number(program, word));
+        if (!range_contains(program->span, word))
+            continue;
+        uint8_t marks = offset && ends_text(data.data + offset) ? MARK_LOOKS_TAKEN
+                                                                : mark_for_number(program, word);
+        mark(program, word, marks == MARK_TAKEN ? marks | MARK_IN_DATA : marks);
     }
 }
 
@@ -86,7 +87,7 @@ static void scan_data(Program *program)
 static void note_relocation(Program *program, const Relocation *relocation)
 {
     if (relocation->kind != RELOCATION_PLT_SLOT || relocation->symbol)
-        mark(program, relocation->value, MARK_TAKEN);
+        mark(program, relocation->value, MARK_TAKEN | MARK_IN_DATA);
     Region *changed = program_region_at(program, relocation->address);
     if (changed) {
         mark(program, relocation->address, MARK_READ);

@@ -1,12 +1,11 @@
 /* survey.c - cuts a module's code into regions, and decides which of them start functions. */
-#include <hone/marks.h>
-
 #include "code/conventions.h"
 #include "code/imports.h"
 #include "code/program.h"
 #include "code/references.h"
 #include "code/stubs.h"
 #include "code/sweep.h"
+#include "code/trust.h"
 #include "x86/encode.h"
 #include "x86/gs_setters.h"
 
@@ -26,11 +25,10 @@ static void add_region(Program *program, uint64_t start, uint64_t end, const Unw
 /* This goes by the bytes, as a linker that pads with zeros puts decoding out of step. */
 static void add_unnamed_code(Program *program, uint64_t start, uint64_t end)
 {
-    static const char make_frame[] = "\x55\x48\x89\xe5"; /* push %rbp; mov %rsp, %rbp */
     const uint64_t first = start;
     const uint8_t *code = module_bytes_at(program->module, first).data;
     for (uint64_t frame = first + 1; program->trusts_frames && frame < end; frame++) {
-        if (!bytes_start_with((Bytes){code + (frame - first), end - frame}, make_frame))
+        if (!bytes_start_with((Bytes){code + (frame - first), end - frame}, MAKE_FRAME))
             continue;
         uint64_t zeros = frame;
         while (zeros > start && code[zeros - 1 - first] == 0)
@@ -133,6 +131,13 @@ static void cut_leading_padding(Survey *survey, AddressVec *cuts, const Region *
         vec_push(&survey->scratch, cuts, address);
 }
 
+static void cut_at_unnamed_entries(Survey *survey, AddressVec *cuts, const Region *gap)
+{
+    for (uint64_t address = gap->start + 1; address < gap->end; address++)
+        if (is_unnamed_entry(survey->program, address))
+            vec_push(&survey->scratch, cuts, address);
+}
+
 static bool leads_to_import(Program *program, Decoder *decoder, uint64_t address)
 {
     const char *name;
@@ -177,6 +182,8 @@ static AddressVec find_cuts(Survey *survey)
             add_cut(survey, &cuts, region, &region->links[i]);
         if (!region->unwind && !region->is_padding)
             cut_leading_padding(survey, &cuts, region);
+        if (has_no_known_end(program, region))
+            cut_at_unnamed_entries(survey, &cuts, region);
         if (program->lists_stubs && program->module->sections.count == 0)
             cut_at_stubs_jumped_to(survey, &cuts, region);
     }
@@ -191,10 +198,22 @@ static AddressVec find_cuts(Survey *survey)
     return cuts;
 }
 
-static void cut_at_function_starts(Survey *survey)
+/* At a fixed address, data also points to the cases of each switch. */
+static AddressVec find_late_cuts(Survey *survey)
 {
     Program *program = survey->program;
-    AddressVec cuts = find_cuts(survey);
+    AddressVec cuts = {0};
+    VEC_EACH (region, &program->regions)
+        if (program->module->position_independent && has_no_known_end(program, region))
+            find_lone_entries(program, &program->decoders[0], region, &cuts, &survey->scratch);
+    return cuts;
+}
+
+static void cut_regions(Survey *survey, AddressVec cuts)
+{
+    Program *program = survey->program;
+    if (!cuts.count)
+        return;
     uint32_t old_count = program->regions.count, cut = 0;
     const Region *old = program->regions.items;
     program->regions.capacity = old_count + cuts.count + 1;
@@ -212,6 +231,8 @@ static void cut_at_function_starts(Survey *survey)
         piece.end = region->end;
         vec_push(&program->arena, &program->regions, piece);
     }
+    sweep_new_regions(survey);
+    mark_links(program);
 }
 
 /* A PLT stub is a jump through a slot that the loader fills, perhaps after an endbr64. */
@@ -288,63 +309,6 @@ static void decide_entry(void *context, uint32_t worker, uint32_t number)
     region->may_leave |= use == RETURN_ADDRESS_HANDLED;
 }
 
-/* Data is all but certain not to hold a call to the very start of another function. */
-static bool calls_a_function(const Program *program, const Region *region)
-{
-    for (const Link *link = region->links; link < region->links + region->link_count; link++)
-        if (link->kind == LINK_CALL && link->target != region->end &&
-            program_entry_at(program, link->target))
-            return true;
-    return false;
-}
-
-static void trust(Survey *survey, IndexVec *pending, bool *trusted, uint64_t address)
-{
-    const Region *region = program_region_at(survey->program, address);
-    if (!region || trusted[region_number(survey->program, region)])
-        return;
-    trusted[region_number(survey->program, region)] = true;
-    vec_push(&survey->scratch, pending, region_number(survey->program, region));
-}
-
-/* Its callback has no unwind entry, and calls nothing. */
-static bool is_constructor_of_marks(const Program *program, const Region *region)
-{
-    static const uint8_t start[] = {HONE_BEFORE_SLOT_};
-    Bytes code = module_bytes_at(program->module, region->start);
-    return code.size >= sizeof start && memcmp(code.data, start, sizeof start) == 0;
-}
-
-/* A gap is code only if known code leads there. Other gaps hold data, or code from a runtime that
- * may look up its own addresses. */
-static bool *find_trusted_regions(Survey *survey)
-{
-    const Program *program = survey->program;
-    bool *trusted = arena_array(&survey->scratch, bool, program->regions.count);
-    IndexVec pending = {0};
-    VEC_EACH (region, &program->regions) {
-        const Symbol *symbol = module_function_at(program->module, region->start);
-        if (region->unwind || (symbol && symbol->exported))
-            trust(survey, &pending, trusted, region->start);
-    }
-    VEC_EACH (address, &program->module->initializers)
-        trust(survey, &pending, trusted, *address);
-    VEC_EACH (site, &program->module->sites)
-        trust(survey, &pending, trusted, site->address);
-    while (pending.count) {
-        const Region *region = &program->regions.items[vec_pop(&pending)];
-        for (const Link *link = region->links; link < region->links + region->link_count; link++) {
-            const Region *target =
-                link->kind == LINK_ADDRESS ? program_entry_at(program, link->target) : NULL;
-            if (link_transfers_control(link) ||
-                (target && !trusted[region_number(program, target)] &&
-                 (calls_a_function(program, target) || is_constructor_of_marks(program, region))))
-                trust(survey, &pending, trusted, link->target);
-        }
-    }
-    return trusted;
-}
-
 /* These runtimes find stack maps by return address, in tables that no relocation marks. */
 static bool has_managed_code(const Module *module)
 {
@@ -356,7 +320,7 @@ static bool has_managed_code(const Module *module)
 static void rule_out_foreign_code(Survey *survey)
 {
     Program *program = survey->program;
-    const bool *trusted = find_trusted_regions(survey);
+    const bool *trusted = find_trusted_regions(program, &survey->scratch);
     bool managed = has_managed_code(program->module);
     program->uses_gs = file_sets_gs(program->module->file);
     VEC_EACH (region, &program->regions) {
@@ -379,7 +343,8 @@ static bool may_continue_function(const Program *program, const Region *region)
     const Region *before = region - 1;
     return !region->unwind && !before->unwind && !before->is_padding &&
            before->end == region->start && !(program_marks(program, region->start) & MARK_CALLED) &&
-           !module_function_at(program->module, region->start);
+           !module_function_at(program->module, region->start) &&
+           !looks_like_entry(program, region->start);
 }
 
 static bool may_jump_to_later_piece(const Program *program, const Region *first, const Region *end)
@@ -494,9 +459,8 @@ static bool survey_module(Program *program, Error *err)
     sweep_new_regions(&survey);
     mark_links(program);
     mark_references_from_data(program);
-    cut_at_function_starts(&survey);
-    sweep_new_regions(&survey);
-    mark_links(program);
+    cut_regions(&survey, find_cuts(&survey));
+    cut_regions(&survey, find_late_cuts(&survey));
     gather_workers(&survey);
 
     note_jumps_between_regions(program);

@@ -2,6 +2,7 @@
 
 #include "code/conventions.h"
 #include "code/imports.h"
+#include "code/trust.h"
 #include "elf/exceptions.h"
 
 typedef struct {
@@ -161,6 +162,7 @@ static void note_instruction(Sweep *sweep, const Shape *shape, const uint8_t *by
                              uint64_t address)
 {
     uint64_t target = shape_target(shape, bytes, address);
+    sweep->region->holds_nonsense |= shape->implausible;
     note_gs_use(sweep, shape, address);
     note_tests(sweep, shape);
     if (shape->writes & REGISTER_BIT(RSP))
@@ -225,7 +227,7 @@ static const Shape *sweep_instructions(Sweep *sweep)
     for (size_t offset = 0; offset < size;) {
         const Shape *shape = decode(sweep->decoder, code.data + offset, size - offset);
         if (!shape) {
-            region->may_return = region->may_leave = true;
+            region->may_return = region->may_leave = region->holds_nonsense = true;
             region->is_padding = false;
             offset++;
             continue;
@@ -241,6 +243,8 @@ static const Shape *sweep_instructions(Sweep *sweep)
             region->may_leave = true;
         }
         offset += shape->length;
+        if (!region->unwind && shape_is_terminator(shape))
+            offset += zero_padding_at(sweep->program, region->start + offset);
     }
     return last;
 }
