@@ -84,6 +84,14 @@ def test_hot_functions_have_copies_and_the_list_is_current(case):
     assert not unlisted, str(unlisted)
 
 
+@pytest.mark.parametrize("name", ["no-unwind-pointers.gcc-pie", "no-unwind-pointers.clang-pie",
+                                  "zero-padding.gcc-nopie"])
+def test_code_with_no_unwind_entries_or_symbols_moves(hone, hard_case, name):
+    summary = hone("instrument", hard_case(f"{name}-stripped"), "-o", "counting").stderr
+    moved, whole = re.search(r"(\d+) of (\d+) bytes", summary.replace(",", "")).groups()
+    assert int(whole) - int(moved) <= 64, summary  # One of the start-up routines is never called.
+
+
 @pytest.mark.parametrize("excuse", EXCUSES, ids=" ".join)
 def test_the_list_names_real_binaries(excuse):
     assert any(fnmatchcase(name, excuse.binaries) for name in VARIANTS)
