@@ -81,7 +81,7 @@ static bool is_read(const Program *program, AddressRange range)
 
 static void add_unpatched(RangeVec *dead, AddressRange range, const RangeVec *patched, Arena *arena)
 {
-    uint32_t next = vec_count_below(patched, range.start);
+    uint32_t next = patched->count ? vec_count_below(patched, range.start) : 0;
     range.start = MAX(range.start, next ? patched->items[next - 1].end : 0);
     for (; next < patched->count && patched->items[next].start < range.end; next++) {
         if (range.start < patched->items[next].start)
