@@ -76,7 +76,7 @@ static Patterns compiler_command(const char *source, const char *folder, const c
     vec_push(arena, &words, arena_printf(arena, "-ffile-prefix-map=%s=include", folder));
     vec_push(arena, &words, arena_printf(arena, "-I%s", folder));
     vec_push(arena, &words, arena_printf(arena, "-o%s", object));
-    vec_push(arena, &words, arena_printf(arena, "%s%s", *source == '-' ? "./" : "", source));
+    vec_push(arena, &words, arena_printf(arena, "%s%s", strchr("-@", *source) ? "./" : "", source));
     add_words(&words, "-g", arena);
     const char *no_colour = getenv("NO_COLOR"); /* which gcc does not heed */
     if (no_colour && *no_colour)

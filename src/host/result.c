@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/naming.h"
+#include "base/text.h"
 #include "host/internal.h"
 
 enum {
@@ -221,11 +222,7 @@ const char *host_lost_records(void)
 /* Names come from the program's files, and may hold anything. */
 static void write_unseen(const char *text)
 {
-    char *line = arena_printf(&host_arena, "# not seen: %s", text);
-    for (char *next = line; *next; next++)
-        if ((uint8_t)*next < ' ' || *next == '\x7f')
-            *next = '?';
-    note_write_error(dprintf(output.file, "%s\n", line) < 0);
+    note_write_error(dprintf(output.file, "# not seen: %s\n", display_text(&host_arena, text)) < 0);
 }
 
 /* One that looks only at the entries and exits of functions misses nothing in a stub. */

@@ -250,6 +250,7 @@ def test_shipped_tools_survive(hone, writer, way, tool, what, how, seed):
     assert_has_written(process)
     if failure := re.search(rf"(?m)^hone: tool {tool}.*", process.stderr):
         has_routines = tool in ("inscount", "callgraph", "malloctrace")
+        assert has_routines or tool in ("branchsim", "memtrace")
         assert "from malloc" not in failure[0] and process.returncode == (way == "live")
         assert has_routines or "written over" in failure[0] or how == "subtle"
     else:
