@@ -200,7 +200,6 @@ def test_no_other_user_can_reach_the_memory(hone, guest, flags):
 
 # ---- Shared memory ----
 
-HOWS = ["random", "subtle"]
 ONLY_WORK = ["--function", "work_*", "--function", "malloc", "--function", "free"]
 
 
@@ -224,7 +223,7 @@ def assert_has_written(process):
 @pytest.mark.parametrize("what, flags, how, seed", trials(
     *((what, flags) for what in ("records", "all")
       for flags in ("", "--trace=trace", "--metric=wall_ns,thread_cpu_ns")),
-    quick=lambda what, flags, how: not flags or (what, how) == ("records", "subtle")))
+    quick=lambda what, flags, how: not flags and (what == "records" or how == "random")))
 def test_probes_survive(hone, writer, what, flags, how, seed):
     process = hone("probe", *at("work_*", "site:*", "loops:work_*"),
                    *flags.split(), "--json", "-o", "result", "--",
@@ -243,7 +242,8 @@ def test_probes_survive(hone, writer, what, flags, how, seed):
 @pytest.mark.parametrize("way, tool, what, how, seed", trials(
     *((way, tool, what) for way in WAYS for tool in SHIPPED for what in ("records", "all")
       if what == "all" or tool in ("branchsim", "cachesim", "memtrace")),
-    quick=lambda way, tool, what, how: how == "random" and (way == "live" or tool == "edges")))
+    quick=lambda way, tool, what, how: how == "random" and (
+        (way, what) == ("live", "records") or (way, tool) == ("baked", "edges"))))
 def test_shipped_tools_survive(hone, writer, way, tool, what, how, seed):
     process = run_tool(hone, way, tool, writer, what, how, seed, 2, flags=ONLY_WORK, status=None,
                        timeout=live.PATIENCE)
@@ -330,8 +330,8 @@ def test_wild_counts_leave_the_online_optimizers_code_right(hone, writer, how, s
     pytest.fail(f"too few rounds: {process.stderr}")
 
 
-@pytest.mark.parametrize("how", HOWS)
-@pytest.mark.parametrize("kind", ["instrument", "cc"])
+@pytest.mark.parametrize("how", ["random", long_unless(False, "subtle")])
+@pytest.mark.parametrize("kind", ["instrument", long_unless(False, "cc")])
 def test_a_profile_that_its_program_wrote_over_is_read_or_refused(hone, writer, kind, how):
     if kind == "cc":
         hone("cc", "gcc", "-D_GNU_SOURCE", "-pthread", INCLUDE, f"-I{TESTS.parent / 'src'}",
