@@ -1,7 +1,8 @@
 #include "analyze/digest.h"
 
 #include <string.h>
-#include <xxhash.h>
+
+#include "base/hash.h"
 
 const uint32_t SWEEP_WIDTHS[SWEEP_STEPS] = {1, 2, 3, 4, 5, 6, 8, 12, 16, 1 << 24};
 
@@ -132,7 +133,7 @@ Digest digest_copy(const Digest *digest, Arena *arena)
 
 static void count_unknown(Totals *totals, const char *form)
 {
-    uint64_t key = XXH3_64bits(form, strlen(form));
+    uint64_t key = hash_text(form);
     if (map_get(&totals->form_numbers, key) == NO_INDEX) {
         map_put(&totals->arena, &totals->form_numbers, key, totals->unknown_forms.count);
         vec_push(&totals->arena, &totals->unknown_forms, (UnknownForm){form, 0});

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "analyze/plugin_view.h"
+#include "base/prefixes.h"
 
 enum { MAX_NAME_BYTES = 64 };
 
@@ -103,7 +104,7 @@ static const hone_analysis_definition *load_definition(const char *path)
     void *object = dlopen(path, RTLD_NOW);
     if (!object) {
         const char *cause = dlerror();
-        bool repeats_path = strncmp(cause, path, strlen(path)) == 0 && cause[strlen(path)] == ':';
+        bool repeats_path = starts_with(cause, path) && cause[strlen(path)] == ':';
         hone_analysis_fail("cannot load it: %s", repeats_path ? cause + strlen(path) + 2 : cause);
     }
     const hone_analysis_definition *definition = dlsym(object, "hone_analysis");

@@ -3,6 +3,7 @@
 #include "api/editor.h"
 #include "api/noted_functions.h"
 #include "api/refusal.h"
+#include "base/prefixes.h"
 
 enum { MAX_NAME_BYTES = 40 };
 
@@ -98,7 +99,7 @@ static bool asks_for(const char *list, const char *name)
     static const char separators[] = "+, \t\r\n";
     for (size_t length; *(list += strspn(list, separators)); list += length) {
         length = strcspn(list, separators);
-        if (strncmp(list, name, length) == 0 && !name[length])
+        if (spells(list, length, name))
             return true;
     }
     return false;

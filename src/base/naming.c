@@ -33,7 +33,7 @@ static const char *rust_suffix(const char *symbol)
     const size_t hash_length = strlen("17h0123456789abcdefE");
     for (const char *dot = strchr(symbol, '.'); dot; dot = strchr(dot + 1, '.'))
         if (symbol[1] == 'R' || ((size_t)(dot - symbol) > hash_length && dot[-1] == 'E' &&
-                                 strncmp(dot - hash_length, "17h", strlen("17h")) == 0))
+                                 starts_with(dot - hash_length, "17h")))
             return dot;
     return NULL;
 }
@@ -43,7 +43,7 @@ static const char *rust_suffix(const char *symbol)
 static void append_rust_suffix(Demangled *result, const char *symbol)
 {
     const char *suffix = rust_suffix(symbol);
-    if (suffix && strncmp(suffix, ".llvm.", strlen(".llvm.")) == 0)
+    if (suffix && starts_with(suffix, ".llvm."))
         suffix = strchr(suffix + strlen(".llvm."), '.');
     if (!suffix)
         return;
@@ -91,9 +91,4 @@ char *address_text(Arena *arena, const char *prefix, uint64_t address)
     for (digits[count] = '\0'; count > 0; address >>= 4)
         digits[--count] = "0123456789abcdef"[address & 15];
     return text;
-}
-
-bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/prefixes.h"
 
 /* For code that has no symbol: a printf format for the function's original address. */
 #define UNNAMED_FUNCTION_FORMAT "fn_%llx"
@@ -13,5 +14,3 @@ bool demangle(const char *symbol, bool with_parameters, char text[MAX_DEMANGLED_
 
 /* "0x1f0" after `prefix`, several times as fast as by printf. */
 char *address_text(Arena *arena, const char *prefix, uint64_t address);
-
-bool starts_with(const char *text, const char *start);

@@ -17,8 +17,7 @@ bool patterns_match(const Patterns *patterns, const char *name)
 
 bool patterns_match_file(const Patterns *patterns, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return patterns_match(patterns, path) || (slash && patterns_match(patterns, slash + 1));
+    return patterns_match(patterns, path) || patterns_match(patterns, basename(path));
 }
 
 bool patterns_match_function(const Patterns *patterns, const char *symbol, uint64_t address)

@@ -1,11 +1,12 @@
 #include "base/string_table.h"
 
 #include <string.h>
-#include <xxhash.h>
+
+#include "base/hash.h"
 
 uint32_t string_number(StringTable *table, const char *text, Arena *arena)
 {
-    uint64_t key = XXH3_64bits(text, strlen(text));
+    uint64_t key = hash_text(text);
     for (uint32_t number; (number = map_get(&table->numbers, key)) != NO_INDEX; key++)
         if (strcmp(table->texts.items[number], text) == 0)
             return number;

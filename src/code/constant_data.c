@@ -1,5 +1,6 @@
 #include "code/constant_data.h"
 
+#include "base/prefixes.h"
 #include "x86/encode.h"
 
 static bool makes_system_calls(const Program *program)
@@ -22,7 +23,7 @@ static bool is_system_library(const char *name)
                                          "libgcc_s.so.",        "libm.so.",     "libpthread.so.",
                                          "librt.so.",           "libstdc++.so."};
     for (size_t i = 0; i < COUNT(starts); i++)
-        if (strncmp(name, starts[i], strlen(starts[i])) == 0)
+        if (starts_with(name, starts[i]))
             return true;
     return false;
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/prefixes.h"
 #include "code/stack.h"
 #include "x86/accesses.h"
 #include "x86/assembly.h"
@@ -219,8 +220,7 @@ static bool keeps_modifiers(const Instruction *added, const Instruction *old, Er
     if (!old || !has_other_modifier(old->shape, old->bytes, added->shape, added->bytes))
         return true;
     write_mnemonic(old->shape, old->bytes, mnemonic);
-    bool loses_lock =
-        added->shape->writes_memory && strncmp(mnemonic, "lock ", strlen("lock ")) == 0;
+    bool loses_lock = added->shape->writes_memory && starts_with(mnemonic, "lock ");
     return (added->shape->opcode != old->shape->opcode && !loses_lock) ||
            error_set(err, "lacks a part of '%s'; see hone_instruction_mnemonic", mnemonic);
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/prefixes.h"
+
 /* The lists are sorted for bsearch. */
 static const char *const never_returning[] = {
     "_Exit",
@@ -105,10 +107,10 @@ static bool is_listed(const char *name, const char *const *list, size_t count)
 static bool is_standard_thrower(const char *name)
 {
     static const char prefix[] = "_ZSt", thrower[] = "__throw_";
-    if (!name || strncmp(name, prefix, strlen(prefix)) != 0)
+    if (!name || !starts_with(name, prefix))
         return false;
     name += strlen(prefix);
-    return strncmp(name + strspn(name, "0123456789"), thrower, strlen(thrower)) == 0;
+    return starts_with(name + strspn(name, "0123456789"), thrower);
 }
 
 bool import_never_returns(const char *name)

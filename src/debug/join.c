@@ -2,8 +2,8 @@
  * has merged copies of a function, the first that knows its scopes is taken. Files, functions and
  * scopes are numbered as the rows first use them, so those with no code are left out. */
 #include <string.h>
-#include <xxhash.h>
 
+#include "base/hash.h"
 #include "base/parallel.h"
 #include "debug/paths.h"
 #include "debug/unit.h"
@@ -22,24 +22,19 @@ typedef struct {
     Arena scratch;
 } Joiner;
 
-static uint64_t hash_text(const char *text, uint64_t seed)
-{
-    return XXH3_64bits_withSeed(text, strlen(text), seed);
-}
-
 static uint32_t find_or_add_file(Joiner *joiner, const char *path)
 {
     SourceMap *map = joiner->map;
-    uint64_t as_given = hash_text(path, 0);
+    uint64_t as_given = hash_text(path);
     uint32_t file = map_get(&joiner->file_by_path, as_given);
     if (file != NO_INDEX)
         return file;
     path = path_simplify(&joiner->scratch, path);
-    file = map_get(&joiner->file_by_path, hash_text(path, 0));
+    file = map_get(&joiner->file_by_path, hash_text(path));
     if (file == NO_INDEX) {
         file = map->files.count;
         vec_push(&map->arena, &map->files, arena_printf(&map->arena, "%s", path));
-        map_put(&joiner->scratch, &joiner->file_by_path, hash_text(path, 0), file);
+        map_put(&joiner->scratch, &joiner->file_by_path, hash_text(path), file);
     }
     map_put(&joiner->scratch, &joiner->file_by_path, as_given, file);
     return file;
@@ -58,8 +53,8 @@ static uint32_t join_file(Joiner *joiner, uint32_t file)
 static uint32_t find_or_add_function(Joiner *joiner, DebugFunction function)
 {
     SourceMap *map = joiner->map;
-    uint32_t facts[] = {function.file, function.line, function.producer};
-    uint64_t hash = hash_text(function.name, XXH3_64bits(facts, sizeof facts));
+    uint64_t hash =
+        hash_numbers(hash_text(function.name), function.file, function.line, function.producer);
     uint32_t known = map_get(&joiner->function_by_hash, hash);
     if (known != NO_INDEX)
         return known;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/naming.h"
+#include "base/prefixes.h"
 #include "debug/unit.h"
 
 enum {
@@ -49,8 +50,8 @@ static Producer producer_of(Dwarf_Die *root)
 {
     Dwarf_Attribute attribute;
     const char *name = dwarf_formstring(dwarf_attr(root, DW_AT_producer, &attribute));
-    if (name && strncmp(name, "GNU ", strlen("GNU ")) == 0)
-        return strncmp(name, "GNU AS ", strlen("GNU AS ")) ? PRODUCER_GCC : PRODUCER_OTHER;
+    if (name && starts_with(name, "GNU "))
+        return starts_with(name, "GNU AS ") ? PRODUCER_OTHER : PRODUCER_GCC;
     return name && (strstr(name, "clang") || strstr(name, "LLVM")) ? PRODUCER_LLVM : PRODUCER_OTHER;
 }
 

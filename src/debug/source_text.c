@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/prefixes.h"
 #include "debug/paths.h"
 
 enum { MAX_SOURCE_BYTES = 64 << 20 };
@@ -14,7 +15,7 @@ static const char *find_by_replacing(const char *rule, const char *path, Arena *
 {
     size_t length = strcspn(rule, "=");
     const char *to = rule + length + 1;
-    if (strncmp(rule, "./", 2) == 0 || strncmp(rule, ".=", 2) == 0) { /* paths have lost theirs */
+    if (starts_with(rule, "./") || starts_with(rule, ".=")) { /* paths have lost theirs */
         size_t dot = MIN(length, 2);
         rule += dot;
         length -= dot;

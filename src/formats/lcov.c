@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/string_table.h"
+#include "base/prefixes.h"
 #include "formats/export.h"
 #include "formats/tracefile.h"
 #include "profile/graph_index.h"
@@ -30,8 +31,8 @@ typedef struct {
 
 static bool is_system_library(const char *path)
 {
-    return strncmp(path, "/usr/lib/", 9) == 0 || strncmp(path, "/usr/lib64/", 11) == 0 ||
-           strncmp(path, "/lib/", 5) == 0 || strncmp(path, "/lib64/", 7) == 0 || path[0] == '[';
+    return starts_with(path, "/usr/lib/") || starts_with(path, "/usr/lib64/") ||
+           starts_with(path, "/lib/") || starts_with(path, "/lib64/") || path[0] == '[';
 }
 
 /* A file with both modes has both taken: each is of other runs. */

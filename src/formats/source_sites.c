@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/prefixes.h"
 #include "formats/discriminators.h"
 
 const SourceScope *outermost_scope_at(const SourceMap *source, uint64_t address)
@@ -28,7 +29,7 @@ Producer scope_producer(const SourceMap *source, uint32_t scope)
 
 static bool is_mangled(const char *name)
 {
-    return name && !strncmp(name, "_Z", 2);
+    return name && starts_with(name, "_Z");
 }
 
 /* gcc gives C++ functions that are local to a file no linkage name, yet looks them up by it. */

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/prefixes.h"
+
 /* clang cuts counts off at 32 bits, after its inference has added some of them up. */
 static const double MAX_COUNT = INT32_MAX;
 static const double MAX_WEIGHT = 0x1p62;
@@ -29,7 +31,7 @@ uint32_t tree_name(SourceTree *tree, const char *text, size_t length)
             vec_push(&tree->arena, &tree->names, copy);
             return tree->names.count - 1;
         }
-        if (!strncmp(tree->names.items[name], text, length) && !tree->names.items[name][length])
+        if (spells(text, length, tree->names.items[name]))
             return name;
     }
 }

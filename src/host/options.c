@@ -5,6 +5,7 @@
 #include <stdio_ext.h>
 #include <string.h>
 
+#include "base/prefixes.h"
 #include "host/internal.h"
 
 typedef struct {
@@ -18,8 +19,7 @@ static const char *complaint; /* the first */
 
 static bool names_option(const char *given, const char *name)
 {
-    size_t length = strcspn(given, "=");
-    return strncmp(given, name, length) == 0 && name[length] == '\0';
+    return spells(given, strcspn(given, "="), name);
 }
 
 static bool is_declared(const char *given)

@@ -2,10 +2,7 @@
 
 #include <string.h>
 
-static bool is_named(const char *known, const char *name, size_t length)
-{
-    return known && !strncmp(known, name, length) && !known[length];
-}
+#include "base/prefixes.h"
 
 /* By its whole name, or without the modifiers that perf adds by itself: "cycles" for "cycles:P". */
 static bool is_chosen(const Patterns *chosen, char *name)
@@ -21,7 +18,7 @@ static bool is_chosen(const Patterns *chosen, char *name)
 
 bool events_meet(Importer *importer, Events *events, const char *name, size_t length, Error *err)
 {
-    if (is_named(events->latest, name, length))
+    if (events->latest && spells(name, length, events->latest))
         return true;
     const Patterns *chosen = &importer->options->events;
     if (events->first && !chosen->count)

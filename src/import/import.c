@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/prefixes.h"
 #include "import/edge_counts.h"
 #include "import/importer.h"
 
@@ -114,7 +115,7 @@ static bool read_contents(Importer *importer, Lines *lines, TextReader *reader, 
     if (!lines_peek(lines, MAGIC_BYTES, &start, err) || !refuse_other_files(start, err))
         return false;
     if (bytes_start_with(start, "PERFILE2") && (!reader || reader == read_perf_text))
-        return S_ISREG(status.st_mode) && strcmp(path, "-") != 0 && strncmp(path, "/dev/", 5) != 0
+        return S_ISREG(status.st_mode) && strcmp(path, "-") != 0 && !starts_with(path, "/dev/")
                    ? read_perf_data(importer, path, err)
                    : read_piped_perf_data(importer, lines, err);
     if (!lines_next(lines, err))

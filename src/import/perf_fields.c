@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/prefixes.h"
 #include "import/lines.h"
 
 /* Widths include the blanks in front. An address has one more after another field. */
@@ -110,7 +111,7 @@ static bool scan_file(char **text, PerfPlace *place)
         return false;
     *text = end + 1;
     place->has_file_offset = *start == '/' && cut_offset(start, &end, &place->file_offset);
-    place->is_inlined = !strncmp(start, "inlined)", strlen("inlined)"));
+    place->is_inlined = starts_with(start, "inlined)");
     if (!place->is_inlined)
         place->file = (Slice){start, (size_t)(end - start)};
     return true;
@@ -120,7 +121,7 @@ static char *find_file(char *text)
 {
     for (char *open = text; (open = strchr(open, '(')); open++)
         if (open > text && is_blank(open[-1]) &&
-            (starts_with_file(open) || !strncmp(open, "(inlined)", strlen("(inlined)"))))
+            (starts_with_file(open) || starts_with(open, "(inlined)")))
             return open;
     return NULL;
 }

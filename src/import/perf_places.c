@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/prefixes.h"
+
 /* ANY_PROCESS has the mappings of all, for samples whose process is not known. Where two processes
  * have different code at an address, it has the file IN_DOUBT. */
 #define ANY_PROCESS NO_INDEX
@@ -27,12 +29,12 @@ static Binary *binary_of_path(Places *places, Slice path, Bytes build_id)
     if (*path.start != '/')
         return NULL;
     size_t kept = path.length - MIN(path.length, strlen(deleted));
-    if (!strncmp(path.start + kept, deleted, strlen(deleted)))
+    if (starts_with(path.start + kept, deleted))
         path.length = kept;
     Binary *binary = binary_named(places->importer, path.start, path.length, build_id);
     for (size_t i = 0; i < COUNT(not_files) && !binary->was_sought; i++)
-        binary->was_sought = !strncmp(binary->path, not_files[i], strlen(not_files[i])) &&
-                             (i != 1 || strstr(binary->path, ".map"));
+        binary->was_sought =
+            starts_with(binary->path, not_files[i]) && (i != 1 || strstr(binary->path, ".map"));
     return binary;
 }
 

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/prefixes.h"
 #include "import/importer.h"
 
 typedef struct {
@@ -91,7 +92,7 @@ static bool take_place(Plain *plain, char **text, Location *location, bool *is_e
     if (!take_module(plain, &place, &binary, err))
         return false;
     bool is_offset = scan_text(&place, "@");
-    if (is_offset || !strncmp(place, "0x", 2)) {
+    if (is_offset || starts_with(place, "0x")) {
         if (!take_hex(&place, "a hex number", &number, err))
             return false;
     } else {

@@ -1,5 +1,6 @@
 #include "live/facts.h"
 
+#include "base/prefixes.h"
 #include "x86/decode.h"
 #include "x86/encode.h"
 #include "x86/gs_setters.h"
@@ -30,7 +31,7 @@ static bool is_c_library(const Module *module)
     static const char *const prefixes[] = {"libc.so", "libc.musl", "libdl.so", "ld-linux"};
     const char *soname = module_soname(module);
     for (size_t i = 0; soname && i < COUNT(prefixes); i++)
-        if (strncmp(soname, prefixes[i], strlen(prefixes[i])) == 0)
+        if (starts_with(soname, prefixes[i]))
             return true;
     return module_has_dynamic_symbol(module, "_dl_debug_addr"); /* musl's may have no name */
 }

@@ -3,6 +3,7 @@
 #include <link.h>
 #include <string.h>
 
+#include "base/prefixes.h"
 #include "live/agent_link.h"
 #include "live/binder.h"
 #include "live/counters.h"
@@ -67,8 +68,7 @@ static Loaded module_in(Process *process, pid_t tid, const Maps *maps, const Map
         return (Loaded){0};
     KnownFile *file = catalog_file(&process->session->catalog, tid, mapping);
     const ModuleFacts *facts = &file->facts;
-    if (!facts->is_module && facts->obstacle.message[0] &&
-        strncmp(file->path, "/memfd:", strlen("/memfd:")) != 0)
+    if (!facts->is_module && facts->obstacle.message[0] && !starts_with(file->path, "/memfd:"))
         leave_out(process, file, facts->obstacle.message);
     uint64_t offset = facts->text_offset - mapping->offset;
     if (!facts->is_module || offset >= mapping->range.end - mapping->range.start)

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/ptrace.h>
 
+#include "base/prefixes.h"
+
 static bool may_be_fault(int signal)
 {
     return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
@@ -13,8 +15,7 @@ static bool may_be_fault(int signal)
 static const char *plain_name(const char *symbol)
 {
     static const char prefix[] = "hone_routine_";
-    return symbol && strncmp(symbol, prefix, strlen(prefix)) == 0 ? symbol + strlen(prefix)
-                                                                  : symbol;
+    return symbol ? without_start(symbol, prefix) : NULL;
 }
 
 static const char *routine_at(const Process *process, uint64_t address)

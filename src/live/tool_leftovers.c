@@ -4,6 +4,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "base/prefixes.h"
 #include "live/agent_link.h"
 #include "live/foreign_changes.h"
 #include "live/inject.h"
@@ -152,8 +153,7 @@ void leftovers_examine(Thread *thread)
 
 static bool may_hold_stacks(const Mapping *mapping)
 {
-    return mapping->is_writable &&
-           (!mapping->is_shared || strncmp(mapping->name, "/dev/zero", strlen("/dev/zero")) == 0);
+    return mapping->is_writable && (!mapping->is_shared || starts_with(mapping->name, "/dev/zero"));
 }
 
 /* Goes on from `searched_end`. False if it has found a context, or `budget` is spent. */

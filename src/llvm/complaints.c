@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/prefixes.h"
 #include "llvm/texts.h"
 
 static const char *indented(const char *line)

@@ -2,6 +2,7 @@
  * LLVM's own, so that frequencies agree with what its passes see. */
 #include <string.h>
 
+#include "base/prefixes.h"
 #include "llvm/body.h"
 
 enum {

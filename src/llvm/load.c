@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/bytes.h"
+#include "base/prefixes.h"
 #include "llvm/complaints.h"
 #include "llvm/upgrade.h"
 

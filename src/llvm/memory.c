@@ -1,5 +1,7 @@
 #include "llvm/memory.h"
 
+#include "base/prefixes.h"
+
 enum { MAX_ADDRESS_STEPS = 16, MAX_ARGUMENTS = 16 };
 
 /* LLVM's `memory` attribute has these two bits for each kind of memory. */

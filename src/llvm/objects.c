@@ -1,5 +1,7 @@
 #include "llvm/objects.h"
 
+#include "base/prefixes.h"
+
 enum { MAX_CONSTANT_DEPTH = 16 };
 
 /* Of a pointer that nothing has reached yet, and of one that points nowhere. */

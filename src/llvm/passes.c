@@ -1,7 +1,7 @@
 /* passes.c - runs a pipeline as `opt -passes` would, and compares the functions' sizes. */
 #include <string.h>
-#include <xxhash.h>
 
+#include "base/hash.h"
 #include "llvm/unit.h"
 
 enum { BEFORE, AFTER };
@@ -14,7 +14,7 @@ typedef struct {
 
 static PassChange *census_entry(Census *census, const char *name, Arena *arena)
 {
-    uint64_t hash = XXH3_64bits(name, strlen(name));
+    uint64_t hash = hash_text(name);
     if (map_get(&census->by_name, hash) == NO_INDEX) {
         map_put(arena, &census->by_name, hash, census->functions.count);
         vec_push(arena, &census->functions, (PassChange){.name = name});

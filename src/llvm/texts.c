@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/bytes.h"
+#include "base/prefixes.h"
 
 const char *next_line(const char *line)
 {

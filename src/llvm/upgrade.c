@@ -13,6 +13,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/prefixes.h"
 #include "llvm/upgrade_debug.h"
 #include "llvm/values.h"
 

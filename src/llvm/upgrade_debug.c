@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "base/map.h"
+#include "base/prefixes.h"
 #include "llvm/texts.h"
 
 typedef struct {

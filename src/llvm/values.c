@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/prefixes.h"
+
 unsigned value_opcode(IrValue value)
 {
     unsigned kind = llvm.GetValueKind(value);

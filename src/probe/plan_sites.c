@@ -1,7 +1,6 @@
 /* plan_sites.c - the sites of in-source marks. Their no-ops stay, for the program's own metrics. */
-#include <string.h>
-#include <xxhash.h>
 
+#include "base/hash.h"
 #include "probe/plan.h"
 
 typedef struct {
@@ -24,7 +23,7 @@ static void add_site(Choice *choice, const hone_instruction *instruction, Functi
         return;
     const MarkSite *listed = module_site_at(choice->module, site.address);
     FoundSite each = {instruction, site, choice->of_sites[listed - choice->module->sites.items],
-                      XXH3_64bits(site.name, strlen(site.name))};
+                      hash_text(site.name)};
     bool is_keyed = site.kind == HONE_SITE_END && site.reg != HONE_NO_REGISTER;
     found->has_keyed_end |= is_keyed;
     if (each.selectors || is_keyed)
@@ -74,8 +73,7 @@ static void list_keys(Plan *plan)
     VEC_EACH (site, &module->sites)
         if (plan->choice.of_sites[site - module->sites.items] && site->kind == SITE_BEGIN &&
             site->key)
-            vec_push(&plan->choice.arena, &plan->keys,
-                     (SiteKey){site->key, XXH3_64bits(site->name, strlen(site->name))});
+            vec_push(&plan->choice.arena, &plan->keys, (SiteKey){site->key, hash_text(site->name)});
     vec_sort(&plan->keys, compare_leading_address);
     if (plan->keys.count)
         plan->keys.items = plan_keep(plan, plan->keys.items, plan->keys.count * sizeof(SiteKey));

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/naming.h"
+#include "base/prefixes.h"
 #include "live/launch.h"
 
 #define DIGITS "0123456789"
@@ -211,7 +212,7 @@ static bool remove_template_arguments(char *name)
     char *kept = name;
     const char *next = name;
     for (int depth = 0; *next; next++) {
-        if (!depth && strncmp(next, "operator", strlen("operator")) == 0) {
+        if (!depth && starts_with(next, "operator")) {
             size_t length = strlen("operator") + strspn(next + strlen("operator"), "<=>-");
             kept = (char *)memmove(kept, next, length) + length;
             next += length - 1;
@@ -283,7 +284,7 @@ SelectorSet selectors_of_stub(const Selectors *selectors, SelectorSet among, con
 
 static bool matches_end_of_path(const char *pattern, const char *path)
 {
-    while (strncmp(pattern, "./", strlen("./")) == 0)
+    while (starts_with(pattern, "./"))
         pattern += strlen("./");
     for (const char *rest = path;; rest++) {
         if (matches(pattern, rest))
@@ -316,7 +317,7 @@ SelectorSet selectors_of_unnamed(const Selectors *selectors, SelectorSet among)
     SelectorSet set = 0;
     EACH_SELECTOR (i, among) {
         const char *name = selectors->items.items[i].name;
-        if (strncmp(name, "fn_", strlen("fn_")) == 0 || !name[strspn(name, "*")])
+        if (starts_with(name, "fn_") || !name[strspn(name, "*")])
             set |= selector_bit(i);
     }
     return set;

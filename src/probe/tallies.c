@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <xxhash.h>
 
+#include "base/hash.h"
 #include "metrics/accumulators.h"
 
 enum { MAX_WAITING = 128 };
@@ -22,9 +23,8 @@ static const char *copy_text(Tallies *tallies, const char *text)
 /* Two processes may have one module rewritten twice. */
 static uint64_t identity_of(const Probe *probe)
 {
-    uint64_t facts[] = {probe->kind, probe->address, probe->selectors,
-                        XXH3_64bits(probe->name, strlen(probe->name)),
-                        XXH3_64bits(probe->module, strlen(probe->module))};
+    uint64_t facts[] = {probe->kind, probe->address, probe->selectors, hash_text(probe->name),
+                        hash_text(probe->module)};
     return XXH3_64bits(facts, sizeof facts);
 }
 

@@ -1,6 +1,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/hash.h"
 #include "base/map.h"
 #include "profile/match.h"
 
@@ -17,7 +18,7 @@ static const ProfileFunction *function_of(const void *match, Side side, uint32_t
 static uint64_t by_name(const void *match, Side side, uint32_t index)
 {
     const char *name = function_of(match, side, index)->name;
-    return name ? XXH3_64bits(name, strlen(name)) : 0;
+    return name ? hash_text(name) : 0;
 }
 
 /* Compilers add endings such as .isra.0 and .llvm.123, which change from build to build. */

@@ -2,6 +2,7 @@
  * branches by key if the function has kept its structure. */
 #include "report/diff_source.h"
 
+#include "base/hash.h"
 #include "debug/paths.h"
 #include "report/names.h"
 #include "report/numbers.h"

@@ -1,6 +1,7 @@
 #include "report/source_annotation.h"
 
-#include "base/naming.h"
+#include "base/hash.h"
+#include "base/prefixes.h"
 #include "report/coverage_words.h"
 #include "report/names.h"
 #include "report/numbers.h"
@@ -36,7 +37,7 @@ static void match_functions(Matches *matches, const SourceSum *sum, const Select
 /* By whole parts. */
 static bool path_ends_with(const char *path, const char *end)
 {
-    end += starts_with(end, "./") ? 2 : 0;
+    end = without_start(end, "./");
     size_t length = strlen(path), wanted = strlen(end);
     return wanted <= length && strcmp(path + length - wanted, end) == 0 &&
            (wanted == length || path[length - wanted - 1] == '/');

@@ -1,21 +1,9 @@
 #include "study/code_sum.h"
 
-#include <string.h>
-#include <xxhash.h>
-
+#include "base/hash.h"
 #include "profile/counts.h"
 
 enum { REGION_PLACE, BRANCH_PLACE, REGION_KEY, BRANCH_KEY };
-
-uint64_t hash_number_array(const uint64_t *numbers, size_t count)
-{
-    return XXH3_64bits(numbers, count * sizeof *numbers);
-}
-
-uint64_t hash_text(const char *text)
-{
-    return XXH3_64bits(text, strlen(text));
-}
 
 int compare_source_spans(const SourceSpan *a, const SourceSpan *b)
 {

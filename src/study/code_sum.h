@@ -39,8 +39,3 @@ SourceBranch *branch_by_key(CodeAdder *adder, const CodeSum *sum, const SourceBr
 void add_by_keys(CodeAdder *adder, CodeSum *sum, const SourceFunction *copy);
 
 int compare_source_spans(const SourceSpan *a, const SourceSpan *b);
-
-#define hash_numbers(...)                                                                          \
-    hash_number_array((const uint64_t[]){__VA_ARGS__}, COUNT(((const uint64_t[]){__VA_ARGS__})))
-uint64_t hash_number_array(const uint64_t *numbers, size_t count);
-uint64_t hash_text(const char *text);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/hash.h"
 #include "profile/counts.h"
 
 enum { LINE_BITS = 32 };

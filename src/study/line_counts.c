@@ -7,8 +7,8 @@
 #include "study/line_counts.h"
 
 #include <string.h>
-#include <xxhash.h>
 
+#include "base/hash.h"
 #include "base/map.h"
 #include "study/line_absorbed.h"
 #include "study/line_gaps.h"
@@ -48,7 +48,7 @@ static uint32_t *number_files(Tally *tally, const SourceMap *source)
     bool is_first = tally->counts.files.count == 0; /* it keeps its own numbers */
     for (uint32_t i = 0; i < source->files.count; i++) {
         const char *path = source->files.items[i];
-        uint64_t hash = XXH3_64bits(path, strlen(path));
+        uint64_t hash = hash_text(path);
         numbers[i] = is_first ? NO_INDEX : map_get(&tally->file_numbers, hash);
         if (numbers[i] != NO_INDEX)
             continue;

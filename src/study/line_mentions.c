@@ -4,8 +4,9 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/hash.h"
 #include "base/map.h"
-#include "base/naming.h"
+#include "base/prefixes.h"
 #include "debug/paths.h"
 #include "study/outline.h"
 
@@ -29,7 +30,7 @@ typedef struct {
 
 static void add_file(Library *library, const char *path)
 {
-    map_put(library->arena, &library->known_files, XXH3_64bits(path, strlen(path)), 0);
+    map_put(library->arena, &library->known_files, hash_text(path), 0);
     vec_push(library->arena, &library->files, path);
 }
 
@@ -44,7 +45,7 @@ static void follow_include(Scanner *scanner, const char *text)
     const char *folder = path_folder(arena, library->files.items[scanner->line >> 32]);
     const char *name = arena_printf(arena, "%.*s", (int)(close - open - 1), open + 1);
     const char *path = path_simplify(arena, path_join(arena, folder, name));
-    if (map_get(&library->known_files, XXH3_64bits(path, strlen(path))) == NO_INDEX)
+    if (map_get(&library->known_files, hash_text(path)) == NO_INDEX)
         add_file(library, path);
 }
 

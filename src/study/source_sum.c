@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/string_table.h"
 #include "profile/counts.h"
 

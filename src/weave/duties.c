@@ -2,6 +2,7 @@
 
 #include <sys/syscall.h>
 
+#include "base/prefixes.h"
 #include "code/constants.h"
 #include "code/edit.h"
 #include "code/imports.h"
@@ -27,7 +28,7 @@ static void add_duty(Lister *lister, SiteKind kind, BlockId id, RuntimeRoutine r
 static bool is_loader(const Module *module)
 {
     const char *name = module_soname(module);
-    return name && strncmp(name, "ld-", strlen("ld-")) == 0;
+    return name && starts_with(name, "ld-");
 }
 
 static Constant call_number(Lister *lister, BlockId id)

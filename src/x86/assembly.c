@@ -1,5 +1,6 @@
 #include "x86/assembly.h"
 
+#include "base/prefixes.h"
 #include "x86/zydis.h"
 
 /* ---- Mnemonics ---- */
@@ -95,7 +96,7 @@ void write_mnemonic(const Shape *shape, const uint8_t *bytes, char text[MAX_MNEM
 
 static bool is_word(const char *name, const char *word, size_t length)
 {
-    return *name == *word && strncmp(name, word, length) == 0 && !name[length];
+    return *name == *word && spells(word, length, name);
 }
 
 static bool take_word(ZydisEncoderRequest *request, const char *word, size_t length)

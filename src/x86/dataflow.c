@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/prefixes.h"
 #include "x86/zydis.h"
 
 #define EIGHT(name) name "0", name "1", name "2", name "3", name "4", name "5", name "6", name "7"
@@ -211,7 +212,7 @@ static bool only_moves(const Dataflow *flow, const Decoded *decoded)
     if (flow->loads == flow->stores || (flow->loads && flow->reads.count))
         return false;
     const char *name = ZydisMnemonicGetString(decoded->instruction.mnemonic);
-    return strncmp(name + (*name == 'v'), "mov", 3) == 0 ||
+    return starts_with(name + (*name == 'v'), "mov") ||
            is_one_of(decoded, " lddqu broadcastss broadcastsd broadcastf128 broadcasti128 "
                               "pbroadcastd pbroadcastq ");
 }
