@@ -11,6 +11,7 @@
 
 #include "analyze/plugin_host.h"
 #include "api/tool_files.h"
+#include "base/input.h"
 
 /* A C file is compiled into `file`. */
 static bool find_object(PluginJob *job, const char *path, int file, Arena *arena, Error *err)
@@ -67,12 +68,10 @@ static bool run_child(PluginJob *job, Error *err)
 /* A zero follows the bytes. */
 static Bytes contents_of(int file, Arena *arena)
 {
-    off_t end = lseek(file, 0, SEEK_END);
-    size_t size = 0, capacity = end > 0 ? (size_t)end : 0;
-    uint8_t *data = arena_zeroed(arena, capacity + 1, 1);
-    for (ssize_t count; (count = pread(file, data + size, capacity - size, (off_t)size)) > 0;)
-        size += (size_t)count;
-    return (Bytes){data, size};
+    Bytes contents;
+    lseek(file, 0, SEEK_SET);
+    read_to_end(file, SIZE_MAX, arena, &contents);
+    return contents;
 }
 
 /* Names below `first_own` are those of earlier plug-ins. */

@@ -1,10 +1,9 @@
 #include "debug/source_text.h"
 
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
+#include "base/input.h"
 #include "base/prefixes.h"
 #include "debug/paths.h"
 
@@ -53,22 +52,6 @@ const char *find_source_file(const Search *search, const char *path, Arena *aren
     return path_is_file(path) ? path : NULL;
 }
 
-/* Leaves room for a NUL. */
-static char *read_whole(const char *path, size_t *size, Arena *arena)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return NULL;
-    struct stat status;
-    char *text = NULL;
-    if (fstat(fileno(file), &status) == 0 && status.st_size <= MAX_SOURCE_BYTES) {
-        text = arena_reserve(arena, (size_t)status.st_size + 1, 1);
-        *size = fread(text, 1, (size_t)status.st_size, file);
-    }
-    fclose(file);
-    return text;
-}
-
 /* Compilers end a line at LF, at CR LF and at a lone CR, and take a NUL for a space. */
 static void split_lines(SourceText *text, char *next, const char *end, Arena *arena)
 {
@@ -85,18 +68,17 @@ static void split_lines(SourceText *text, char *next, const char *end, Arena *ar
 bool source_bytes_read(Bytes *bytes, const Search *search, const char *path, Arena *arena)
 {
     const char *found = find_source_file(search, path, arena);
-    bytes->data = found ? (const uint8_t *)read_whole(found, &bytes->size, arena) : NULL;
-    return bytes->data != NULL;
+    return found && read_file(found, MAX_SOURCE_BYTES, arena, bytes);
 }
 
 bool source_text_read(SourceText *text, const Search *search, const char *path, Arena *arena)
 {
     *text = (SourceText){.path = find_source_file(search, path, arena)};
-    size_t size = 0, mark = strlen(BYTE_ORDER_MARK);
-    char *bytes = text->path ? read_whole(text->path, &size, arena) : NULL;
-    if (!bytes)
+    Bytes bytes;
+    if (!text->path || !read_file(text->path, MAX_SOURCE_BYTES, arena, &bytes))
         return false;
-    bool has_mark = size >= mark && memcmp(bytes, BYTE_ORDER_MARK, mark) == 0;
-    split_lines(text, bytes + (has_mark ? mark : 0), bytes + size, arena);
+    char *start = (char *)bytes.data;
+    size_t mark = bytes_start_with(bytes, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    split_lines(text, start + mark, start + bytes.size, arena);
     return true;
 }

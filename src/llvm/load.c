@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/bytes.h"
+#include "base/input.h"
 #include "base/prefixes.h"
 #include "llvm/complaints.h"
 #include "llvm/upgrade.h"
@@ -18,26 +19,6 @@ enum {
     LEAST_SECONDS = 10,
     BYTES_PER_SECOND = 1 << 17
 };
-
-/* A NUL follows the contents. On failure, `data` is NULL. */
-static Bytes read_file(Unit *unit, Error *err)
-{
-    enum { STEP = 1 << 16 };
-    FILE *file = fopen(unit->options->path, "rb");
-    Buffer buffer = {0};
-    while (file && !feof(file) && !ferror(file)) {
-        size_t count = fread(buffer_extend(&buffer, STEP), 1, STEP, file);
-        buffer.size -= STEP - count;
-    }
-    bool has_failed = !file || ferror(file);
-    if (has_failed)
-        error_from_errno(err, "%s", unit->options->path);
-    if (file)
-        fclose(file);
-    write_byte(&buffer, 0);
-    Bytes contents = buffer_finish(&buffer, &unit->arena);
-    return has_failed ? (Bytes){0} : (Bytes){contents.data, contents.size - 1};
-}
 
 static void hear_diagnostic(IrDiagnostic diagnostic, void *unit)
 {
@@ -134,9 +115,9 @@ static bool load_text(Unit *unit, Bytes contents, Error *err)
 
 bool load_module(Unit *unit, Error *err)
 {
-    Bytes contents = read_file(unit, err);
-    if (!contents.data)
-        return false;
+    Bytes contents;
+    if (!read_file(unit->options->path, SIZE_MAX, &unit->arena, &contents))
+        return error_from_errno(err, "%s", unit->options->path);
     bool is_bitcode =
         bytes_start_with(contents, "BC\xc0\xde") || bytes_start_with(contents, "\xde\xc0\x17\x0b");
     return is_bitcode ? load_bitcode(unit, contents, err) : load_text(unit, contents, err);

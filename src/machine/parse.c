@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/input.h"
 #include "machine/rules.h"
 #include "machine/shipped.h"
 
@@ -404,28 +405,23 @@ static bool parse_text(Parser *parser, const char *file, Bytes text)
     return !line.is_first || error_set(parser->err, "%s:1: the model is empty", file);
 }
 
-static bool read_file(const char *path, Arena *arena, Bytes *text, Error *err)
+static bool read_model(const char *path, Arena *arena, Bytes *text, Error *err)
 {
-    FILE *file = fopen(path, "re");
-    if (!file && errno == ENOENT)
+    if (read_file(path, MAX_FILE_BYTES, arena, text))
+        return true;
+    if (errno == ENOENT)
         return error_set(err, "%s: no such file, nor one of the models %s", path,
                          shipped_model_names());
-    if (!file)
-        return error_from_errno(err, "%s", path);
-    uint8_t *data = arena_reserve(arena, MAX_FILE_BYTES + 1, 1);
-    *text = (Bytes){data, fread(data, 1, MAX_FILE_BYTES + 1, file)};
-    bool ok = !ferror(file) || error_from_errno(err, "%s", path);
-    fclose(file);
-    if (text->size > MAX_FILE_BYTES)
-        return error_set(err, "%s: a model may have at most %d bytes", path, MAX_FILE_BYTES);
-    return ok;
+    return errno == EFBIG
+               ? error_set(err, "%s: a model may have at most %d bytes", path, MAX_FILE_BYTES)
+               : error_from_errno(err, "%s", path);
 }
 
 static bool parse_named(Parser *parser, const char *name)
 {
     Bytes text = {0};
     return (find_shipped_model(name, &text) ||
-            read_file(name, parser->arena, &text, parser->err)) &&
+            read_model(name, parser->arena, &text, parser->err)) &&
            parse_text(parser, name, text);
 }
 

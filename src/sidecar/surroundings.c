@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/input.h"
 #include "sidecar/sidecar.h"
 
 enum { FIRST_SPARE_DESCRIPTOR = 3 };
@@ -49,12 +50,9 @@ int settle_in(void)
 
 void take_environment(int file)
 {
-    static Buffer text;
-    for (ssize_t size = 1; size > 0;) {
-        size = read(file, buffer_extend(&text, PAGE_BYTES), PAGE_BYTES);
-        text.size -= PAGE_BYTES - MAX(size, 0);
-    }
-    write_byte(&text, 0);
+    static Arena arena;
+    Bytes text;
+    read_to_end(file, SIZE_MAX, &arena, &text);
     for (char *next = (char *)text.data; next < (char *)text.data + text.size;
          next += strlen(next) + 1)
         if (strchr(next, '='))
