@@ -80,9 +80,6 @@ void free_changes(UnitChanges *changes);
 size_t begin_dwarf_table(Buffer *out, uint8_t offset_bytes);
 void end_dwarf_table(Buffer *out, size_t start, uint8_t offset_bytes);
 
-/* Appends to one section an offset into what the unit adds to another. */
-void write_section_offset(UnitJob *job, DebugKind from, DebugKind target, uint64_t offset);
-
 /* Collects one entry's attributes, and finds or makes an abbreviation for them. */
 typedef struct {
     UnitJob *job;

@@ -35,7 +35,8 @@ static Edit write_blank_offset(const UnitJob *job, Buffer *out, DebugKind from, 
     return (Edit){field, (uint8_t)target, true};
 }
 
-void write_section_offset(UnitJob *job, DebugKind from, DebugKind target, uint64_t offset)
+/* Appends to one section an offset into what the unit adds to another. */
+static void write_section_offset(UnitJob *job, DebugKind from, DebugKind target, uint64_t offset)
 {
     vec_push(job->kept, &job->changes->edits,
              write_blank_offset(job, &job->changes->additions[from], from, target, offset));

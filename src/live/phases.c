@@ -112,7 +112,8 @@ static void forget_ended_threads(Process *process)
     }
 }
 
-void release_waiters(Session *session, pid_t pid)
+/* Resumes the threads that waited for this process to be let go. */
+static void release_waiters(Session *session, pid_t pid)
 {
     Process *process;
     Thread *thread;

@@ -12,6 +12,3 @@ void phase_advance(Process *process);
 
 /* Only asks: it is done at the threads' next stops. `cause` is for the user, or NULL. */
 void process_let_go(Process *process, const char *cause);
-
-/* Resumes the threads that waited for this process to be let go. */
-void release_waiters(Session *session, pid_t pid);

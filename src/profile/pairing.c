@@ -55,8 +55,9 @@ void pair_by_key(Pairing *pairing, PairRule rule, PairKey *key, const void *cont
         uint32_t olds = 0;
         for (; end < candidates.count && compare_keys(&items[start], &items[end]) == 0; end++)
             olds += items[end].side == SIDE_OLD;
-        if (end - start == 2 * olds && (olds == 1 || rule != PAIR_UNIQUE))
-            for (uint32_t i = start; i < start + olds; i++)
+        uint32_t news = end - start - olds;
+        if (rule == PAIR_FIRST_ONES || (news == olds && (olds == 1 || rule != PAIR_UNIQUE)))
+            for (uint32_t i = start; i < start + MIN(olds, news); i++)
                 pair(pairing, items[i].index, items[i + olds].index);
     }
 }

@@ -15,7 +15,8 @@ typedef enum {
     PAIR_UNIQUE,       /* where each list has one free item with the key */
     PAIR_AFTER_ANCHOR, /* where each has as many, between the same pair and the next; in order */
     PAIR_BEFORE_ANCHOR,
-    PAIR_IN_ORDER, /* where each has as many */
+    PAIR_IN_ORDER,   /* where each has as many */
+    PAIR_FIRST_ONES, /* in order, until either has no more */
 } PairRule;
 
 /* An item whose key is 0 is left out. */

@@ -347,10 +347,7 @@ bool write_analysis_json(const Analyzer *analyzer, const AnalysisOptions *option
         put_sweep(&json, &totals.work);
     put_plugins(&json, &analyzer->plugins);
     put_summary(&json, &totals);
-    end_object(&json);
-    write_byte(&json.text, '\n');
-    flush_json(&json, out);
-    buffer_free(&json.text);
+    finish_json(&json, out);
     arena_free(&totals.arena);
     return true;
 }

@@ -204,8 +204,5 @@ void print_contest_json(const Contest *contest, FILE *out)
     for (uint32_t i = 0; i < contest->count; i++)
         put_contender(&json, contest, i);
     end_array(&json);
-    end_object(&json);
-    write_byte(&json.text, '\n');
-    flush_json(&json, out);
-    buffer_free(&json.text);
+    finish_json(&json, out);
 }

@@ -105,7 +105,8 @@ const char *text_state_name(TextState state)
     return names[state];
 }
 
-const char *covered_text(Covered covered, Arena *arena)
+/* "75.0% (3/4)", or NULL for nothing at all. Only everything is 100%. */
+static const char *covered_text(Covered covered, Arena *arena)
 {
     if (covered.all == 0)
         return NULL;

@@ -25,9 +25,6 @@ const char *count_unmeasured(const Coverage *coverage, Arena *arena);
 const char *region_kind_name(RegionKind kind);
 const char *text_state_name(TextState state);
 
-/* "75.0% (3/4)", or NULL for nothing at all. Only everything is 100%. */
-const char *covered_text(Covered covered, Arena *arena);
-
 /* Lines, regions, branches and, if asked for, functions. */
 void describe_totals(const CoverageTotals *totals, bool with_functions, Row *row);
 

@@ -276,10 +276,7 @@ static void write_json(const Writer *writer, Arena *arena)
     }
     if (writer->source.has_file)
         put_source_tables(&json, writer, arena);
-    end_object(&json);
-    write_byte(&json.text, '\n');
-    flush_json(&json, writer->out);
-    buffer_free(&json.text);
+    finish_json(&json, writer->out);
 }
 
 static bool check_kinds(const Study studies[SIDE_COUNT], const DiffOptions *options, Error *err)

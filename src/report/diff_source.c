@@ -103,48 +103,24 @@ static void compare_functions(Differ *differ, Change change)
         add_change(differ, SOURCE_FUNCTIONS, change);
 }
 
-/* Pairs the free items whose key is on both sides, the first with the first. */
-static void pair_by_keys(Pairing *pairing, uint64_t *const keys[SIDE_COUNT], bool only_unique,
-                         Arena *arena)
+static uint64_t key_of_name(const void *files, Side side, uint32_t index)
 {
-    IndexMap firsts[SIDE_COUNT] = {0};
-    uint32_t *nexts[SIDE_COUNT];
-    for (Side side = SIDE_OLD; side < SIDE_COUNT; side++) {
-        nexts[side] = arena_indexes(arena, pairing->counts[side]);
-        for (uint32_t i = pairing->counts[side]; i-- > 0;)
-            if (!is_paired(pairing, side, i)) {
-                nexts[side][i] = map_get(&firsts[side], keys[side][i]);
-                map_put(arena, &firsts[side], keys[side][i], i);
-            }
-    }
-    for (uint32_t i = 0; i < pairing->counts[SIDE_NEW]; i++) {
-        uint32_t new = i, old = map_get(&firsts[SIDE_OLD], keys[SIDE_NEW][i]);
-        if (old == NO_INDEX || map_get(&firsts[SIDE_NEW], keys[SIDE_NEW][i]) != i ||
-            (only_unique && (nexts[SIDE_OLD][old] != NO_INDEX || nexts[SIDE_NEW][new] != NO_INDEX)))
-            continue;
-        for (; old != NO_INDEX && new != NO_INDEX;
-             old = nexts[SIDE_OLD][old], new = nexts[SIDE_NEW][new])
-            pair(pairing, old, new);
-    }
+    return hash_text(((const CoveredFile *const *)files)[side]->functions.items[index]->name);
+}
+
+static uint64_t key_of_structure(const void *files, Side side, uint32_t index)
+{
+    return hash_numbers(key_of_name(files, side, index),
+                        ((const CoveredFile *const *)files)[side]->functions.items[index]->hash);
 }
 
 static Pairing pair_functions(const CoveredFile *const files[SIDE_COUNT], Arena *arena)
 {
-    uint64_t *names[SIDE_COUNT], *structures[SIDE_COUNT];
-    uint32_t counts[SIDE_COUNT];
-    for (Side side = SIDE_OLD; side < SIDE_COUNT; side++) {
-        counts[side] = files[side] ? files[side]->functions.count : 0;
-        names[side] = arena_array(arena, uint64_t, counts[side]);
-        structures[side] = arena_array(arena, uint64_t, counts[side]);
-        for (uint32_t i = 0; i < counts[side]; i++) {
-            const SummedFunction *function = files[side]->functions.items[i];
-            names[side][i] = hash_text(function->name);
-            structures[side][i] = hash_numbers(names[side][i], function->hash);
-        }
-    }
-    Pairing pairing = pairing_start(counts[SIDE_OLD], counts[SIDE_NEW], arena);
-    pair_by_keys(&pairing, structures, false, arena);
-    pair_by_keys(&pairing, names, false, arena);
+    const CoveredFile *old = files[SIDE_OLD], *new = files[SIDE_NEW];
+    Pairing pairing =
+        pairing_start(old ? old->functions.count : 0, new ? new->functions.count : 0, arena);
+    pair_by_key(&pairing, PAIR_FIRST_ONES, key_of_structure, files);
+    pair_by_key(&pairing, PAIR_FIRST_ONES, key_of_name, files);
     return pairing;
 }
 
@@ -176,23 +152,23 @@ static void compare_files(Differ *differ, const CoveredFile *old, const CoveredF
         add_change(differ, SOURCE_FILES, change);
 }
 
+static uint64_t key_of_path(const void *sides, Side side, uint32_t index)
+{
+    return hash_text(((const Coverage *)sides)[side].files.items[index].source->path);
+}
+
+static uint64_t key_of_file_name(const void *sides, Side side, uint32_t index)
+{
+    return hash_text(
+        path_last_part(((const Coverage *)sides)[side].files.items[index].source->path));
+}
+
 static void compare_sides(Differ *differ)
 {
-    Arena *arena = differ->arena;
     const Coverage *old = &differ->sides[SIDE_OLD], *new = &differ->sides[SIDE_NEW];
-    uint64_t *paths[SIDE_COUNT], *names[SIDE_COUNT];
-    for (Side side = SIDE_OLD; side < SIDE_COUNT; side++) {
-        const Coverage *coverage = &differ->sides[side];
-        paths[side] = arena_array(arena, uint64_t, coverage->files.count);
-        names[side] = arena_array(arena, uint64_t, coverage->files.count);
-        for (uint32_t i = 0; i < coverage->files.count; i++) {
-            paths[side][i] = hash_text(coverage->files.items[i].source->path);
-            names[side][i] = hash_text(path_last_part(coverage->files.items[i].source->path));
-        }
-    }
-    Pairing pairing = pairing_start(old->files.count, new->files.count, arena);
-    pair_by_keys(&pairing, paths, true, arena);
-    pair_by_keys(&pairing, names, true, arena);
+    Pairing pairing = pairing_start(old->files.count, new->files.count, differ->arena);
+    pair_by_key(&pairing, PAIR_UNIQUE, key_of_path, differ->sides);
+    pair_by_key(&pairing, PAIR_UNIQUE, key_of_file_name, differ->sides);
     for (uint32_t i = 0; i < new->files.count; i++) {
         uint32_t partner = pairing.partners[SIDE_NEW][i];
         compare_files(differ, partner == NO_INDEX ? NULL : &old->files.items[partner],

@@ -76,13 +76,6 @@ void put_precise(JsonWriter *json, const char *key, double real)
     append(json, text);
 }
 
-void put_thousandths(JsonWriter *json, const char *key, uint64_t thousandths)
-{
-    put_count(json, key, thousandths / 1000);
-    append_digits(json, 1000 + thousandths % 1000, 10);
-    json->text.data[json->text.size - strlen(".000")] = '.';
-}
-
 /* `scale` is a power of ten, and `scaled` the number times that. */
 static inline void put_scaled(JsonWriter *json, const char *key, uint64_t scaled, uint64_t scale)
 {
@@ -94,6 +87,11 @@ static inline void put_scaled(JsonWriter *json, const char *key, uint64_t scaled
     json->text.data[point] = '.';
     while (json->text.data[json->text.size - 1] == '0')
         json->text.size--;
+}
+
+void put_thousandths(JsonWriter *json, const char *key, uint64_t thousandths)
+{
+    put_scaled(json, key, thousandths, 1000);
 }
 
 void put_number(JsonWriter *json, const char *key, double number)
@@ -207,4 +205,12 @@ void flush_json(JsonWriter *json, FILE *out)
     if (json->text.size > 0)
         fwrite(json->text.data, 1, json->text.size, out);
     json->text.size = 0;
+}
+
+void finish_json(JsonWriter *json, FILE *out)
+{
+    end_object(json);
+    write_byte(&json->text, '\n');
+    flush_json(json, out);
+    buffer_free(&json->text);
 }

@@ -122,3 +122,5 @@ WRITER_INLINE void put_raw(JsonWriter *json, const char *key, const char *text)
 
 /* Moves what has been written so far to `out`. */
 void flush_json(JsonWriter *json, FILE *out);
+/* Ends the outermost object and its line, flushes, and frees the writer. */
+void finish_json(JsonWriter *json, FILE *out);

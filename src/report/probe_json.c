@@ -59,10 +59,7 @@ static void end_document(JsonWriter *json, Arena *arena, FILE *out)
 {
     json->line_break = "\n";
     end_array(json);
-    end_object(json);
-    flush_json(json, out);
-    fputc('\n', out);
-    buffer_free(&json->text);
+    finish_json(json, out);
     arena_free(arena);
 }
 

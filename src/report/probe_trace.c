@@ -139,9 +139,6 @@ void trace_finish(Trace *trace)
     begin_trace(trace);
     trace->json.line_break = "\n";
     end_array(&trace->json);
-    end_object(&trace->json);
-    flush_json(&trace->json, trace->out);
-    fputc('\n', trace->out);
-    buffer_free(&trace->json.text);
+    finish_json(&trace->json, trace->out);
     arena_free(&trace->arena);
 }

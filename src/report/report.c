@@ -68,10 +68,7 @@ static void write_json(const Report *report)
                    report->out);
     else if (!options->annotate)
         put_overview(&json, report);
-    end_object(&json);
-    write_byte(&json.text, '\n');
-    flush_json(&json, report->out);
-    buffer_free(&json.text);
+    finish_json(&json, report->out);
 }
 
 /* In the table of calls, a pattern may also name an import. */
