@@ -7,9 +7,9 @@
 #include "report/analysis_overview.h"
 #include "report/analysis_words.h"
 #include "report/facts.h"
+#include "report/hot_functions.h"
 #include "report/names.h"
 #include "report/numbers.h"
-#include "report/tables.h"
 
 /* A report analyzes so little that it takes no longer for it. */
 enum { MAX_HOT_MODULES = 3, MAX_HOT_FUNCTIONS = 40, MAX_HOT_BYTES = 200000, REPORT_ROWS = 40 };

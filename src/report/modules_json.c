@@ -1,11 +1,11 @@
-/* json.c - the whole profile for scripts, with each function on a line of its own. The functions
- * are written on all cores, a batch at a time. */
+/* modules_json.c - the whole profile for scripts, with each function on a line of its own. The
+ * functions are written on all cores, a batch at a time. */
 #include "base/parallel.h"
 #include "report/facts.h"
+#include "report/hot_functions.h"
 #include "report/names.h"
 #include "report/report.h"
 #include "report/stacks.h"
-#include "report/tables.h"
 
 enum { FUNCTIONS_PER_BATCH = 2048 };
 

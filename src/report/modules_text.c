@@ -1,12 +1,12 @@
-/* text.c - the overview that people read. */
+/* modules_text.c - the overview that people read. */
 #include <string.h>
 
 #include "report/facts.h"
+#include "report/hot_functions.h"
 #include "report/names.h"
 #include "report/numbers.h"
 #include "report/report.h"
 #include "report/stacks.h"
-#include "report/tables.h"
 
 enum { EXAMPLES_PER_REASON = 5 };
 

@@ -1,4 +1,4 @@
-#include "report/tables.h"
+#include "report/hot_functions.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,5 @@
-/* tables.h - the text report's tables of a module's `top` hottest functions, one for each mode. */
+/* hot_functions.h - the text report's tables of a module's `top` hottest functions, one for each
+ * mode. */
 #pragma once
 
 #include <stdio.h>
