@@ -116,7 +116,7 @@ bool gcc_write(Study *study, const ExportOptions *options, FILE *out, Error *err
 {
     SourceTree tree;
     Buffer file = {0};
-    bool ok = build_source_tree(&tree, study, options, PRODUCER_GCC, err);
+    bool ok = build_source_tree(&tree, study, options, FOR_GCC, err);
     if (ok) {
         write_tree(&file, &tree);
         fwrite(file.data, 1, file.size, out);

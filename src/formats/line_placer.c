@@ -125,7 +125,7 @@ static void place_blocks(LinePlacer *self, bool has_marks)
         if (has_marks)
             sight_statements(self, i, ways_in[i] > 1, first);
     }
-    count_sightings(self->sites.tree, self->placement, &self->sightings, self->sites.compiler,
+    count_sightings(self->sites.tree, self->placement, &self->sightings, self->sites.reader,
                     &self->scratch);
     arena_reset(&self->scratch);
 }
@@ -176,12 +176,13 @@ static void place(Placer *placer, const Placement *placement)
     Producer producer = source->functions.items[scope->function].producer;
     self->placement = placement;
     if (!placement->function->blocks.count) {
-        if (producer == self->sites.compiler || self->sites.compiler == PRODUCER_OTHER)
+        if (self->sites.reader == FOR_IR ||
+            producer == (self->sites.reader == FOR_GCC ? PRODUCER_GCC : PRODUCER_LLVM))
             place_idle(self, scope);
         return;
     }
     /* clang looks up only the lines that have instructions. */
-    place_blocks(self, producer == PRODUCER_GCC && self->sites.compiler != PRODUCER_LLVM);
+    place_blocks(self, producer == PRODUCER_GCC && self->sites.reader != FOR_LLVM);
     if (placement->caller == NO_INDEX)
         add_calls(self, name);
 }
@@ -201,11 +202,11 @@ static uint32_t callee_name(Placer *placer, uint64_t address)
 }
 
 Placer *line_placer(SourceTree *tree, const Module *binary, const SourceMap *source,
-                    Producer compiler, Arena *arena)
+                    TreeReader reader, Arena *arena)
 {
     LinePlacer *self = arena_array(arena, LinePlacer, 1);
     *self = (LinePlacer){.placer = {place, call_site, callee_name},
-                         .sites = source_sites(tree, binary, source, compiler, arena),
+                         .sites = source_sites(tree, binary, source, reader, arena),
                          .binary = binary};
     return &self->placer;
 }

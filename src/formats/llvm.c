@@ -143,7 +143,7 @@ bool llvm_write(Study *study, const ExportOptions *options, FILE *out, Error *er
 {
     Writer writer = {.out = out};
     SourceTree *tree = &writer.tree;
-    bool ok = build_source_tree(tree, study, options, PRODUCER_LLVM, err);
+    bool ok = build_source_tree(tree, study, options, FOR_LLVM, err);
     writer.names = arena_array(&tree->arena, const char *, tree->names.count);
     TREE_EACH (body, &tree->bodies, ok ? tree->first_body : NO_INDEX) {
         if (tree->has_contexts) {

@@ -38,9 +38,9 @@ struct Placer {
     uint32_t (*callee_name)(Placer *placer, uint64_t address);
 };
 
-/* Each lives in `arena`. `compiler` is the one that will read the tree. */
+/* Each lives in `arena`.  */
 Placer *line_placer(SourceTree *tree, const Module *binary, const SourceMap *source,
-                    Producer compiler, Arena *arena);
+                    TreeReader reader, Arena *arena);
 Placer *probe_placer(SourceTree *tree, const ProbeMap *map, Arena *arena);
 
 /* Frees a line placer's scratch memory. */

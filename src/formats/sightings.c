@@ -259,7 +259,7 @@ static Entry *sorted_entries(const Counter *counter, const Sightings *sightings,
 }
 
 void count_sightings(SourceTree *tree, const Placement *placement, const Sightings *sightings,
-                     Producer compiler, Arena *scratch)
+                     TreeReader reader, Arena *scratch)
 {
     Counter counter = start_counter(placement, scratch);
     Entry *entries = sorted_entries(&counter, sightings, scratch);
@@ -270,10 +270,9 @@ void count_sightings(SourceTree *tree, const Placement *placement, const Sightin
     for (Entry *first = entries, *next; first != end; first = next) {
         uint32_t count = count_of_site(first, end);
         next = first + count;
-        if (compiler == PRODUCER_GCC && starts_known_loop(&counter, first, count))
+        if (reader == FOR_GCC && starts_known_loop(&counter, first, count))
             continue;
-        double limit =
-            compiler == PRODUCER_GCC ? count_needed(&counter, first, count, spare) : INFINITY;
+        double limit = reader == FOR_GCC ? count_needed(&counter, first, count, spare) : INFINITY;
         uint32_t overruled = keep_credible(&counter, first, count);
         tree_add_count(tree, first->site,
                        fmin(count_entries(&counter, first + overruled, count - overruled), limit));

@@ -24,6 +24,6 @@ typedef struct {
 
 typedef VEC(Sighting) Sightings;
 
-/* Adds each site's count to the tree that `compiler` will read. */
+/* Adds each site's count to the tree that `reader` will get. */
 void count_sightings(SourceTree *tree, const Placement *placement, const Sightings *sightings,
-                     Producer compiler, Arena *scratch);
+                     TreeReader reader, Arena *scratch);

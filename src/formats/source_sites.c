@@ -56,11 +56,11 @@ static void extend_function(SourceSites *sites, uint32_t scope, SourcePosition p
 }
 
 SourceSites source_sites(SourceTree *tree, const Module *binary, const SourceMap *source,
-                         Producer compiler, Arena *arena)
+                         TreeReader reader, Arena *arena)
 {
     SourceSites sites = {tree,
                          source,
-                         compiler,
+                         reader,
                          arena_indexes(arena, source->functions.count),
                          arena_array(arena, uint32_t, source->functions.count),
                          arena_array(arena, KnownBody, source->scopes.count)};
@@ -78,7 +78,7 @@ uint32_t scope_name(SourceSites *sites, const SourceScope *scope)
     const char *text = sites->source->functions.items[scope->function].name;
     uint32_t *name = &sites->names[scope->function];
     if (*name == NO_INDEX && text) {
-        size_t length = strcspn(text, sites->compiler == PRODUCER_GCC ? "." : "");
+        size_t length = strcspn(text, sites->reader == FOR_GCC ? "." : "");
         *name = length ? tree_name(sites->tree, text, length) : NO_INDEX;
     }
     return *name;
@@ -89,10 +89,10 @@ uint32_t scope_name(SourceSites *sites, const SourceScope *scope)
 static uint32_t position_key(const SourceSites *sites, uint32_t scope, SourcePosition position)
 {
     const DebugFunction *function = scope_function(sites->source, scope);
-    if (sites->compiler == PRODUCER_OTHER)
+    if (sites->reader == FOR_IR)
         return site_key(position.line - function->line,
                         function->producer == PRODUCER_LLVM ? position.column : 0);
-    bool discriminates = sites->compiler != PRODUCER_GCC;
+    bool discriminates = sites->reader != FOR_GCC;
     return site_key(position.line - function->line,
                     discriminates ? unpack_discriminator(position.discriminator).base : 0);
 }

@@ -6,14 +6,14 @@
 typedef struct {
     SourceTree *tree;
     const SourceMap *source;
-    Producer compiler;    /* that will read the tree */
+    TreeReader reader;
     uint32_t *names;      /* by function; NO_INDEX until it is needed */
     uint32_t *last_lines; /* by function */
     KnownBody *bodies;    /* by scope */
 } SourceSites;
 
 SourceSites source_sites(SourceTree *tree, const Module *binary, const SourceMap *source,
-                         Producer compiler, Arena *arena);
+                         TreeReader reader, Arena *arena);
 
 /* The out-of-line scope that holds the address, or NULL. */
 const SourceScope *outermost_scope_at(const SourceMap *source, uint64_t address);

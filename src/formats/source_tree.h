@@ -8,6 +8,9 @@
 #include "base/map.h"
 #include "base/vec.h"
 
+/* Who will read a tree. That of hone's front end for IR has columns in place of discriminators. */
+typedef enum { FOR_GCC, FOR_LLVM, FOR_IR } TreeReader;
+
 enum { MAX_TREE_DEPTH = 256, DISCRIMINATOR_BITS = 16 };
 
 typedef struct {

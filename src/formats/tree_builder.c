@@ -7,7 +7,7 @@
 typedef struct {
     SourceTree *tree;
     Study *study;
-    Producer compiler;
+    TreeReader reader;
 
     const ProfileModule *graphs;
     Placer *placer;
@@ -31,7 +31,7 @@ static void add_calls(Builder *builder, const Placement *placement)
 {
     ProfiledCalls calls = find_call_sites(placement->function, &builder->scratch);
     VEC_EACH (call, &calls)
-        if (call->target && (builder->compiler != PRODUCER_GCC || call_is_indirect(call->kind)))
+        if (call->target && (builder->reader != FOR_GCC || call_is_indirect(call->kind)))
             add_call(builder, placement, call);
 }
 
@@ -87,7 +87,7 @@ static void place_module(Builder *builder, uint32_t module, Placer *placer)
     builder->graphs = study_graphs(builder->study, module, CODE_THAT_RAN);
     if (!builder->graphs)
         return;
-    if (builder->compiler != PRODUCER_LLVM) {
+    if (builder->reader != FOR_LLVM) {
         VEC_EACH (function, &builder->graphs->functions)
             place_function(builder, &(Placement){function, NO_INDEX, NULL});
         return;
@@ -104,8 +104,7 @@ static void add_by_lines(Builder *builder, uint32_t module, const Module *binary
         study_source(builder->study, module, wants_all ? ALL_CODE : CODE_THAT_RAN);
     if (!source)
         return;
-    Placer *placer =
-        line_placer(builder->tree, binary, source, builder->compiler, &builder->scratch);
+    Placer *placer = line_placer(builder->tree, binary, source, builder->reader, &builder->scratch);
     place_module(builder, module, placer);
     line_placer_close(placer);
 }
@@ -136,16 +135,16 @@ static const char *why_empty(const SourceTree *tree)
 }
 
 bool build_source_tree(SourceTree *tree, Study *study, const ExportOptions *options,
-                       Producer compiler, Error *err)
+                       TreeReader reader, Error *err)
 {
-    *tree = (SourceTree){.counts_passes = compiler == PRODUCER_OTHER};
-    Builder builder = {.tree = tree, .study = study, .compiler = compiler};
+    *tree = (SourceTree){.counts_passes = reader == FOR_IR};
+    Builder builder = {.tree = tree, .study = study, .reader = reader};
     IndexVec modules;
     if (!export_modules(study, options, &modules, err))
         return false;
     VEC_EACH (module, &modules) {
         const Module *binary = study_binary(study, *module);
-        tree->has_probes |= binary && compiler == PRODUCER_LLVM && module_has_pseudo_probes(binary);
+        tree->has_probes |= binary && reader == FOR_LLVM && module_has_pseudo_probes(binary);
     }
     VEC_EACH (module, &modules) {
         const Module *binary = study_binary(study, *module);
@@ -154,7 +153,7 @@ bool build_source_tree(SourceTree *tree, Study *study, const ExportOptions *opti
         arena_reset(&builder.scratch);
     }
     arena_free(&builder.scratch);
-    if (compiler == PRODUCER_LLVM)
+    if (reader == FOR_LLVM)
         tree_limit_corrections(tree);
     return tree_finish(tree) || export_nothing(study, modules.items[0], why_empty(tree), err);
 }

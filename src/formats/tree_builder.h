@@ -4,8 +4,7 @@
 #include "formats/export.h"
 #include "formats/source_tree.h"
 
-/* For `compiler` to read: clang's tree may have pseudo-probes and calling contexts. PRODUCER_OTHER
- * is hone's front end for IR, whose tree has columns in place of discriminators. The tree is
- * finished. Its arena has to be freed even after a failure, which means that it would be empty. */
+/* clang's tree may have pseudo-probes and calling contexts. The tree is finished. Its arena has to
+ * be freed even after a failure, which means that it would be empty. */
 bool build_source_tree(SourceTree *tree, Study *study, const ExportOptions *options,
-                       Producer compiler, Error *err);
+                       TreeReader reader, Error *err);

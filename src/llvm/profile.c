@@ -55,7 +55,7 @@ LineProfile *line_profile_open(const FrontOptions *options, Error *err)
         return NULL;
     LineProfile *profile = heap_resize(NULL, 1, sizeof *profile);
     *profile = (LineProfile){0};
-    bool ok = build_source_tree(&profile->tree, &study, &(ExportOptions){0}, PRODUCER_OTHER, err);
+    bool ok = build_source_tree(&profile->tree, &study, &(ExportOptions){0}, FOR_IR, err);
     study_close(&study);
     if (ok)
         return profile;
