@@ -1,5 +1,7 @@
 #include "code/function.h"
 
+#include "code/shape_at.h"
+
 bool instruction_is_copied(const Function *function, const Instruction *instruction)
 {
     const Shape *shape = instruction->shape;
@@ -18,8 +20,7 @@ uint64_t original_end(const Function *function, const Instruction *instruction)
     const Module *module = function->program->module;
     const Shape *shape = NULL;
     if ((uintptr_t)instruction->bytes - (uintptr_t)module->file.data >= module->file.size) {
-        Bytes code = module_bytes_at(module, instruction->origin);
-        shape = decode(function->decoder, code.data, code.size);
+        shape = shape_at(module, function->decoder, instruction->origin);
     }
     return instruction->origin + (shape ? shape : instruction->shape)->length;
 }

@@ -1,5 +1,6 @@
 #include "code/function_pointers.h"
 
+#include "code/shape_at.h"
 #include "x86/encode.h"
 
 static bool *verdict_on(const FunctionPointers *pointers, uint64_t address)
@@ -43,19 +44,13 @@ static bool shows_its_pointers(const Module *module)
            module_section(module, ".text") && !has_unread_relocations(module);
 }
 
-static const Shape *shape_at(const Program *program, Decoder *decoder, uint64_t address)
-{
-    Bytes code = module_bytes_at(program->module, address);
-    return decode(decoder, code.data, code.size);
-}
-
 /* No-ops and a call at the start are there to be patched. A jump may be one of a table whose
  * entries are checked by their place, or may step over data for callers to read. */
 static bool starts_plainly(const Program *program, Decoder *decoder, const Region *entry)
 {
-    const Shape *first = shape_at(program, decoder, entry->start);
+    const Shape *first = shape_at(program->module, decoder, entry->start);
     if (first && first->operation == OP_END_BRANCH)
-        first = shape_at(program, decoder, entry->start + first->length);
+        first = shape_at(program->module, decoder, entry->start + first->length);
     return first && !shape_is_padding(first) && first->flow != FLOW_JUMP && !shape_is_call(first);
 }
 
@@ -64,7 +59,7 @@ static bool ends_with_jump(const Program *program, Decoder *decoder, const Regio
 {
     for (uint64_t address = gap->end; address-- > gap->start;) {
         const Shape *shape = program_marks(program, address) & MARK_INSTRUCTION
-                                 ? shape_at(program, decoder, address)
+                                 ? shape_at(program->module, decoder, address)
                                  : NULL;
         if (shape && !shape_is_padding(shape))
             return shape->flow == FLOW_JUMP && !gap->reason &&

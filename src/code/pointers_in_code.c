@@ -2,6 +2,7 @@
  * function's in the instructions that follow. The search goes by the bytes, so that it also finds a
  * `lea` that decoding from the region's start has missed. */
 #include "code/function_pointers.h"
+#include "code/shape_at.h"
 #include "x86/encode.h"
 
 enum {
@@ -198,8 +199,7 @@ static const Shape *shape_around(const Program *program, Decoder *decoder, const
     if (!(program_marks(program, opcode - 1) & MARK_INSTRUCTION) ||
         (region->reason && !region->unwind))
         return NULL;
-    Bytes code = module_bytes_at(program->module, opcode - 1);
-    const Shape *shape = decode(decoder, code.data, code.size);
+    const Shape *shape = shape_at(program->module, decoder, opcode - 1);
     return shape && shape->base == RIP && shape->length == 1 + TAIL_BYTES &&
                    shape->operands[0].size == WORD_BYTES
                ? shape

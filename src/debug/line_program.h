@@ -44,3 +44,9 @@ bool line_program_run(const LineProgram *program, LineEntries *entries, Arena *a
 
 /* NULL if there is no such file. */
 const char *line_program_path(const LineProgram *program, uint64_t file, Arena *arena);
+
+/* Linkers send what refers to dropped code to 0, 1, -1 or -2. */
+static inline bool is_linked_code(const Module *binary, uint64_t address)
+{
+    return address > 1 && module_is_code(binary, (AddressRange){address, address + 1});
+}

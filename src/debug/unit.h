@@ -71,10 +71,4 @@ FileTable *unit_files(UnitReader *reader, Dwarf_CU *unit);
 /* A file's number in the reader, or NO_INDEX. */
 uint32_t file_number(UnitReader *reader, FileTable *table, uint64_t file);
 
-/* Linkers send what refers to dropped code to 0, 1, -1 or -2. */
-static inline bool is_linked_code(const Module *binary, uint64_t address)
-{
-    return address > 1 && module_is_code(binary, (AddressRange){address, address + 1});
-}
-
 void join_units(SourceMap *map, const UnitVec *units, const UnitReader readers[]);

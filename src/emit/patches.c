@@ -3,6 +3,7 @@
  * padding between functions or behind another patch. */
 #include "emit/patches.h"
 
+#include "code/shape_at.h"
 #include "x86/encode.h"
 
 enum { MAX_ROOM = 32 };
@@ -55,8 +56,7 @@ static AddressRange room_at(const Planner *planner, uint64_t origin)
     AddressRange room = {
         origin, end_of_straight_code(planner, origin, next_pin(planner, origin + 1, limit))};
 
-    Bytes code = module_bytes_at(planner->program->module, origin);
-    const Shape *first = decode(planner->decoder, code.data, code.size);
+    const Shape *first = shape_at(planner->program->module, planner->decoder, origin);
     if (first && first->operation == OP_END_BRANCH)
         room.start = MIN(origin + first->length, room.end);
     if (program_marks(planner->program, origin) & MARK_READ)

@@ -1,5 +1,7 @@
 #include "emit/runs.h"
 
+#include "code/shape_at.h"
+
 /* A block on an edge within a head has the call's address too. */
 static bool is_in_head(const Block *block, uint64_t call)
 {
@@ -67,18 +69,13 @@ static void pass_over(RunFinder *finder, const Instruction *instruction, bool ha
     finder->has_skipped = finder->offset > vec_last(finder->runs).offset;
 }
 
-static const Shape *original_at(const Function *function, uint64_t address)
-{
-    Bytes code = module_bytes_at(function->program->module, address);
-    return decode(function->decoder, code.data, code.size);
-}
-
 /* A new call takes the place of the block's own, whatever has gone in front of that. */
 static void take_new_call(RunFinder *finder)
 {
     uint64_t call = finder->next;
     const Shape *shape;
-    while ((shape = original_at(finder->function, call)) && shape->flow == FLOW_NEXT)
+    while ((shape = shape_at(finder->function->program->module, finder->function->decoder, call)) &&
+           shape->flow == FLOW_NEXT)
         call += shape->length;
     start_run(finder, RUN_REPLACED, shape && shape_is_call(shape) ? call : finder->next);
 }

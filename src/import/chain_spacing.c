@@ -2,6 +2,7 @@
  * gap the code decides: a chain goes on with a return address, and seldom starts with one. */
 #include "import/chain_spacing.h"
 
+#include "code/shape_at.h"
 #include "x86/decode.h"
 
 enum { MAX_GAP = 64, MAX_CALL_BYTES = 8, MIN_RETURNS_FOR_EACH_OTHER = 4 };
@@ -21,8 +22,7 @@ typedef struct {
 static bool is_return_address(Decoder *decoder, Location location)
 {
     for (uint32_t back = 1; back <= MAX_CALL_BYTES; back++) {
-        Bytes code = module_bytes_at(&location.file->module, location.address - back);
-        const Shape *shape = code.size ? decode(decoder, code.data, code.size) : NULL;
+        const Shape *shape = shape_at(&location.file->module, decoder, location.address - back);
         if (shape && shape_is_call(shape) && shape->length - back <= 1)
             return true;
     }

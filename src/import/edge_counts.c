@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "code/shape_at.h"
 #include "passes/passes.h"
 #include "rewrite/describer.h"
 
@@ -45,8 +46,7 @@ static uint64_t past_padding(const Function *function, uint64_t start)
 {
     uint64_t address = start;
     while (address - start < MAX_PADDING_BYTES) {
-        Bytes code = module_bytes_at(function->program->module, address);
-        const Shape *shape = code.size ? decode(function->decoder, code.data, code.size) : NULL;
+        const Shape *shape = shape_at(function->program->module, function->decoder, address);
         if (!shape || !shape_is_padding(shape))
             break;
         address += shape->length;

@@ -15,7 +15,7 @@ static void find_moved(UnitJob *job, IndexVec *found)
     const MovedVec *moved = &job->input->moved;
     found->count = 0;
     VEC_EACH (item, &job->list) {
-        if (!is_live_code(job, item->range.start))
+        if (!is_linked_code(job->input->module, item->range.start))
             continue;
         for (uint32_t i = vec_count_below(moved, item->range.start);
              i < moved->count && moved->items[i].entry < item->range.end &&
@@ -101,7 +101,8 @@ static bool is_affected(Survey *survey)
     read_code_ranges(&job->unit, &job->unit.root, &job->list);
     find_moved(job, &survey->moved);
     VEC_EACH (item, &job->list)
-        if (is_live_code(job, item->range.start) && is_near_patch(job->input, item->range))
+        if (is_linked_code(job->input->module, item->range.start) &&
+            is_near_patch(job->input, item->range))
             return true;
     return survey->moved.count > 0;
 }

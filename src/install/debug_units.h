@@ -62,12 +62,6 @@ typedef struct {
     LineEntries rows; /* sorted; a row that ends a sequence starts a gap */
 } UnitJob;
 
-/* Linkers send what refers to dropped code to an address that holds none. */
-static inline bool is_live_code(const UnitJob *job, uint64_t address)
-{
-    return address > 1 && module_is_code(job->input->module, (AddressRange){address, address + 1});
-}
-
 /* debug_units.c */
 
 /* A unit with damaged entries gets only the changes to its line table. */

@@ -18,7 +18,7 @@ static void sort_rows(UnitJob *job, const LineEntries *entries)
             continue;
         Sequence sequence = {entries->items[first].address, entries->items[i].address, first,
                              i + 1 - first};
-        if (is_live_code(job, sequence.start))
+        if (is_linked_code(job->input->module, sequence.start))
             vec_push(job->unit.arena, &sequences, sequence);
         first = i + 1;
     }

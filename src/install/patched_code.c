@@ -102,7 +102,7 @@ void clear_lines_from_patches(UnitJob *job, const LineEntries *entries)
     for (uint32_t i = 0; i < entries->count; i++) {
         const LineEntry *row = &entries->items[i];
         if (i == 0 || row[-1].ends_sequence)
-            is_live = is_live_code(job, row->address);
+            is_live = is_linked_code(job->input->module, row->address);
         const PatchedCode *patch = is_live && !row->ends_sequence && i + 1 < entries->count
                                        ? patch_at(job->input, row->address)
                                        : NULL;

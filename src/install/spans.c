@@ -3,6 +3,7 @@
  * step finds that out, at no cost to a module without debug information. */
 #include "install/spans.h"
 
+#include "code/shape_at.h"
 #include "x86/encode.h"
 
 static AddressRange *free_part(Moved *moved)
@@ -76,12 +77,6 @@ static void take(Walk *walk, uint64_t origin_size, uint64_t copy_size)
     walk->last = (Span){origin, copy, copy.end, RUN_COPIED, false};
 }
 
-static const Shape *original_at(const Walk *walk, uint64_t address)
-{
-    Bytes code = module_bytes_at(walk->module, address);
-    return decode(walk->decoder, code.data, code.size);
-}
-
 static bool is_jump(const Shape *shape)
 {
     return shape_is_direct_transfer(shape) && shape->flow != FLOW_CALL;
@@ -108,7 +103,7 @@ static void place_left_out(Walk *walk)
         walk->at.address = host.copy.start;
     }
     for (bool goes_on = true; goes_on && !is_in_another_run(walk, walk->at.origin);) {
-        const Shape *shape = original_at(walk, walk->at.origin);
+        const Shape *shape = shape_at(walk->module, walk->decoder, walk->at.origin);
         if (!shape || (shape->operation != OP_NOP && shape->flow != FLOW_JUMP))
             break;
         take(walk, shape->length, 0);
@@ -129,7 +124,7 @@ static bool take_instructions(Walk *walk)
         const Shape *copy =
             decode(walk->decoder, text->bytes.data + (walk->at.address - text->address),
                    walk->run_end - walk->at.address);
-        const Shape *original = original_at(walk, walk->at.origin);
+        const Shape *original = shape_at(walk->module, walk->decoder, walk->at.origin);
         if (!copy || !original)
             return false;
         if (copy->operation == OP_NOP && !addresses_contain(&walk->module->probes, walk->at.origin))
@@ -153,7 +148,7 @@ static bool take_instructions(Walk *walk)
 static void take_removed(Walk *walk, uint64_t origin)
 {
     while (walk->at.origin < origin) {
-        const Shape *shape = original_at(walk, walk->at.origin);
+        const Shape *shape = shape_at(walk->module, walk->decoder, walk->at.origin);
         if (!shape || shape->flow != FLOW_NEXT)
             break;
         take(walk, shape->length, 0);
@@ -163,7 +158,7 @@ static void take_removed(Walk *walk, uint64_t origin)
 /* The whole run stands for one instruction. */
 static void take_whole(Walk *walk, RunKind kind)
 {
-    const Shape *shape = original_at(walk, walk->run.origin);
+    const Shape *shape = shape_at(walk->module, walk->decoder, walk->run.origin);
     bool replaces = kind != RUN_ADDED && shape;
     walk->at.origin = walk->run.origin;
     if (replaces || walk->run.address < walk->run_end)

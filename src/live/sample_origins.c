@@ -1,5 +1,6 @@
 #include "live/sample_origins.h"
 
+#include "code/shape_at.h"
 #include "elf/notes.h"
 
 /* Nothing that is executable lies above the copies. */
@@ -21,17 +22,11 @@ Translator translator_open(const Module *module, Decoder *decoder, Arena *arena)
     return (Translator){module, find_copies(module), origins_open(map, arena), decoder};
 }
 
-static const Shape *shape_at(const Translator *translator, uint64_t address)
-{
-    Bytes code = module_bytes_at(translator->module, address);
-    return decode(translator->decoder, code.data, code.size);
-}
-
 uint64_t translator_skip_patch(const Translator *translator, uint64_t address)
 {
     if (!translator->copies.end || range_contains(translator->copies, address))
         return address;
-    const Shape *shape = shape_at(translator, address);
+    const Shape *shape = shape_at(translator->module, translator->decoder, address);
     if (!shape || shape->flow != FLOW_JUMP)
         return address;
     uint64_t target =
@@ -49,7 +44,8 @@ static bool is_left_out(const Shape *shape)
 static uint64_t offset_in_block(const Translator *translator, uint64_t start, uint64_t address)
 {
     uint64_t offset = 0;
-    for (const Shape *shape; (shape = shape_at(translator, start + offset));
+    for (const Shape *shape;
+         (shape = shape_at(translator->module, translator->decoder, start + offset));
          offset += shape->length) {
         if (shape_is_padding(shape) ||
             (shape_is_direct_transfer(shape) && shape->flow != FLOW_CALL))
@@ -70,8 +66,10 @@ uint64_t translate_address(Translator *translator, uint64_t address)
     uint64_t start = block->origin;
     if (block->is_one_instruction)
         return start;
-    if (address > block->copy.start && !is_left_out(shape_at(translator, block->copy.start)))
-        for (const Shape *shape; is_left_out(shape = shape_at(translator, start));)
+    if (address > block->copy.start &&
+        !is_left_out(shape_at(translator->module, translator->decoder, block->copy.start)))
+        for (const Shape *shape;
+             is_left_out(shape = shape_at(translator->module, translator->decoder, start));)
             start += shape->length;
     return start + offset_in_block(translator, block->copy.start, address);
 }

@@ -7,7 +7,7 @@
 #include "profile/plan.h"
 
 /* In increments. A block of its own is a little dearer even where it needs no jump. */
-static const float SAVED_FLAGS_COST = 6, JUMP_COST = 1.5F, NEW_BLOCK_COST = 0.01F;
+static const float NEW_BLOCK_COST = 0.01F;
 
 static float cost_at(Spot spot, uint64_t count, float extra)
 {
@@ -28,7 +28,7 @@ static float edge_cost(const Liveness *liveness, const ProfileFunction *descript
         (end == PROFILE_END_BRANCH &&
          number == function_block(function, described->from)->first_edge + EDGE_TAKEN);
     return cost_at(spot_on_edge(liveness, edge, FLAGS_THAT_INCREMENT_SETS), edge->count,
-                   needs_jump ? JUMP_COST : NEW_BLOCK_COST);
+                   needs_jump ? ADDED_JUMP_COST : NEW_BLOCK_COST);
 }
 
 void count_edges(Function *function, ProfileFunction *description)
@@ -45,7 +45,7 @@ void count_edges(Function *function, ProfileFunction *description)
         block_costs[id] =
             block->end == END_DISPATCH
                 ? INFINITY
-                : cost_at(spots[id], block->count, block->instruction_count ? 0 : JUMP_COST);
+                : cost_at(spots[id], block->count, block->instruction_count ? 0 : ADDED_JUMP_COST);
     }
     for (uint32_t i = 0; i < edge_count; i++)
         edge_costs[i] = edge_cost(&liveness, description, i);

@@ -4,6 +4,10 @@
 #include "code/edit.h"
 #include "code/liveness.h"
 
+/* In plain increments. */
+#define SAVED_FLAGS_COST 6.0F
+#define ADDED_JUMP_COST 1.5F
+
 typedef struct {
     uint32_t position;
     bool saves_flags;

@@ -20,8 +20,7 @@ static uint64_t slot_called_by(const Function *function, const Block *block)
     const Instruction *last = block->instruction_count ? block_last(block) : NULL;
     if (block->end == END_TAIL_CALL)
         return !last || last->shape->flow == FLOW_JUMP ? slot_of_stub(function, block->callee) : 0;
-    if (!last || (block->end != END_CALL && block->end != END_INDIRECT_CALL &&
-                  block->end != END_INDIRECT_TAIL))
+    if (!last || (!block_ends_with_call(block) && block->end != END_INDIRECT_TAIL))
         return 0;
     if (last->reference == REFERENCE_FUNCTION)
         return slot_of_stub(function, last->target);

@@ -66,7 +66,7 @@ static inline const FileCall *file_call(int64_t number)
     return NULL;
 }
 
-enum { URING_WAITS = 1, URING_HAS_OPTIONS = 8, URING_TIME_IS_ABSOLUTE = 32, URING_REGISTERED = 64 };
+enum { URING_HAS_OPTIONS = 8, URING_TIME_IS_ABSOLUTE = 32, URING_REGISTERED = 64 };
 
 /* The position of the argument that holds a wait's timeout or leads to it, or 0. */
 static inline int timeout_position(const AgentCall *call)

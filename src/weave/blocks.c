@@ -193,7 +193,7 @@ static void weave_block(Walk *walk, BlockId id)
     walk->end = end;
     stage_enter_piece(walk->stage, id);
     bool has_exit = gets_exit(walk, id);
-    bool ends_in_call = walk->block.end == END_CALL || walk->block.end == END_INDIRECT_CALL;
+    bool ends_in_call = block_ends_with_call(&walk->block);
     if (first < end)
         choose_positions(walk, first, end);
     if (first < end || has_exit || (ends_in_call && walk->options->marks_returns))

@@ -65,7 +65,7 @@ static uint64_t handle_in(const Module *module, uint64_t address)
     return !slot ? 0 : slot->value ? slot->value : address;
 }
 
-static void replace_instruction(Function *function, Instruction *instruction, Encoding encoding)
+static void set_encoding(Function *function, Instruction *instruction, Encoding encoding)
 {
     instruction->bytes = arena_copy(function->arena, encoding.bytes, encoding.length, 1);
     instruction->shape = decode(function->decoder, instruction->bytes, encoding.length);
@@ -82,7 +82,7 @@ static void make_absolute(Converter *converter, Instruction *instruction, uint64
     if (address > INT32_MAX || !changed || changed->index != NO_REGISTER)
         refuse(converter, "%s", reason_text(REASON_UNSUPPORTED_INSTRUCTION));
     else
-        replace_instruction(converter->function, instruction, encoding);
+        set_encoding(converter->function, instruction, encoding);
 }
 
 /* Early in a program there is no %fs, so a stack protector gets a constant of the tool's. */
@@ -104,8 +104,8 @@ static void convert_operand(Converter *converter, Instruction *instruction)
     if (handle && shape->operation == OP_MOVE &&
         operand_is_register(shape->operands[0], WORD_BYTES)) {
         vec_push(converter->function->arena, &converter->loaded, handle);
-        replace_instruction(converter->function, instruction,
-                            encode_constant(shape->operands[0].reg, (uint32_t)handle));
+        set_encoding(converter->function, instruction,
+                     encode_constant(shape->operands[0].reg, (uint32_t)handle));
         return;
     }
     if (shape->operation == OP_LOAD_ADDRESS || handle == address)
@@ -167,11 +167,6 @@ static uint64_t callee_of(Converter *converter, Search *search, BlockId id)
                                                  : handle_in_register(converter, search, id);
 }
 
-static bool is_tail(const Block *block)
-{
-    return block->end == END_TAIL_CALL || block->end == END_INDIRECT_TAIL;
-}
-
 /* A block that falls into another function has no instruction to replace. */
 static void end_block_with(Function *function, Block *block, Encoding encoding, Reference reference,
                            uint64_t target)
@@ -179,7 +174,7 @@ static void end_block_with(Function *function, Block *block, Encoding encoding, 
     uint32_t count = block->instruction_count;
     Snippet snippet = snippet_at(function, count ? block_last(block)->frame : block->frame);
     snippet_add_reference(&snippet, encoding, reference, target);
-    if (is_tail(block) && reference == REFERENCE_THREAD_FIELD)
+    if (block_ends_with_tail_call(block) && reference == REFERENCE_THREAD_FIELD)
         snippet_add(&snippet, RETURN);
     block_splice(block, count - (count > 0), count > 0, &snippet);
     block->callee = 0;
@@ -191,11 +186,12 @@ static void send_call(Function *function, Block *block, Reference reference, uin
         MemoryOperand field = memory_at(NO_REGISTER, 0);
         field.segment = SEGMENT_GS;
         end_block_with(function, block, encode_memory(MEMORY_LOAD, RAX, field), reference, target);
-        block->end = is_tail(block) ? END_RETURN : END_FALL;
+        block->end = block_ends_with_tail_call(block) ? END_RETURN : END_FALL;
     } else {
-        end_block_with(function, block, is_tail(block) ? encode_jump(false, 0) : encode_call(),
+        end_block_with(function, block,
+                       block_ends_with_tail_call(block) ? encode_jump(false, 0) : encode_call(),
                        reference, target);
-        block->end = is_tail(block) ? END_INDIRECT_TAIL : END_CALL;
+        block->end = block_ends_with_tail_call(block) ? END_INDIRECT_TAIL : END_CALL;
     }
 }
 
@@ -222,7 +218,7 @@ static void call_import(Converter *converter, Block *block, const char *name)
 static void call_own(Converter *converter, Block *block, uint64_t address)
 {
     Routines *routines = converter->routines;
-    Callee callee = {routines_body_at(routines, address), is_tail(block)};
+    Callee callee = {routines_body_at(routines, address), block_ends_with_tail_call(block)};
     vec_push(&routines->arena, &converter->body->callees, callee);
     send_call(converter->function, block, REFERENCE_ROUTINE,
               routines->bodies.items[callee.body]->number);
@@ -233,7 +229,7 @@ static bool leaves_by_call(const Block *block)
 {
     if (block->end == END_INDIRECT_TAIL)
         return block_last(block)->origin;
-    return block->end == END_CALL || block->end == END_INDIRECT_CALL || block->end == END_TAIL_CALL;
+    return block_ends_with_call(block) || block->end == END_TAIL_CALL;
 }
 
 /* A wrapper's frames get marks. Its call through a pointer may come back in a new process. */
@@ -270,7 +266,7 @@ static void convert_calls(Converter *converter)
             call_own(converter, block, callees[id]);
         else
             converter->body->calls_pointer |= leaves_by_call(block);
-        if (!import && (block->end == END_CALL || block->end == END_INDIRECT_CALL))
+        if (!import && block_ends_with_call(block))
             follow_call(function, block);
     }
 }

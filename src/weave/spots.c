@@ -109,7 +109,7 @@ bool may_use_red_zone(const Function *function)
     if (!function->has_unwind || function->entry->is_jumped_to)
         return true;
     VEC_EACH (block, &function->blocks) {
-        calls |= block->end == END_CALL || block->end == END_INDIRECT_CALL;
+        calls |= block_ends_with_call(block);
         for (uint32_t i = 0; i < block->instruction_count; i++)
             if (may_reach_below_stack(&block->instructions[i]))
                 return true;

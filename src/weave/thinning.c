@@ -4,11 +4,12 @@
 
 #include "code/liveness.h"
 #include "flow/spanning_tree.h"
+#include "passes/counter_code.h"
 
 enum { FEWEST_BLOCKS = 3, SETTLED = 0 /* the node where nothing is owed */ };
 
 /* In additions. */
-static const float SAVED_FLAGS_COST = 6, JUMP_COST = 1.5F, EDGE_COST = 0.01F;
+static const float EDGE_COST = 0.01F;
 
 /* An arc for each block, from its start to its end, and then one for each edge. */
 typedef struct {
@@ -77,7 +78,7 @@ static uint32_t start_node(const Function *function, BlockId id)
 static uint32_t end_node(const Function *function, BlockId id)
 {
     const Block *block = function_block(function, id);
-    bool stays = block->end == END_FALL || block->end == END_JUMP || block->end == END_BRANCH;
+    bool stays = block_ends_plainly(block);
     return stays && !block->may_leave ? 2 * id + 2 : SETTLED;
 }
 
@@ -99,9 +100,10 @@ static void add_arcs(Model *model, const Liveness *liveness, BlockId id)
         bool jumps = block->end == END_BRANCH && i == EDGE_TAKEN;
         model->sources[block->first_edge + i] = id;
         model->arcs[arc] = (GraphEdge){end_node(function, id), start_node(function, edge->to)};
-        model->costs[arc] = block->end == END_DISPATCH ? INFINITY
-                                                       : cost_of(liveness, edge->to, edge->count,
-                                                                 jumps ? JUMP_COST : EDGE_COST);
+        model->costs[arc] =
+            block->end == END_DISPATCH
+                ? INFINITY
+                : cost_of(liveness, edge->to, edge->count, jumps ? ADDED_JUMP_COST : EDGE_COST);
     }
 }
 
