@@ -4,6 +4,8 @@
 #include <setjmp.h>
 #include <string.h>
 
+static const char DIGITS[] = "0123456789abcdef";
+
 typedef struct {
     char *text;
     size_t length;
@@ -89,6 +91,14 @@ char *address_text(Arena *arena, const char *prefix, uint64_t address)
     char *text = arena_reserve(arena, length + count + sizeof "0x", 1);
     char *digits = stpcpy(stpcpy(text, prefix), "0x");
     for (digits[count] = '\0'; count > 0; address >>= 4)
-        digits[--count] = "0123456789abcdef"[address & 15];
+        digits[--count] = DIGITS[address & 15];
+    return text;
+}
+
+char *hex_text(Arena *arena, Bytes bytes)
+{
+    char *text = arena_array(arena, char, 2 * bytes.size + 1);
+    for (size_t i = 0; i < 2 * bytes.size; i++)
+        text[i] = DIGITS[bytes.data[i / 2] >> (i % 2 ? 0 : 4) & 15];
     return text;
 }

@@ -1,7 +1,7 @@
 /* naming.h - what functions are called, in patterns, rewritten files and reports. */
 #pragma once
 
-#include "base/arena.h"
+#include "base/bytes.h"
 #include "base/prefixes.h"
 
 /* For code that has no symbol: a printf format for the function's original address. */
@@ -14,3 +14,6 @@ bool demangle(const char *symbol, bool with_parameters, char text[MAX_DEMANGLED_
 
 /* "0x1f0" after `prefix`, several times as fast as by printf. */
 char *address_text(Arena *arena, const char *prefix, uint64_t address);
+
+/* Two digits for each byte, as of a build id. */
+char *hex_text(Arena *arena, Bytes bytes);

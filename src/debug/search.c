@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/naming.h"
 #include "debug/debug_file.h"
 #include "debug/debuginfod.h"
 #include "debug/paths.h"
@@ -96,10 +97,10 @@ static bool try_build_id(Hunt *hunt, const char *folder)
 {
     if (!has_build_id(hunt))
         return false;
-    const char *path = arena_printf(hunt->arena, "%s/.build-id/", folder);
-    for (size_t i = 0; i < hunt->build_id.size; i++)
-        path = arena_printf(hunt->arena, "%s%02x%s", path, hunt->build_id.data[i], i ? "" : "/");
-    return try_file(hunt, arena_printf(hunt->arena, "%s.debug", path), BY_BUILD_ID);
+    const char *id = hex_text(hunt->arena, hunt->build_id);
+    return try_file(hunt,
+                    arena_printf(hunt->arena, "%s/.build-id/%.2s/%s.debug", folder, id, id + 2),
+                    BY_BUILD_ID);
 }
 
 static bool try_link(Hunt *hunt, const char *folder)

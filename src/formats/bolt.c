@@ -125,8 +125,7 @@ static void write_edges(Writer *writer, const ProfileFunction *function)
         const ProfileBlock *to = &function->blocks.items[edge->to];
         if (edge->count == 0 || from->instruction_count == 0 || to->instruction_count == 0)
             continue;
-        bool is_first = edge == function->edges.items || edge[-1].from != edge->from;
-        if (from->end == PROFILE_END_JUMP || (from->end == PROFILE_END_BRANCH && is_first)) {
+        if (edge_is_taken(function, edge)) {
             write_branch(writer, last_instruction(from), to->address, edge->count);
         } else if (profile_block_end(from) == to->address) {
             falls[edge->from] = edge;

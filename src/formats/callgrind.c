@@ -18,6 +18,7 @@
 #include "formats/call_costs.h"
 #include "formats/digits.h"
 #include "formats/export.h"
+#include "profile/graph_index.h"
 #include "report/facts.h"
 #include "report/names.h"
 #include "report/stacks.h"
@@ -201,8 +202,7 @@ static void write_jumps(Writer *writer, const ProfileFunction *function)
     const uint32_t *sole_jumps = find_sole_jumps(function, &writer->scratch);
     VEC_EACH (edge, &function->edges) {
         const ProfileBlock *from = &blocks[edge->from], *to = &blocks[edge->to];
-        bool is_first = edge == function->edges.items || edge[-1].from != edge->from;
-        if (from->end == PROFILE_END_JUMP || (from->end == PROFILE_END_BRANCH && is_first))
+        if (edge_is_taken(function, edge))
             write_jump(writer, from, to, edge->count);
         else if (from->end == PROFILE_END_DISPATCH && sole_jumps[edge->from] != NO_INDEX)
             write_jump(writer, &blocks[sole_jumps[edge->from]], to, edge->count);

@@ -3,6 +3,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/naming.h"
 #include "formats/export.h"
 #include "formats/stack_tree.h"
 #include "report/facts.h"
@@ -168,14 +169,12 @@ static void write_caveats(Writer *writer, const ProfileModule *module)
 static void write_mapping(Writer *writer, uint32_t index)
 {
     const ProfileModule *module = &writer->study->profile.modules.items[index];
-    char *build_id = arena_array(&writer->tree.arena, char, 2 * module->build_id.size + 1);
-    for (size_t i = 0; i < module->build_id.size; i++)
-        snprintf(build_id + 2 * i, 3, "%02x", module->build_id.data[i]);
     writer->mappings[index] = ++writer->mapping_count;
     put_number(&writer->message, MAPPING_ID, writer->mapping_count);
     put_extent(writer, index);
     put_text(writer, &writer->message, MAPPING_PATH, module->path);
-    put_text(writer, &writer->message, MAPPING_BUILD_ID, build_id);
+    put_text(writer, &writer->message, MAPPING_BUILD_ID,
+             hex_text(&writer->tree.arena, module->build_id));
     put_number(&writer->message, HAS_FUNCTIONS, true);
     for (uint32_t field = HAS_FILES; field <= HAS_INLINE_FRAMES; field++)
         put_number(&writer->message, field, writer->tree.sources[index] != NULL);

@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/naming.h"
+
 /* Leaves room to multiply a count by a block's instructions. */
 enum { TOTAL_BITS = 56, MAX_BUILD_ID_BYTES = 64 };
 
@@ -135,12 +137,11 @@ static bool try_copy_of_perf(Importer *importer, Binary *binary)
     const char *home = getenv("HOME");
     if (!home || !binary->build_id.size)
         return false;
-    const char *path = arena_printf(&importer->arena, "%s/.debug/.build-id/", home);
-    for (size_t i = 0; i < binary->build_id.size; i++)
-        path = arena_printf(&importer->arena, "%s%02x%s", path, binary->build_id.data[i],
-                            i ? "" : "/");
+    const char *id = hex_text(&importer->arena, binary->build_id);
+    const char *path =
+        arena_printf(&importer->arena, "%s/.debug/.build-id/%.2s/%s/elf", home, id, id + 2);
     Error ignored;
-    if (!try_file(importer, binary, arena_printf(&importer->arena, "%s/elf", path), &ignored))
+    if (!try_file(importer, binary, path, &ignored))
         return false;
     importer_notice(importer, "%s has changed or is gone, so perf's copy stands for it: %s",
                     binary->path, binary->file->path);

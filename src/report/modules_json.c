@@ -1,5 +1,6 @@
 /* modules_json.c - the whole profile for scripts, with each function on a line of its own. The
  * functions are written on all cores, a batch at a time. */
+#include "base/naming.h"
 #include "base/parallel.h"
 #include "report/facts.h"
 #include "report/hot_functions.h"
@@ -206,16 +207,6 @@ static void write_functions(Batch *batch, JsonWriter *json, FILE *out)
     }
 }
 
-static const char *hexadecimal(Bytes bytes, Arena *arena)
-{
-    if (bytes.size == 0)
-        return NULL;
-    char *text = arena_array(arena, char, 2 * bytes.size + 1);
-    for (size_t i = 0; i < bytes.size; i++)
-        snprintf(text + 2 * i, 3, "%02x", bytes.data[i]);
-    return text;
-}
-
 void put_caveats(JsonWriter *json, const Caveat *caveats, uint32_t count)
 {
     begin_object(json, "caveats");
@@ -227,9 +218,8 @@ void put_caveats(JsonWriter *json, const Caveat *caveats, uint32_t count)
 static void put_module_head(JsonWriter *json, const ProfileModule *module, Arena *arena)
 {
     put_text(json, "path", display_text(arena, module->path));
-    put_text(json, "identity",
-             hexadecimal((Bytes){module->identity, MODULE_IDENTITY_BYTES}, arena));
-    put_text(json, "build_id", hexadecimal(module->build_id, arena));
+    put_text(json, "identity", hex_text(arena, (Bytes){module->identity, MODULE_IDENTITY_BYTES}));
+    put_text(json, "build_id", module->build_id.size ? hex_text(arena, module->build_id) : NULL);
     put_text(json, "mode", profile_mode_name(module->mode));
     put_count(json, "runs", module->runs);
     put_count(json, module->mode == PROFILE_SAMPLE ? "samples" : "instructions_run",

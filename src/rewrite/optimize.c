@@ -4,6 +4,7 @@
 #include "passes/heads.h"
 #include "passes/pipelines.h"
 #include "passes/providers.h"
+#include "profile/graph_index.h"
 #include "rewrite/call_order.h"
 #include "rewrite/marks.h"
 #include "rewrite/module_passes.h"
@@ -140,13 +141,8 @@ static IndexVec order_copies(Optimizer *optimizer)
 static uint64_t taken_branches(const ProfileFunction *profile)
 {
     uint64_t taken = 0;
-    for (uint32_t i = 0; i < profile->edges.count; i++) {
-        const ProfileEdge *edge = &profile->edges.items[i];
-        uint8_t end = profile->blocks.items[edge->from].end;
-        bool is_first = i == 0 || edge[-1].from != edge->from;
-        taken +=
-            is_first && (end == PROFILE_END_BRANCH || end == PROFILE_END_JUMP) ? edge->count : 0;
-    }
+    VEC_EACH (edge, &profile->edges)
+        taken += edge_is_taken(profile, edge) ? edge->count : 0;
     VEC_EACH (block, &profile->blocks)
         taken += block->end == PROFILE_END_TAIL_CALL && block->callee && block->instruction_count
                      ? block->count
