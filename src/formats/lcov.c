@@ -1,8 +1,8 @@
 /* lcov.c - coverage for a tracefile, from the counts of machine code and its debug information. */
 #include <string.h>
 
-#include "base/string_table.h"
 #include "base/prefixes.h"
+#include "base/string_table.h"
 #include "formats/export.h"
 #include "formats/tracefile.h"
 #include "profile/graph_index.h"
