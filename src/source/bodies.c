@@ -3,6 +3,7 @@
 #include "source/bodies.h"
 
 #include <limits.h>
+#include <string.h>
 
 #define NOT_UNDERSTOOD "libclang has passed over some of it"
 
@@ -19,6 +20,8 @@
 #define KEYWORDS_WITH_BRACKETS                                                                     \
     "sizeof typeof __typeof typeof_unqual _Alignof alignof __alignof _Alignas alignas _Generic "   \
     "_Atomic attribute __attribute extension"
+
+enum { C99 = 199901 };
 
 typedef struct {
     uint32_t first, last;
@@ -100,6 +103,12 @@ static Syntax *gather(BodyReader *in, Syntax *node, SyntaxKind kind, Syntax *par
     return node;
 }
 
+static bool fits_long(CXCursor cursor)
+{
+    long long size = clang.Type_getSizeOf(clang.getCursorType(cursor));
+    return size > 0 && size <= (long long)sizeof(long);
+}
+
 static bool evaluate(CXCursor cursor, int64_t *value)
 {
     void *result = clang.Cursor_Evaluate(cursor);
@@ -111,13 +120,18 @@ static bool evaluate(CXCursor cursor, int64_t *value)
 
 /* ---- Calls ---- */
 
+static bool is_atomic_builtin(Bytes name)
+{
+    return bytes_start_with(name, "__atomic_") || bytes_start_with(name, "__sync_") ||
+           bytes_start_with(name, "__c11_atomic_");
+}
+
 static bool always_returns(const Preprocessed *unit, uint32_t callee)
 {
     static const char BUILTIN[] = "__builtin_";
     Bytes name = token_text(unit, callee);
     if (!bytes_start_with(name, BUILTIN))
-        return bytes_start_with(name, "__atomic_") || bytes_start_with(name, "__sync_") ||
-               bytes_start_with(name, "__c11_atomic_");
+        return is_atomic_builtin(name);
     name = (Bytes){name.data + sizeof BUILTIN - 1, name.size - (sizeof BUILTIN - 1)};
     return !is_among(name, LEAVING_BUILTINS);
 }
@@ -209,6 +223,16 @@ static int64_t expected_value(const Preprocessed *unit, Range range)
     return *token_text(unit, range.last - 1).data != '0';
 }
 
+/* gcc has types and character sets that libclang lacks, and libclang gives only 64 bits. */
+static bool is_portable_constant(const Preprocessed *unit, CXCursor cursor, Range range)
+{
+    for (uint32_t token = range.first; token <= range.last; token++)
+        if (token_is(unit, token, "_Generic __builtin_types_compatible_p") ||
+            strchr("'\"", *token_text(unit, token).data))
+            return false;
+    return fits_long(cursor);
+}
+
 static Syntax *read_test(BodyReader *in, CXCursor cursor, uint32_t mark)
 {
     Range range = range_of(in, cursor);
@@ -217,9 +241,11 @@ static Syntax *read_test(BodyReader *in, CXCursor cursor, uint32_t mark)
     add_part(in, node, read_expression(in, cursor));
     int64_t value;
     if (range_has(in->unit, range.first, range.last, BUILTINS_OF_OPTIMIZER))
-        node->truth = TRUTH_OF_OPTIMIZER;
+        node->truth = TRUTH_OF_COMPILER;
     else if (evaluate(cursor, &value))
-        node->truth = value ? TRUTH_TRUE : TRUTH_FALSE;
+        node->truth = !is_portable_constant(in->unit, cursor, range) ? TRUTH_OF_COMPILER
+                      : value                                        ? TRUTH_TRUE
+                                                                     : TRUTH_FALSE;
     node->has_regions = true;
     node->mark = mark;
     node->value = expected_value(in->unit, range);
@@ -311,7 +337,9 @@ static Syntax *read_unexposed(BodyReader *in, CXCursor cursor)
     if (children.count == OR_ELSE_CHILDREN && token_kind(in->unit, head.last + 1) == '?' &&
         !has_brace(in->unit, head))
         return unless_constant(read_choice(in, cursor, children, SYNTAX_OR_ELSE), cursor);
-    return read_opaque(in, range);
+    return is_atomic_builtin(token_text(in->unit, range.first))
+               ? read_all(in, children, SYNTAX_OPERANDS)
+               : read_opaque(in, range);
 }
 
 static Syntax *read_expression(BodyReader *in, CXCursor cursor)
@@ -328,6 +356,11 @@ static Syntax *read_expression(BodyReader *in, CXCursor cursor)
     case CLANG_Cursor_BlockExpr:
         in->reason = "it has a block literal";
         return NULL;
+    case CLANG_Cursor_CompoundLiteralExpr:
+        /* Only before C99 does it outlive such a body, to which counters add braces. */
+        if (in->is_unbraced && macro_number(in->unit, "__STDC_VERSION__") < C99)
+            in->reason = "it is C89 with a compound literal in a body without braces";
+        break;
     default:
         break;
     }
@@ -415,8 +448,7 @@ static void read_if(BodyReader *in, Syntax *node, CursorVec children)
 
 static void read_switch(BodyReader *in, Syntax *node, CursorVec children)
 {
-    long long size = clang.Type_getSizeOf(clang.getCursorType(children.items[0]));
-    node->value = size > 0 && size <= (long long)sizeof(long) ? 0 : NO_VALUE;
+    node->value = fits_long(children.items[0]) ? 0 : NO_VALUE;
     add_part(in, node, read_test(in, children.items[0], node->mark));
     add_statement(in, node, children.items[1], closer(in, node->mark + 1) + 1);
 }
@@ -546,12 +578,16 @@ static Syntax *read_statement(BodyReader *in, CXCursor cursor, uint32_t first)
                          !has_brace(in->unit, (Range){first, range.first - 1}) &&
                          next_semicolon(in->unit, first, range.first) >= range.first))
         return node;
+    bool was_unbraced = in->is_unbraced;
+    uint8_t before = token_kind(in->unit, first - 1);
+    in->is_unbraced = before == ':' ? was_unbraced : before == ')' || before == TOKEN_NAME;
     if (clang.isExpression(cursor.kind)) {
         gather(in, node, SYNTAX_SIMPLE, read_expression(in, cursor));
         require_token(in, ++node->last, ';');
     } else {
         read_known_statement(in, node, cursor);
     }
+    in->is_unbraced = was_unbraced;
     uint8_t end = token_kind(in->unit, node->last);
     require(in, end == ';' || end == '}' || end == ':');
     return node;

@@ -10,6 +10,7 @@ typedef struct {
     const Preprocessed *unit;
     Arena *keep, scratch;
     CursorVec listing;
+    bool is_unbraced;   /* the statement being read is a body without braces */
     const char *reason; /* why the body that was last read is of no use, or NULL */
 } BodyReader;
 

@@ -15,7 +15,14 @@
     "-iwithprefix -iwithprefixbefore -l -mllvm -o -resource-dir -rpath -serialize-diagnostics "    \
     "-specs -target -u -wrapper -x -z --assert --config --define-macro --entry --for-assembler "   \
     "--for-linker --imacros --include --include-directory --language --library-directory "         \
-    "--output --param --prefix --serialize-diagnostics --specs --sysroot --undefine-macro"
+    "--output --param --prefix --serialize-diagnostics --specs --sysroot --undefine-macro "        \
+    "-G -Tbss -Tdata -Ttext -Xanalyzer -Xarch_device -Xarch_host -Xclangas -Xopenmp-target "       \
+    "-ccc-gcc-name -ccc-install-dir -dependency-dot -dependency-file -fdebug-compilation-dir "     \
+    "-ftrapv-handler -gen-cdb-fragment-path -iframework -isystem-after -iwithsysroot -meabi "      \
+    "-mthread-model -vfsoverlay -working-directory --dump --dumpbase --dumpbase-ext --dumpdir "    \
+    "--force-link --include-directory-after --include-prefix --include-with-prefix "               \
+    "--include-with-prefix-after --include-with-prefix-before --machine --rtlib --std --stdlib"
+#define WRITES_DEPENDENCIES "-MD -MMD --write-dependencies --write-user-dependencies"
 #define WITHOUT_CODE                                                                               \
     "-E -M -MM -fsyntax-only -### --help --version --analyze --preprocess --dependencies "         \
     "--user-dependencies -emit-ast -dumpmachine -dumpversion -dumpfullversion -dumpspecs"
@@ -66,6 +73,13 @@ static const char *value_of(char **word, const char *letter, const char *name)
     return starts_with(*word, letter) ? *word + strlen(letter) : NULL;
 }
 
+/* How CMake gives clang a precompiled header: in four words. */
+static bool is_clangs_own_include(char **word)
+{
+    return strcmp(*word, "-Xclang") == 0 && word[1] &&
+           is_one_of(word[1], "-include -include-pch") && word[2] && word[3];
+}
+
 static WordRole read_option(CommandLine *line, char **word)
 {
     const char *option = *word, *output = value_of(word, "-o", "--output");
@@ -76,16 +90,27 @@ static WordRole read_option(CommandLine *line, char **word)
     line->product = MAX(line->product, product);
     line->output = output ? output : line->output;
     if (is_one_of(option, "-nostdlib -nodefaultlibs -nolibc -nostartfiles -masm=intel -emit-llvm "
-                          "-traditional-cpp -fdirectives-only"))
+                          "-traditional-cpp -fdirectives-only -femulated-tls"))
         line->obstacle = option;
     if (output || product != MAKES_PROGRAM)
         return WORD_OUTPUT;
-    if (starts_with(option, "-M") || starts_with(option, "-Wp,-M"))
+    if (starts_with(option, "-finput-charset=") || is_clangs_own_include(word))
+        return WORD_READING;
+    if (starts_with(option, "-M") || starts_with(option, "-Wp,-M") ||
+        is_one_of(option, WRITES_DEPENDENCIES))
         return WORD_DEPENDENCIES;
     return is_one_of(option, "-P -C -CC -H -v -dM -dN -dI -dU") ||
                    starts_with(option, "-save-temps")
                ? WORD_PREPROCESSING
                : WORD_OPTION;
+}
+
+/* The split-off files would go with the objects, which are only temporary. */
+static void keep_debug_information_whole(CommandLine *line)
+{
+    VEC_EACH (word, &line->words)
+        if (word->role == WORD_OPTION && starts_with(word->text, "-gsplit-dwarf"))
+            word->text = "-gno-split-dwarf";
 }
 
 CommandLine read_command_line(char **argv, Arena *arena)
@@ -104,19 +129,21 @@ CommandLine read_command_line(char **argv, Arena *arena)
             continue;
         }
         const char *named = value_of(word, "-x", "--language");
-        bool takes_next = is_one_of(*word, WITH_VALUE);
+        int values = is_clangs_own_include(word) ? 3 : is_one_of(*word, WITH_VALUE);
         WordRole role = read_option(&line, word);
-        if (takes_next && !word[1]) {
+        if (values && !word[1]) {
             line.product = MAKES_NO_CODE;
             break;
         }
         if (named)
             language = strcmp(named, "none") == 0 ? NULL : named;
-        for (int i = 0; !named && i <= takes_next; i++)
+        for (int i = 0; !named && i <= values; i++)
             vec_push(arena, &line.words, (CommandWord){word[i], .role = role});
         line.is_talkative |= role == WORD_PREPROCESSING;
-        word += takes_next;
+        word += values;
     }
+    if (line.product == MAKES_PROGRAM)
+        keep_debug_information_whole(&line);
     /* The compiler will refuse this. */
     if (line.output && line.product != MAKES_PROGRAM &&
         line.c_source_count + line.other_source_count > 1)
@@ -142,7 +169,7 @@ Patterns command_with(const CommandLine *line, uint32_t roles, Arena *arena)
     return command;
 }
 
-static bool has_option(const CommandLine *line, const char *start)
+bool has_option(const CommandLine *line, const char *start)
 {
     VEC_EACH (word, &line->words)
         if (word->role < WORD_LINKED && starts_with(word->text, start))
@@ -164,11 +191,16 @@ const char *output_for(const CommandLine *line, const char *source, Arena *arena
     return line->output ? line->output : with_suffix(path_last_part(source), suffix, arena);
 }
 
-void name_dependencies(const CommandLine *line, Patterns *command, Arena *arena)
+void name_dependencies(const CommandLine *line, bool is_clang, Patterns *command, Arena *arena)
 {
-    if (!line->output || !(has_option(line, "-MD") || has_option(line, "-MMD")))
+    bool is_asked = false;
+    VEC_EACH (word, &line->words)
+        is_asked |= word->role == WORD_DEPENDENCIES && is_one_of(word->text, WRITES_DEPENDENCIES);
+    /* clang takes these for -MD and -MF; gcc hands them on unread. */
+    bool has_file = is_clang && (has_option(line, "-Wp,-MD,") || has_option(line, "-Wp,-MMD,"));
+    if (!line->output || !(is_asked || has_file))
         return;
-    if (!has_option(line, "-MF"))
+    if (!has_file && !has_option(line, "-MF"))
         vec_push(arena, command,
                  arena_printf(arena, "-MF%s", with_suffix(line->output, "d", arena)));
     if (!has_option(line, "-MT") && !has_option(line, "-MQ"))

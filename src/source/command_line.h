@@ -5,6 +5,7 @@
 
 typedef enum {
     WORD_OPTION,
+    WORD_READING,       /* one for the file itself, which must not act on its text again */
     WORD_DEPENDENCIES,  /* an option that asks for a dependency file */
     WORD_PREPROCESSING, /* one that would change the form of preprocessed text */
     WORD_OUTPUT,        /* -o, -c or -S */
@@ -40,8 +41,11 @@ Patterns command_with(const CommandLine *line, uint32_t roles, Arena *arena);
 /* Where the compiler would write what it makes of the source, unless it links. */
 const char *output_for(const CommandLine *line, const char *source, Arena *arena);
 
+/* Whether one starts like that. */
+bool has_option(const CommandLine *line, const char *start);
+
 /* Adds the names of the dependency file and of its target, where they follow from the output's. */
-void name_dependencies(const CommandLine *line, Patterns *command, Arena *arena);
+void name_dependencies(const CommandLine *line, bool is_clang, Patterns *command, Arena *arena);
 
 /* At -O2, with no option about inlining. */
 bool inlines_as_usual(const CommandLine *line);

@@ -13,6 +13,8 @@ typedef struct {
 
 typedef struct {
     CommandLine line;
+    const char *folder; /* for temporary files */
+    bool is_clang;      /* known once it has preprocessed a file */
     Error *err;
     bool is_broken;    /* `err` says why; nothing more is run */
     int start_failure; /* the errno value, if the compiler could not be started */

@@ -183,7 +183,7 @@ static Outcomes walk_test(Builder *in, const Syntax *test, const Syntax *owner)
         return (Outcomes){NO_WAYS, take_ways(in)};
     uint32_t block = close_block(in);
     Outcomes ways;
-    if (test->truth == TRUTH_OF_OPTIMIZER) {
+    if (test->truth == TRUTH_OF_COMPILER) {
         ways.yes = unseen_way(in, block);
         ways.no = unseen_way(in, block);
         return ways;

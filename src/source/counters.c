@@ -17,7 +17,8 @@
     "extern struct __hone_opaque *__hone_unit __asm__(\"hone.unit\") "                             \
     "__attribute__((__visibility__(\"hidden\")));"
 #define OPENING "{unsigned long __hone_c"
-#define ADD_UNIT "__hone_c+=(unsigned long)__hone_unit;"
+/* The distance may be negative, and a sanitizer may report a sum that wraps around. */
+#define ADD_UNIT "__hone_c=(unsigned long)((long)__hone_c+(long)__hone_unit);"
 /* The call steps over the red zone. */
 #define CHECK(keep)                                                                                \
     "if(__builtin_expect(!__hone_c,0)){__asm__ __volatile__ __inline__(\"leaq -128(%%rsp),%%rsp;"  \
@@ -37,9 +38,9 @@ static const char *const STARTS[2][2] = {
      OPENING "=__hone_distance;" CHECK("__hone_distance=__hone_c;") ADD_UNIT}};
 
 /* gcc would make three instructions of the second, and clang takes the first to change all memory.
- */
-#define COUNT_FOR_GCC "__asm__ __volatile__(\"incq %llu*8(%%0)\"::\"r\"(__hone_c));"
-#define COUNT_FOR_CLANG "++((volatile struct __hone_counter*)__hone_c)[%llu].n;"
+ * A sanitizer would take the second for a race, once a thread has an ended one's counters. */
+#define COUNT_IN_ASSEMBLY "__asm__ __volatile__(\"incq %llu*8(%%0)\"::\"r\"(__hone_c));"
+#define COUNT_IN_C "++((volatile struct __hone_counter*)__hone_c)[%llu].n;"
 
 /* At equal frequencies, the entry is best, since it is never in the way of a conditional move or a
  * tail call, and a block is better than an edge. */
@@ -48,7 +49,7 @@ static const double EXPECTED_WEIGHT = 2000;
 
 typedef struct {
     Edits *edits;
-    bool is_clang;
+    bool is_in_c;
     uint64_t first_counter; /* of the function */
 } Counting;
 
@@ -171,7 +172,7 @@ static void count_at(const Counting *counting, Site site, uint32_t counter)
         return;
     assert(site.kind == SITE_STATEMENT || (FORMS[site.kind].before && FORMS[site.kind].after));
     const char *count =
-        arena_printf(edits->arena, counting->is_clang ? COUNT_FOR_CLANG : COUNT_FOR_GCC,
+        arena_printf(edits->arena, counting->is_in_c ? COUNT_IN_C : COUNT_IN_ASSEMBLY,
                      (unsigned long long)counting->first_counter + counter);
     const Syntax *node = site.node;
     if (site.kind == SITE_STATEMENT) {
@@ -207,9 +208,9 @@ static bool may_start_thread(const UnitModel *model, const Definition *definitio
            traits_of(model->syntax, name) & TRAIT_CALLED_FROM_OUTSIDE;
 }
 
-uint64_t add_counters(UnitModel *model, Edits *edits)
+uint64_t add_counters(UnitModel *model, bool has_sanitizer, Edits *edits)
 {
-    Counting counting = {edits, has_macro(model->unit, "__clang__"), 0};
+    Counting counting = {edits, has_macro(model->unit, "__clang__") && !has_sanitizer, 0};
     bool is_for_library = has_macro(model->unit, "__PIC__") && !has_macro(model->unit, "__PIE__");
     bool all_check = has_unknown_callers(model);
     wrap_tokens(edits, 0, model->unit->tokens.count - 1, LAYER_BODY, DECLARATIONS, "");

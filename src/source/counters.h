@@ -5,4 +5,4 @@
 #include "source/model.h"
 
 /* Gives each function its graph and its edits. Returns the number of counters. */
-uint64_t add_counters(UnitModel *model, Edits *edits);
+uint64_t add_counters(UnitModel *model, bool has_sanitizer, Edits *edits);

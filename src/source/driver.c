@@ -11,17 +11,19 @@ static void name_other_sources(Compiler *compiler, const Treatment *treatment)
 {
     VEC_EACH (word, &compiler->line.words)
         if (word->role == WORD_OTHER_SOURCE &&
+            !(word->language && strcmp(word->language, "c-header") == 0) &&
             (!strcmp(word->text, "-") || !access(word->text, F_OK)))
             treatment->notify(arena_printf(
                 &compiler->arena, "%s passes through: hone cc reads only C, from files",
                 strcmp(word->text, "-") == 0 ? "standard input" : word->text));
 }
 
-/* Like the compiler, it goes on after a file has failed. With `folder`, each object takes the place
- * of its source in the command. */
-static int translate_all(Compiler *compiler, const Treatment *treatment, const char *folder)
+/* Like the compiler, it goes on after a file has failed. If the command links, each object takes
+ * the place of its source in it. */
+static int translate_all(Compiler *compiler, const Treatment *treatment)
 {
     CommandLine *line = &compiler->line;
+    const char *folder = line->product == MAKES_PROGRAM ? compiler->folder : NULL;
     int status = 0;
     VEC_EACH (word, &line->words) {
         if (word->role != WORD_C_SOURCE || status > EXIT_FAILURE)
@@ -38,15 +40,23 @@ static int translate_all(Compiler *compiler, const Treatment *treatment, const c
     return status;
 }
 
-static int run_rest(Compiler *compiler)
+static int build(Compiler *compiler, const Treatment *treatment)
 {
-    return run_compiler(compiler,
-                        command_with(&compiler->line, ~(1U << WORD_C_SOURCE), &compiler->arena),
-                        (Pipes){0});
+    const CommandLine *line = &compiler->line;
+    int status = translate_all(compiler, treatment);
+    bool has_more = line->product == MAKES_PROGRAM ? status == 0
+                                                   : line->other_source_count || line->linked_count;
+    if (!has_more)
+        return status;
+    Patterns command = command_with(line, ~(1U << WORD_C_SOURCE), &compiler->arena);
+    /* Some options were for the C files alone. */
+    ADD_WORDS(compiler, &command, compiler->is_clang ? "-Qunused-arguments" : NULL);
+    int rest = run_compiler(compiler, command, (Pipes){0});
+    return MAX(status, rest);
 }
 
-/* A signal ends hone only once the objects are gone. */
-static int build_program(Compiler *compiler, const Treatment *treatment)
+/* A signal ends hone only once the folder is gone. */
+static int build_with_folder(Compiler *compiler, const Treatment *treatment)
 {
     static const int ENDING[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
     sigset_t held, before;
@@ -57,23 +67,13 @@ static int build_program(Compiler *compiler, const Treatment *treatment)
             sigaddset(&held, ENDING[i]);
     }
     sigprocmask(SIG_BLOCK, &held, &before);
-    const char *folder = make_temporary_folder("hone-cc", &compiler->arena, compiler->err);
-    compiler->is_broken = !folder;
-    int status = folder ? translate_all(compiler, treatment, folder) : EXIT_FAILURE;
-    if (status == 0)
-        status = run_rest(compiler);
-    if (folder)
-        remove_temporary_folder(folder);
+    compiler->folder = make_temporary_folder("hone-cc", &compiler->arena, compiler->err);
+    compiler->is_broken = !compiler->folder;
+    int status = compiler->folder ? build(compiler, treatment) : EXIT_FAILURE;
+    if (compiler->folder)
+        remove_temporary_folder(compiler->folder);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return status;
-}
-
-static int build_objects(Compiler *compiler, const Treatment *treatment)
-{
-    int status = translate_all(compiler, treatment, NULL);
-    bool has_more = compiler->line.other_source_count || compiler->line.linked_count;
-    int rest = has_more ? run_rest(compiler) : 0;
-    return MAX(status, rest);
 }
 
 bool drive_compiler(char **argv, const Treatment *treatment, int *status, Error *err)
@@ -88,7 +88,7 @@ bool drive_compiler(char **argv, const Treatment *treatment, int *status, Error 
         compiler.start_failure = errno;
         compiler.is_broken = !error_from_errno(err, "cannot run %s", *argv);
     } else {
-        *status = (product == MAKES_PROGRAM ? build_program : build_objects)(&compiler, treatment);
+        *status = build_with_folder(&compiler, treatment);
     }
     arena_free(&compiler.arena);
     errno = compiler.start_failure;

@@ -35,6 +35,22 @@ static IndexMap names_not_only_called(const Preprocessed *unit, Arena *arena)
     return names;
 }
 
+/* Those in system headers and in the sizes of parameters, where no counting has begun. */
+static void mention_calls_outside_bodies(UnitModel *model, Arena *arena)
+{
+    const Preprocessed *unit = model->unit;
+    bool *is_passed_over = arena_array(arena, bool, unit->tokens.count);
+    VEC_EACH (name, &model->syntax->declared)
+        is_passed_over[*name] = true;
+    VEC_EACH (definition, &model->syntax->definitions)
+        memset(is_passed_over + definition->open, true,
+               unit->partners[definition->open] - definition->open);
+    for (uint32_t token = 0; token < unit->tokens.count; token++)
+        if (!is_passed_over[token] && token_kind(unit, token) == TOKEN_NAME &&
+            is_called(unit, token))
+            map_put(arena, &model->mentioned, name_hash(token_text(unit, token)), 0);
+}
+
 /* A name that is mentioned may be that of a variable, which hides the function. */
 static void note_returning(const UnitModel *model, IndexMap *returning, uint32_t name, Arena *arena)
 {
@@ -90,6 +106,7 @@ UnitModel model_unit(const Preprocessed *unit, const UnitSyntax *syntax, Arena *
             note_returning(&model, &returning, definition->name, arena);
         vec_push(arena, &model.described.functions, function);
     }
+    mention_calls_outside_bodies(&model, arena);
     return model;
 }
 

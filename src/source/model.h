@@ -8,7 +8,7 @@ typedef struct {
     const UnitSyntax *syntax;
     SourceUnit described; /* a function for each definition; none yet has a graph */
     Control *controls;    /* alongside */
-    IndexMap mentioned;   /* hashes of the names that stand anywhere without a bracket after them */
+    IndexMap mentioned;   /* hashes of the names that are used otherwise than in a body's calls */
 } UnitModel;
 
 UnitModel model_unit(const Preprocessed *unit, const UnitSyntax *syntax, Arena *arena);

@@ -16,16 +16,49 @@ typedef struct {
 } Findings;
 
 typedef struct {
+    uint32_t first, last, traits;
+} Declaration;
+
+typedef struct {
     const Preprocessed *unit;
     const Patterns *options;
     Findings *findings;
     BodyReader reader;
-    IndexMap by_brace; /* to definitions */
+    IndexMap by_brace;  /* to definitions */
+    Declaration latest; /* one may declare many functions */
 } Parser;
 
 static bool is_attribute(const Preprocessed *unit, uint32_t token)
 {
     return token_is(unit, token, "attribute __attribute __declspec");
+}
+
+/* The first token of the attribute that ends here, in either form; or NO_INDEX. */
+static uint32_t start_of_attribute(const Preprocessed *unit, uint32_t last)
+{
+    uint8_t kind = token_kind(unit, last);
+    if (kind == ')' && is_attribute(unit, unit->partners[last] - 1))
+        return unit->partners[last] - 1;
+    bool is_standard = kind == ']' && token_kind(unit, unit->partners[last] + 1) == '[';
+    return is_standard ? unit->partners[last] : NO_INDEX;
+}
+
+static uint8_t kind_before_attributes(const Preprocessed *unit, uint32_t token)
+{
+    while (start_of_attribute(unit, token - 1) != NO_INDEX)
+        token = start_of_attribute(unit, token - 1);
+    return token_kind(unit, token - 1);
+}
+
+static bool has_attribute(const Preprocessed *unit, uint32_t first, uint32_t last,
+                          const char *names)
+{
+    for (uint32_t token = first; token <= last; token++) {
+        uint32_t start = start_of_attribute(unit, token);
+        if (start != NO_INDEX && range_has(unit, start, token, names))
+            return true;
+    }
+    return false;
 }
 
 /* In the head of a definition: the first name before a bracket that opens parameters. */
@@ -45,10 +78,9 @@ static void find_bodies(const Preprocessed *unit, UnitSyntax *found, Arena *aren
 {
     bool has_value = false;
     for (uint32_t token = 0, first = 0; token < unit->tokens.count; token++) {
-        uint8_t kind = token_kind(unit, token), before = token_kind(unit, token - 1);
-        bool is_body = kind == '{' && !has_value &&
-                       (before == ';' || before == ']' ||
-                        (before == ')' && !is_attribute(unit, unit->partners[token - 1] - 1)));
+        uint8_t kind = token_kind(unit, token);
+        uint8_t before = kind == '{' ? kind_before_attributes(unit, token) : TOKEN_END;
+        bool is_body = !has_value && (before == ';' || before == ']' || before == ')');
         if (is_body)
             vec_push(arena, &found->definitions,
                      (Definition){first, guess_name(unit, first, token), token,
@@ -172,35 +204,47 @@ static bool ends_declaration(const Parser *parser, uint32_t token)
     return kind == ';' || (kind == '}' && token_kind(parser->unit, before) != TOKEN_NAME);
 }
 
-/* Returns the declaration's first token. */
-static uint32_t note_declaration(Parser *parser, uint32_t name)
+static Declaration read_declaration(Parser *parser, uint32_t name)
 {
     static const struct {
         uint8_t trait;
-        const char *words;
+        const char *attributes, *keywords;
     } TRAITS[] = {
-        {TRAIT_NO_RETURN, "noreturn _Noreturn"},
-        {TRAIT_CALLED_FROM_OUTSIDE, "constructor destructor used section asm __asm"},
-        {TRAIT_HAS_HEAT, "hot cold"},
-        {TRAIT_NO_COUNTERS, "naked no_profile_instrument_function"},
+        {TRAIT_NO_RETURN, "noreturn", "_Noreturn"},
+        {TRAIT_CALLED_FROM_OUTSIDE, "constructor destructor used section", "asm __asm"},
+        {TRAIT_HAS_HEAT, "hot cold", ""},
+        {TRAIT_NO_COUNTERS, "naked no_profile_instrument_function", ""},
         {TRAIT_INLINING_IS_SET,
-         "noinline noipa always_inline optnone optimize target target_clones"},
+         "noinline noipa always_inline optnone optimize target target_clones", ""},
     };
     const Preprocessed *unit = parser->unit;
-    UnitSyntax *syntax = &parser->findings->syntax;
-    uint32_t first = name, last = name, traits = traits_of(syntax, token_text(unit, name));
+    uint32_t first = name, last = name, traits = 0;
     while (first > 0 && !ends_declaration(parser, first - 1))
         first = MIN(first - 1, unit->partners[first - 1]);
     while (token_kind(unit, last) != TOKEN_END && !strchr(";{", token_kind(unit, last)))
         last++;
     for (size_t i = 0; i < (is_system_token(unit, name) ? 1 : COUNT(TRAITS)); i++)
-        traits |= range_has(unit, first, last, TRAITS[i].words) ? TRAITS[i].trait : 0;
+        if (has_attribute(unit, first, last, TRAITS[i].attributes) ||
+            range_has(unit, first, last, TRAITS[i].keywords))
+            traits |= TRAITS[i].trait;
+    if (!is_system_token(unit, name) && has_attribute(unit, first, last, "ifunc"))
+        parser->findings->syntax.reason =
+            "it has an ifunc resolver, which runs before counting can";
+    return (Declaration){first, last, traits};
+}
+
+/* Returns the declaration's first token. */
+static uint32_t note_declaration(Parser *parser, uint32_t name)
+{
+    UnitSyntax *syntax = &parser->findings->syntax;
+    Bytes text = token_text(parser->unit, name);
+    if (name < parser->latest.first || name >= parser->latest.last)
+        parser->latest = read_declaration(parser, name);
+    uint32_t traits = traits_of(syntax, text) | parser->latest.traits;
     if (traits)
-        map_put(parser->reader.keep, &syntax->traits, name_hash(token_text(unit, name)), traits);
+        map_put(parser->reader.keep, &syntax->traits, name_hash(text), traits);
     vec_push(parser->reader.keep, &syntax->declared, name);
-    if (!is_system_token(unit, name) && range_has(unit, first, last, "ifunc"))
-        syntax->reason = "it has an ifunc resolver, which runs before counting can";
-    return first;
+    return parser->latest.first;
 }
 
 static void read_function(Parser *parser, CXCursor function)
@@ -221,6 +265,10 @@ static void read_function(Parser *parser, CXCursor function)
         return;
     }
     Definition *definition = &parser->findings->syntax.definitions.items[index];
+    if (token_is(unit, name, "memcpy") &&
+        clang.getCursorLinkage(function) != CLANG_Linkage_Internal)
+        parser->findings->syntax.reason =
+            "it defines memcpy, which a static program calls before counting can begin";
     const Syntax *body = read_body(in, vec_last(&children));
     *definition = (Definition){first,
                                name,

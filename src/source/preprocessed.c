@@ -134,8 +134,45 @@ static bool pair_brackets(Preprocessed *unit, Arena *arena)
     return !open.count;
 }
 
+static void write_utf8(Buffer *out, uint32_t code)
+{
+    int more = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    write_byte(out, (uint8_t)(0xff80 >> more | code >> 6 * more));
+    while (more-- > 0)
+        write_byte(out, 0x80 | (code >> 6 * more & 0x3f));
+}
+
+/* gcc writes the letters of names that are past ASCII as \UXXXXXXXX. */
+static Bytes with_names_as_written(Bytes text, Arena *arena)
+{
+    enum { DIGITS = 8 };
+    if (!memmem(text.data, text.size, "\\U00", strlen("\\U00")))
+        return text;
+    Buffer out = {0};
+    uint32_t copied = 0;
+    Lexer lexer = lexer_over(text);
+    for (Token token; (token = next_token(&lexer)).kind != TOKEN_END;) {
+        const char *rest = (const char *)text.data + token.offset + 1;
+        char digits[DIGITS + 1] = "", *end;
+        if (token.kind != '\\' || *rest != 'U')
+            continue;
+        uint32_t code = strtoul(strncpy(digits, rest + 1, DIGITS), &end, 16);
+        if (end != digits + DIGITS || code <= INT8_MAX)
+            continue;
+        write_bytes(&out, text.data + copied, token.offset - copied);
+        write_utf8(&out, code);
+        copied = token.offset + strlen("\\U") + DIGITS;
+    }
+    write_bytes(&out, text.data + copied, text.size + 1 - copied);
+    Bytes whole = buffer_bytes(&out);
+    text = (Bytes){arena_copy(arena, whole.data, whole.size, 1), whole.size - 1};
+    buffer_free(&out);
+    return text;
+}
+
 bool preprocessed_read(Preprocessed *unit, Bytes text, Arena *arena)
 {
+    text = with_names_as_written(text, arena);
     *unit = (Preprocessed){.text = text};
     UnitLexer in = {unit, lexer_over(text), .arena = arena};
     in.token = next_token(&in.lexer);

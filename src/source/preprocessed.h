@@ -29,7 +29,7 @@ typedef struct {
     IndexMap macros; /* from a name's hash to its last definition */
 } Preprocessed;
 
-/* False if its brackets do not pair up, or it names no file. */
+/* A NUL must follow the text. False if its brackets do not pair up, or it names no file. */
 bool preprocessed_read(Preprocessed *unit, Bytes text, Arena *arena);
 
 /* The last definition, even if it was undone; or NULL. */

@@ -40,7 +40,7 @@ typedef enum {
     TRUTH_VARIES,
     TRUTH_FALSE,
     TRUTH_TRUE,
-    TRUTH_OF_OPTIMIZER, /* a constant, but one that the compiler's optimizer settles */
+    TRUTH_OF_COMPILER, /* a constant, but one that only the user's compiler can settle */
 } Truth;
 
 enum { NO_VALUE = -1 };
@@ -65,7 +65,7 @@ static inline bool is_loop(const Syntax *node)
     return node->kind == SYNTAX_WHILE || node->kind == SYNTAX_DO || node->kind == SYNTAX_FOR;
 }
 
-/* What any declaration of a function says. The words alone decide, so a bit may be set wrongly. */
+/* What any declaration of a function says. A neighbour in the same one may set a bit. */
 enum {
     TRAIT_NO_RETURN = 1,
     TRAIT_CALLED_FROM_OUTSIDE = 2,

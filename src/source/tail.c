@@ -11,22 +11,31 @@
     ".pushsection " section ",\\\"" flags "G\\\",@" type ",hone.source,comdat;.balign 8;"
 #define WEAK(name, type) ".weak " name ";.hidden " name ";.type " name ",@" type ";" name ":"
 
-/* One of each for a program or library. hone.attach is the runtime's entry, for this module. */
+/* One of each for a program or library. hone.attach is the runtime's entry, for this module.
+ *
+ * glibc's pthread_atfork relies on the start files to undo it at dlclose, and needs their
+ * __dso_handle. A library may be linked without them, so there the module is its own handle. */
 // clang-format off
 static const char MODULE[] =
     SHARED(".tbss.hone", "awT", "nobits") WEAK("hone.distance", "object") ".zero 8;.popsection;"
 
     SHARED(".data.hone", "aw", "progbits") ".hidden __start_hone_units,__stop_hone_units;"
-    ".Lhone.module:.quad __start_hone_units,__stop_hone_units,0,0;.popsection;"
+    ".Lhone.module:.quad __start_hone_units,__stop_hone_units,0,0;"
+    WEAK("__dso_handle", "object") ".quad 0;.popsection;"
 
     SHARED(".init_array.00100", "aw", "init_array") ".quad .Lhone.start;.popsection;"
+    SHARED(".fini_array.00100", "aw", "fini_array") ".quad .Lhone.end;.popsection;"
 
     SHARED(".text.hone", "ax", "progbits") WEAK("hone.attach", "function")
     "pushq %rdi;leaq .Lhone.module(%rip),%rdi;call .Lhone.entry;popq %rdi;ret;"
     ".size hone.attach,.-hone.attach;"
 
     ".Lhone.start:endbr64;xorl %eax,%eax;call hone.attach;"
-    "xorl %edi,%edi;xorl %esi,%esi;leaq .Lhone.forked(%rip),%rdx;jmp pthread_atfork@PLT;"
+    "xorl %edi,%edi;xorl %esi,%esi;leaq .Lhone.forked(%rip),%rdx;leaq .Lhone.module(%rip),%rcx;"
+    ".weak __register_atfork;movq __register_atfork@GOTPCREL(%rip),%rax;testq %rax,%rax;"
+    "jz .Lhone.musl;jmp *%rax;.Lhone.musl:jmp pthread_atfork@PLT;"
+
+    ".Lhone.end:endbr64;leaq .Lhone.module(%rip),%rdi;jmp __cxa_finalize@PLT;"
 
     ".Lhone.forked:endbr64;pushq %rax;.byte 0x66;leaq hone.distance@tlsgd(%rip),%rdi;"
     ".byte 0x66,0x66,0x48;call __tls_get_addr@PLT;popq %rdi;"

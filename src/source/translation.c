@@ -3,7 +3,6 @@
  * user hears what it says of the file itself, in a run that is made for that. */
 #include "source/translation.h"
 
-#include <paths.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,7 +14,8 @@
 
 enum {
     PLAIN_OPTIONS = 1 << WORD_OPTION,
-    ALL_OPTIONS = PLAIN_OPTIONS | 1 << WORD_DEPENDENCIES | 1 << WORD_PREPROCESSING,
+    ALL_OPTIONS =
+        PLAIN_OPTIONS | 1 << WORD_READING | 1 << WORD_DEPENDENCIES | 1 << WORD_PREPROCESSING,
 };
 
 /* Text that has lost its macros and comments would get these in most files, and so would hone's. */
@@ -39,7 +39,6 @@ typedef struct {
     const Treatment *treatment;
     const char *source, *output;
     Preprocessed unit;
-    bool is_clang;
     bool has_news; /* the compiler may have something to say */
 } Translation;
 
@@ -53,11 +52,10 @@ static Patterns start_command(const Translation *job, uint32_t roles)
     return command_with(&job->compiler->line, roles, &job->compiler->arena);
 }
 
-static int compile_original(const Translation *job, uint32_t roles, const char *output)
+static int compile_original(const Translation *job, Patterns command, const char *output)
 {
-    Patterns command = start_command(job, roles);
     /* Some options are for the link that follows. */
-    bool is_early = job->is_clang && job->compiler->line.product == MAKES_PROGRAM;
+    bool is_early = job->compiler->is_clang && job->compiler->line.product == MAKES_PROGRAM;
     ADD_WORDS(job->compiler, &command, stage_option(job), "-o", output, "-x", "c", job->source,
               is_early ? "-Qunused-arguments" : NULL);
     return run_compiler(job->compiler, command, (Pipes){0});
@@ -73,19 +71,28 @@ static void tell(const Translation *job, const char *function, const char *reaso
 }
 
 /* Writes the dependency file too. */
-static bool preprocess(Translation *job)
+static bool preprocess_once(Translation *job)
 {
     Compiler *compiler = job->compiler;
-    Patterns command = start_command(job, PLAIN_OPTIONS | 1 << WORD_DEPENDENCIES);
+    Patterns command = start_command(job, ALL_OPTIONS & ~(1 << WORD_PREPROCESSING));
     Bytes text, errors = {0};
-    name_dependencies(&compiler->line, &command, &compiler->arena);
+    name_dependencies(&compiler->line, compiler->is_clang, &command, &compiler->arena);
     ADD_WORDS(compiler, &command, "-E", "-dD", "-Wno-unused-command-line-argument", "-x", "c",
               job->source);
     bool ok = run_compiler(compiler, command, (Pipes){NULL, &text, &errors}) == 0 &&
               preprocessed_read(&job->unit, text, &compiler->arena);
-    job->is_clang = has_macro(&job->unit, "__clang__");
+    compiler->is_clang |= has_macro(&job->unit, "__clang__");
     job->has_news = errors.size > 0 || compiler->line.is_talkative;
     return ok;
+}
+
+/* What -Wp,-MD means depends on the compiler, which only its text tells. */
+static bool preprocess(Translation *job)
+{
+    const Compiler *compiler = job->compiler;
+    bool was_clang = compiler->is_clang;
+    return preprocess_once(job) && (compiler->is_clang == was_clang ||
+                                    !has_option(&compiler->line, "-Wp,-M") || preprocess_once(job));
 }
 
 /* Before each `asm` in a function, gcc gives the assembler its file's name with nothing escaped.
@@ -113,7 +120,7 @@ static const char *find_obstacle(const Translation *job)
         return NULL;
     if (option)
         return arena_printf(&job->compiler->arena, "it is compiled with %s", option);
-    if (!job->is_clang && has_unquotable_name(unit))
+    if (!job->compiler->is_clang && has_unquotable_name(unit))
         return "gcc would take a quote or a newline in its path, or a header's, for assembly code";
     return macro_number(unit, "__STDC_HOSTED__") ? NULL : "it is freestanding";
 }
@@ -125,14 +132,14 @@ static bool compile_text(Translation *job, Bytes text)
     Bytes errors = {0};
     bool listens = !job->has_news;
     ADD_WORDS(compiler, &command, NO_FALSE_WARNINGS, listens ? NULL : "-w");
-    if (job->is_clang)
+    if (compiler->is_clang)
         ADD_WORDS(compiler, &command, FOR_CLANG, "-Xclang", "-main-file-name", "-Xclang",
                   job->source);
     /* The link-time optimizer does not see the symbols of top-level assembly. */
     if (!job->treatment->profile)
         ADD_WORDS(compiler, &command, "-fno-lto");
     if (!job->treatment->profile && inlines_as_usual(&compiler->line))
-        add_words(compiler, &command, job->is_clang ? CLANG_INLINING : GCC_INLINING);
+        add_words(compiler, &command, compiler->is_clang ? CLANG_INLINING : GCC_INLINING);
     ADD_WORDS(compiler, &command, stage_option(job), "-o", job->output, "-x", "cpp-output", "-");
     int status = run_compiler(compiler, command, (Pipes){&text, .errors = &errors});
     job->has_news |= errors.size > 0 || status != 0;
@@ -146,7 +153,7 @@ static bool compile_edited(Translation *job, Edits *edits, const SourceUnit *cou
 {
     Buffer text = {0};
     /* gcc wants the macros for -g3, but clang would expand them again. */
-    write_edited(edits, !job->is_clang, &text);
+    write_edited(edits, !job->compiler->is_clang, &text);
     if (counted)
         write_counting_tail(counted, counter_count, &text, edits->arena);
     bool ok = compile_text(job, buffer_bytes(&text));
@@ -173,7 +180,8 @@ static bool compile_treated(Translation *job, const UnitSyntax *syntax)
     UnitModel model = model_unit(&job->unit, syntax, edits.arena);
     const Profile *profile = job->treatment->profile;
     Fit fit = profile ? hint_unit(&model, profile, &edits) : (Fit){0};
-    uint64_t counter_count = profile ? 0 : add_counters(&model, &edits);
+    uint64_t counter_count =
+        profile ? 0 : add_counters(&model, has_option(&job->compiler->line, "-fsanitize="), &edits);
     if (!compile_edited(job, &edits, profile ? NULL : &model.described, counter_count))
         return false;
     VEC_EACH (function, &model.described.functions)
@@ -210,9 +218,25 @@ static bool compile_parsed(Translation *job, const char **reason)
     return *reason && compile_unmeasured(job, *reason);
 }
 
+/* Edited text does not show every warning, and a build must not pass that would have failed. */
+static bool may_fail_for_warnings(const CommandLine *line)
+{
+    return has_option(line, "-Werror") || has_option(line, "-pedantic-errors");
+}
+
+/* Its output goes to the folder, and so does whatever the compiler writes beside that. */
 static int give_news(const Translation *job)
 {
-    int status = compile_original(job, PLAIN_OPTIONS | 1 << WORD_PREPROCESSING, _PATH_DEVNULL);
+    Compiler *compiler = job->compiler;
+    Patterns command = start_command(job, ALL_OPTIONS & ~(1 << WORD_DEPENDENCIES));
+    /* Only a front end's warnings can be missing then. With -fsyntax-only gcc stops too early. */
+    if (!job->has_news)
+        ADD_WORDS(compiler, &command, compiler->is_clang ? "-fsyntax-only" : "-flto",
+                  compiler->is_clang ? "-Qunused-arguments" : NULL);
+    if (has_option(&compiler->line, "-save-temps"))
+        ADD_WORDS(compiler, &command, "-save-temps=cwd");
+    int status = compile_original(
+        job, command, path_join(&compiler->arena, compiler->folder, path_last_part(job->source)));
     if (status != 0 && path_is_file(job->output))
         unlink(job->output);
     return status;
@@ -225,8 +249,8 @@ int translate(Compiler *compiler, const Treatment *treatment, const char *source
     const char *reason = preprocess(&job) ? find_obstacle(&job) : "it cannot be preprocessed";
     int status = 0;
     if (reason || !compile_parsed(&job, &reason))
-        status = compile_original(&job, ALL_OPTIONS, output);
-    else if (job.has_news)
+        status = compile_original(&job, start_command(&job, ALL_OPTIONS), output);
+    else if (job.has_news || may_fail_for_warnings(&compiler->line))
         status = give_news(&job);
     if (status == 0 && reason)
         tell(&job, NULL, reason);

@@ -58,7 +58,9 @@ def test_cmake(hone, compiler):
         project(app C)
         add_library(part STATIC part.c)
         add_executable(app main.c)
+        target_precompile_headers(app PRIVATE pair.h)
         target_link_libraries(app part)""")
+    Path("pair.h").write_text("struct pair { int a, b; };\n")
     run("cmake", "-GNinja", "-B", "build", "-DCMAKE_NINJA_FORCE_RESPONSE_FILE=ON",
         env={"CC": f"{hone.path} cc {compiler}"})
     run("ninja", "-C", "build")
@@ -100,10 +102,80 @@ app_LDADD = libpart.la
     "-static -fPIC -std=c99 -pedantic-errors", "-flto -O2 -fcf-protection -fvisibility=hidden",
     "-fuse-ld=lld -Wl,--gc-sections -g3 -pipe", "-fuse-ld=gold -Dinline= -ansi -Wall",
     "-fuse-ld=mold -Wl,--gc-sections -mcmodel=large",
+    "-Werror -Wa,--noexecstack --std c11",
     "-no-pie -fno-pie -Wl,--gc-sections -ffunction-sections -s -save-temps"])
 def test_options(hone, compiler, flags):
     lto_linker = ["-fuse-ld=lld"] if "-flto" in flags and compiler == CLANG else []
     assert not hone("cc", compiler, *flags.split(), *lto_linker, "main.c", "part.c", "-oapp").stderr
+    assert_counts(hone)
+
+
+@each_compiler
+@pytest.mark.parametrize("flag", ["-Wp,-MMD,objects/part.d", "--write-user-dependencies"])
+def test_other_ways_to_ask_for_dependencies(hone, compiler, flag):
+    Path("objects").mkdir()
+    words = [compiler, flag, "-c", "part.c", "-o", "objects/part.o"]
+    hone("cc", *words)
+    ours = Path("objects/part.d").read_text()
+    run(*words)
+    assert ours == Path("objects/part.d").read_text()
+
+
+@each_compiler
+def test_split_debug_information_is_kept(hone, compiler):
+    flags = [compiler, "-g", "-gsplit-dwarf", "-Wall"]
+    Path("part.c").write_text(PROJECT["part.c"] + "static int unused;\n")
+    assert "unused" in hone("cc", *flags, "-c", "part.c").stderr
+    hone("cc", *flags, "main.c", "part.o", "-o", "app")
+    assert set(os.listdir()) == {*PROJECT, "part.o", "part.dwo", "app"}
+    session = run("gdb", "-batch", "-ex", "break part", "-ex", "run", "-ex", "bt", "app").stdout
+    assert re.search(r"#0 +part \(n=1\) at .*\n#1 .* main \(\) at main.c:4", session)
+
+
+def test_text_is_converted_only_once(hone):
+    Path("a.c").write_bytes(b'int main(void) { return sizeof "\xe9"; }\n')
+    hone("cc", "gcc", "-finput-charset=latin1", "a.c")
+    run("./a.out", status=3)
+
+
+def test_sanitizers_do_not_report_counters(hone):
+    """The second thread gets the counters of the first, with which it has never synchronized."""
+    Path("a.c").write_text("""#include <pthread.h>
+        #include <unistd.h>
+        static void *work(void *nothing) { return nothing; }
+        int main(void) {
+            pthread_t threads[2];
+            for (int i = 0; i < 2; i++) { pthread_create(threads + i, 0, work, 0); usleep(50000); }
+            return pthread_join(threads[0], 0) + pthread_join(threads[1], 0);
+        }""")
+    hone("cc", CLANG, "-fsanitize=thread,integer", "a.c")
+    assert not run("./a.out").stderr and calls(hone)["work"] == 2
+
+
+@pytest.mark.parametrize("linker", ["ld", "gcc -nostartfiles"])
+def test_a_library_without_start_files_can_be_unloaded(hone, linker):
+    Path("host.c").write_text("""#include <dlfcn.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(void) {
+            int status = dlclose(dlopen("./part.so", RTLD_NOW));
+            if (fork()) wait(&status);
+            return status != 0;
+        }""")
+    run("gcc", "host.c")
+    hone("cc", "gcc", "-fPIC", "-c", "part.c")
+    run(*linker.split(), "-shared", "part.o", "-o", "part.so")
+    run("./a.out")
+    assert calls(hone) == {"part": 0, "twice": 0}
+
+
+def test_a_static_program_may_have_its_own_memcpy(hone):
+    Path("copy.c").write_text("""void *memcpy(void *to, const void *from, unsigned long size) {
+        while (size--) ((char *)to)[size] = ((const char *)from)[size];
+        return to;
+    }""")
+    assert "copy.c is not measured" in \
+        hone("cc", "gcc", "-static", "main.c", "part.c", "copy.c", "-o", "app").stderr
     assert_counts(hone)
 
 
@@ -145,6 +217,9 @@ FAULTY = {
     "warning_as_error": ("int f(int n) { int unused; return n; }\n", ["-Wall", "-Werror"]),
     "late_warning": ("int f(int n) { if (n) return 1; }\n", ["-Wall"]),
     "late_error": ("int f(int n) { if (n) return 1; }\n", ["-Werror=return-type"]),
+    "layout": ("int f(int n) {\n    switch (n) { case 0: n++; case 1: n++; }\n    return n;\n}\n",
+               ["-Wimplicit-fallthrough", "-Werror"]),
+    "no_effect": ("int f(int n) { n + 1; return n; }\n", ["-Werror=unused-value"]),
     "assembler": ('void f(void) { __asm__("bogus"); }\n', ["-pipe"]),
     "pedantic": ("int f(void) { return 0; };\n", ["-pedantic-errors"]),
     "preprocessor": ("#warning mind\nint f(void) { return 0; }\n", []),
@@ -209,6 +284,24 @@ def test_a_file_that_libclang_cannot_parse_is_not_measured(hone):
     assert "libclang" in file["reason"] and not file["lines"] and not file["functions"]
     assert re.search(r"ot measured.*\n +part\.c: libclang", hone("report").stdout)
     assert "part.c" not in hone("export", "--format", "lcov", "-o", "/dev/stdout").stdout
+
+
+def test_calls_from_a_system_header_are_counted(hone):
+    write({"runner.h": "int main(void) { return check(); }\n",
+           "a.c": "static int check(void) { return 0; }\n#include <runner.h>\n"})
+    hone("cc", "gcc", "-isystem.", "a.c")
+    run("./a.out")
+    assert calls(hone) == {"check": 1}
+
+
+def test_a_compound_literal_lives_as_long_as_in_c89(hone):
+    Path("a.c").write_text("""int main(int argc, char **argv) {
+        int *values;
+        if (argc) values = (int[]){1, 2, 3}; else values = (int[]){4, 5, 6};
+        return values[0] - 1;
+    }""")
+    assert "main is not measured" in hone("cc", "gcc", "-std=gnu89", "-O2", "a.c").stderr
+    run("./a.out")
 
 
 def test_openmp_regions_are_not_measured_but_their_callees_are(hone):

@@ -121,6 +121,18 @@ ODD_CODE = {
                 absent();                                   /* 0 */
             return 0;                                       /* 1 */
         }""",
+    "attributes_and_their_names": """
+        struct [[gnu::packed]] { char a; int b; } packed;
+        static int pick(int ifunc, int naked) { return ifunc + naked; } /* 1 */
+        int main(void) { return pick(0, packed.b); }        /* 1 */""",
+    "wide_constants_and_atomics": """
+        int main(int argc, char **argv) {
+            if ((__int128)1 << 64)                          /* 1 */
+                __atomic_store_n(&argc, argv[1] ? 1 : 0, 0); /* 1 0 1 : 0 1 */
+            else
+                return 1;                                   /* 0 */
+            return argc;                                    /* 1 */
+        }""",
     "values_of_other_types": """
         #include <stdatomic.h>
         #include <tgmath.h>
@@ -148,6 +160,31 @@ def test_odd_code(hone, compiler, name):
     assert_counts_as_commented(hone, "odd.c")
 
 
+def test_constants_are_as_gcc_has_them(hone):
+    Path("a.c").write_text("""
+        int main(void) {
+            if (__builtin_types_compatible_p(_Float32, float)) /* 1 */
+                return 1;                                   /* 0 */
+            if ('a' == 97)                                  /* 1 */
+                return 2;                                   /* 0 */
+            return 0;                                       /* 1 */
+        }""")
+    hone("cc", "gcc", "-fexec-charset=IBM1047", "a.c")
+    run("./a.out")
+    assert_counts_as_commented(hone, "a.c")
+
+
+def test_names_past_ascii_are_alike_for_both_compilers(hone):
+    Path("a.c").write_text("int größe(int 数) { if (数) return 0; return 1; }\n"
+                           "int main(void) { return größe(1); }\n", "utf-8")
+    results = []
+    for compiler in COMPILERS:
+        hone("cc", compiler, "a.c")
+        run("./a.out", env={"HONE_PROFILE": compiler})
+        results.append(counted_functions(hone, compiler))
+    assert results[0] == results[1] and results[0]["größe"]["calls"] == 1
+
+
 @pytest.mark.parametrize("saved_as", [
     lambda text: text.replace(b"\n", b"\r\n"), lambda text: b"\xef\xbb\xbf" + text,
     lambda text: text.rstrip(), lambda text: text.replace(b"Each kind", b"\xe9ach kind")],
@@ -155,7 +192,8 @@ def test_odd_code(hone, compiler, name):
 @each_compiler
 def test_files_as_people_save_them(hone, compiler, saved_as):
     clean, results = (PROGRAMS / "constructs.c").read_bytes(), []
-    for name, text in ("clean.c", clean), ('sa ved "ü".c', saved_as(clean)):
+    odd_name = "sa ved 'ü'.c" if compiler == "gcc" else 'sa ved "ü".c'  # gcc cannot take a "
+    for name, text in ("clean.c", clean), (odd_name, saved_as(clean)):
         Path(name).write_bytes(text)
         hone("cc", compiler, name)
         run("./a.out")
