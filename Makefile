@@ -2,6 +2,7 @@
 # make demo       optimizes the installed cc1plus and times it before and after
 # make test       unit and end-to-end tests; TEST_FLAGS goes to pytest
 # make test-long  the longer sweeps
+# make fuzz       each parser for FUZZ_SECONDS, under sanitizers; FUZZ_TARGETS chooses some
 # make lint       formatting, static analysis and type checks; `make format` mends the first
 # make bench      hone beside BOLT; BENCH_FLAGS=--help lists the options
 # make install    into PREFIX, which is /usr/local, under DESTDIR; `make uninstall` undoes it
@@ -12,6 +13,7 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 PREFIX ?= /usr/local
 WERROR ?= OFF
+FUZZ_SECONDS ?= 30
 # Debian's own interpreter is the one that sees Debian's Python packages.
 PYTHON ?= /usr/bin/python3
 
@@ -35,7 +37,7 @@ BENCH_PACKAGES = g++ python3 linux-perf valgrind duktape-dev libclang-rt-22-dev 
 CONFIGURE = cmake -G Ninja -S . --log-level=WARNING -DHONE_WERROR=$(WERROR) $(CMAKE_FLAGS)
 PYTEST = $(PYTHON) -m pytest tests/e2e --build-directory=$(BUILD) --numprocesses=$(JOBS)
 
-.PHONY: all demo test test-long unit-build lint format bench install uninstall deb clean
+.PHONY: all demo test test-long fuzz unit-build lint format bench install uninstall deb clean
 .NOTPARALLEL:
 
 all:
@@ -63,6 +65,14 @@ test: all unit-build
 test-long: all
 	@scripts/install-packages $(TEST_PACKAGES)
 	$(PYTEST) -m long $(TEST_FLAGS)
+
+fuzz: all
+	@scripts/install-packages $(TEST_PACKAGES)
+	@cmake -G Ninja -S tests/fuzz -B $(BUILD)/fuzz -DCMAKE_C_COMPILER=clang-22 >/dev/null
+	@cmake --build $(BUILD)/fuzz --parallel $(JOBS)
+	@PYTHONPATH=.:tests/e2e:tests/hard-cases $(PYTHON) tests/fuzz/fuzz.py --hone $(BUILD)/hone \
+		--fuzzer $(BUILD)/fuzz/hone_fuzz --folder $(BUILD)/fuzz/work --seconds $(FUZZ_SECONDS) \
+		$(FUZZ_TARGETS)
 
 lint:
 	@scripts/install-packages $(BUILD_PACKAGES) $(LINT_PACKAGES)

@@ -5,7 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 8, FIRST_CHUNK = 64 << 10, LARGEST_STEP = 8 << 20 };
+#include "base/out_of_memory.h"
+
+#ifdef HONE_FUZZING /* Each allocation fills a chunk, so AddressSanitizer sees where it ends. */
+enum { ALIGNMENT = 1, FIRST_CHUNK = 0, LARGEST_STEP = 0, REUSES_CHUNKS = false };
+#else
+enum { ALIGNMENT = 8, FIRST_CHUNK = 64 << 10, LARGEST_STEP = 8 << 20, REUSES_CHUNKS = true };
+#endif
 
 struct ArenaChunk {
     ArenaChunk *older;
@@ -20,11 +26,17 @@ void set_out_of_memory_handler(void (*handler)(void))
     out_of_memory = handler;
 }
 
+void run_out_of_memory(void)
+{
+    out_of_memory();
+    abort();
+}
+
 static size_t total_size(size_t count, size_t size)
 {
     size_t total;
     if (__builtin_mul_overflow(count, size, &total) || total > PTRDIFF_MAX / 2)
-        out_of_memory();
+        run_out_of_memory();
     return total;
 }
 
@@ -32,10 +44,8 @@ void *heap_resize(void *memory, size_t count, size_t size)
 {
     size_t total = total_size(count, size);
     void *resized = realloc(memory, MAX(total, 1));
-    if (!resized) {
-        out_of_memory();
-        abort();
-    }
+    if (!resized)
+        run_out_of_memory();
     return resized;
 }
 
@@ -93,6 +103,8 @@ char *arena_printf(Arena *arena, const char *format, ...)
 
 void arena_reset(Arena *arena)
 {
+    if (!REUSES_CHUNKS)
+        arena_free(arena);
     ArenaChunk *largest = arena->chunks;
     if (!largest)
         return;

@@ -82,7 +82,7 @@ static FrameCursor cursor_at(const Function *function, const Part *part, uint64_
     uint32_t rows_begun = count_below(rows, part->row_count, sizeof *rows, address + 1);
     uint32_t sites_begun = count_below(sites, part->site_count, sizeof *sites, address + 1);
     FrameCursor cursor = {rows + rows_begun - 1, rows + part->row_count,
-                          sites + MAX(sites_begun, 1) - 1, sites + part->site_count};
+                          sites + (MAX(sites_begun, 1) - 1), sites + part->site_count};
     if (rows_begun == 0)
         cursor.row = cursor.rows_end = function->rows.items + ROW_UNKNOWN;
     return cursor;
