@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from . import (accuracy_table, analysis_table, changed_code, compiler_tables, file_tables,
-               live_tables, metrics_table, online_tables, pass_tables, profile_tables, server_table,
-               source_tables, speed_table, tool_tables)
+               live_tables, metrics_table, online_tables, pass_tables, profile_tables,
+               scaling_table, server_table, source_tables, speed_table, tool_tables)
 from .measure import BenchError
 from .report import Report
 from .subjects import UNTUNED, Bench, Subject, build_workloads, workload_names
@@ -15,6 +15,7 @@ from .subjects import UNTUNED, Bench, Subject, build_workloads, workload_names
 TABLES = {table.__name__: table for table in (
     speed_table.speed, pass_tables.ablation, pass_tables.wins,
     file_tables.counting, file_tables.cost, file_tables.size, file_tables.moved,
+    scaling_table.scaling,
     live_tables.recording, live_tables.startup, live_tables.pause, live_tables.sparse,
     live_tables.running, online_tables.online, online_tables.online_cost,
     online_tables.online_pause, server_table.online_servers, tool_tables.tools,
@@ -22,7 +23,7 @@ TABLES = {table.__name__: table for table in (
     profile_tables.profiles, metrics_table.metrics, accuracy_table.accuracy,
     analysis_table.analyzing, source_tables.source_counting, source_tables.source_compiling,
     source_tables.source_use)}
-WITHOUT_WORKLOADS = {"metrics", "accuracy", "analyzing", "wins", "online_servers",
+WITHOUT_WORKLOADS = {"metrics", "accuracy", "analyzing", "wins", "online_servers", "scaling",
                      "source_counting", "source_compiling", "source_use"}
 
 
