@@ -12,6 +12,7 @@
 #include "base/parallel.h"
 
 enum { RING_SLOTS = 256, LARGEST_KEPT_TEXT = 256 << 10, SNIFFED_BYTES = 512 };
+enum { MAX_IR_GIGABYTES = 2 };
 
 static bool kind_of_start(Bytes start, InputKind *kind, Error *err)
 {
@@ -24,6 +25,12 @@ static bool kind_of_start(Bytes start, InputKind *kind, Error *err)
         return error_set(err, "is a script, not an ELF file or LLVM IR");
     return *kind == INPUT_MACHINE_CODE || is_bitcode || !memchr(start.data, 0, start.size) ||
            error_set(err, "is neither an ELF file nor LLVM IR");
+}
+
+static bool check_size(InputKind kind, uint64_t size, Error *err)
+{
+    return kind != INPUT_IR || size <= (uint64_t)MAX_IR_GIGABYTES << 30 ||
+           error_set(err, "is too large: LLVM IR may have at most %d GB", MAX_IR_GIGABYTES);
 }
 
 bool find_input_kind(const char *path, InputKind *kind, uint64_t *size, Error *err)
@@ -44,7 +51,8 @@ bool find_input_kind(const char *path, InputKind *kind, uint64_t *size, Error *e
         error_from_errno(err, "%s", path);
     close(descriptor);
     return count >= 0 &&
-           (kind_of_start((Bytes){start, count}, kind, err) || error_wrap(err, "%s", path));
+           ((kind_of_start((Bytes){start, count}, kind, err) && check_size(*kind, *size, err)) ||
+            error_wrap(err, "%s", path));
 }
 
 Front *open_front(FrontOpener *opener, const FrontOptions *options, Error *err)

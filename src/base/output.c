@@ -1,5 +1,5 @@
 /* output.c - the contents grow in a file without a name, which a kill removes by itself. Only a
- * rename replaces a file in one step, so the finished file has a temporary name for a moment. */
+ * rename replaces a file in one step, so one that does has a temporary name for a moment. */
 #include "base/output.h"
 
 #include <errno.h>
@@ -147,21 +147,21 @@ static int copy_as(const Output *output, const char *name)
     return cause;
 }
 
-static int save_as(Output *output, const char *name)
+static int link_as(Output *output, const char *name)
 {
     const char *unnamed = arena_printf(&output->arena, "/proc/self/fd/%d", fileno(output->file));
-    if (linkat(AT_FDCWD, unnamed, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0)
-        return 0;
-    return copy_as(output, name);
+    return linkat(AT_FDCWD, unnamed, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
 }
 
 static int replace_target(Output *output)
 {
+    if (link_as(output, output->target) == 0)
+        return 0;
     const char *folder = folder_of(&output->arena, output->target), *temporary;
     int cause, attempt = 0;
     do {
         temporary = arena_printf(&output->arena, "%s.hone-%d-%d", folder, getpid(), attempt++);
-        cause = save_as(output, temporary);
+        cause = link_as(output, temporary) == 0 ? 0 : copy_as(output, temporary);
     } while (cause == EEXIST);
     if (cause || rename(temporary, output->target) == 0)
         return cause;

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <paths.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,8 +12,12 @@
 #include "cli/messages.h"
 #include "cli/tool.h"
 
+/* Threads tend to run out together. The first speaks for all. */
 static void die_for_want_of_memory(void)
 {
+    static atomic_flag is_dying = ATOMIC_FLAG_INIT;
+    while (atomic_flag_test_and_set(&is_dying))
+        pause();
     fputs("hone: out of memory\n", stderr);
     _exit(EXIT_FAILURE);
 }

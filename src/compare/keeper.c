@@ -14,6 +14,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/out_of_memory.h"
 #include "live/launch.h"
 #include "live/tracee.h"
 
@@ -205,6 +206,8 @@ static double seconds_in(struct timeval time)
 _Noreturn void keep_run(const RunOrder *order, RunResult *result)
 {
     Keeper keeper = {.result = result, .hash = XXH3_createState(), .deadline = INFINITY};
+    if (!keeper.hash)
+        run_out_of_memory();
     XXH3_64bits_reset(keeper.hash);
     leave_terminal();
     if (!start_command(&keeper, order, &result->failure))

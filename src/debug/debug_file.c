@@ -4,12 +4,13 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
-#include <zstd.h>
 
+#include "base/compression.h"
 #include "base/parallel.h"
-#include "debug/paths.h"
+#include "debug/elfutils.h"
+#include "elf/size_limit.h"
 
 enum {
     COMPRESSED_WITH_ZSTD = 2, /* which libelf does not know yet */
@@ -19,14 +20,18 @@ enum {
 bool debug_file_open(DebugFile *file, const char *path, Error *err)
 {
     *file = (DebugFile){.path = path};
-    if (!path_is_file(path))
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return error_set(err, "%s: there is no such file", path);
+    if (!check_elf_size((uint64_t)status.st_size, err))
+        return error_wrap(err, "%s", path);
     file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (file->descriptor < 0)
         return error_from_errno(err, "%s: cannot open", path);
     elf_version(EV_CURRENT);
     file->elf = elf_begin(file->descriptor, ELF_C_READ_MMAP, NULL);
     const Elf64_Ehdr *header = elf64_getehdr(file->elf);
+    heed_elfutils();
     if (header && header->e_ident[EI_DATA] == ELFDATA2LSB)
         return true;
     elf_end(file->elf);
@@ -38,6 +43,7 @@ bool debug_file_open(DebugFile *file, const char *path, Error *err)
 void debug_file_close(DebugFile *file)
 {
     if (file->elf) {
+        heed_elfutils();
         elf_end(file->elf);
         close(file->descriptor);
     }
@@ -68,6 +74,7 @@ static const char *section_kind(const char *name)
 static Bytes section_bytes(Elf_Scn *section)
 {
     const Elf_Data *data = elf_getdata(section, NULL);
+    heed_elfutils();
     return data && data->d_buf ? (Bytes){data->d_buf, data->d_size} : (Bytes){0};
 }
 
@@ -131,11 +138,12 @@ static void expand(void *context, uint32_t worker, uint32_t index)
     Elf_Data *data = expansion->data;
     if (expansion->method == ELFCOMPRESS_ZLIB) {
         uLongf size = data->d_size;
-        expansion->succeeded = uncompress(data->d_buf, &size, packed.data, packed.size) == Z_OK &&
-                               size == data->d_size;
-    } else if (expansion->method == COMPRESSED_WITH_ZSTD) {
         expansion->succeeded =
-            ZSTD_decompress(data->d_buf, data->d_size, packed.data, packed.size) == data->d_size;
+            zlib_result(uncompress(data->d_buf, &size, packed.data, packed.size)) == Z_OK &&
+            size == data->d_size;
+    } else if (expansion->method == COMPRESSED_WITH_ZSTD) {
+        expansion->succeeded = zstd_result(ZSTD_decompress(data->d_buf, data->d_size, packed.data,
+                                                           packed.size)) == data->d_size;
     }
 }
 
@@ -143,6 +151,13 @@ static bool has_addresses(const char *kind)
 {
     return maps_code(kind) || strcmp(kind, "loc") == 0 || strcmp(kind, "loclists") == 0 ||
            strcmp(kind, "aranges") == 0;
+}
+
+static bool expand_obsolete_form(Elf_Scn *section)
+{
+    bool is_expanded = elf_compress_gnu(section, 0, 0) >= 0;
+    heed_elfutils();
+    return is_expanded;
 }
 
 static bool unpack(DebugFile *file, bool (*is_wanted)(const char *kind), Error *err)
@@ -155,9 +170,10 @@ static bool unpack(DebugFile *file, bool (*is_wanted)(const char *kind), Error *
             header->sh_type = SHT_NOBITS;
         else if (kind && (header->sh_flags & SHF_COMPRESSED))
             vec_push(&file->arena, &expansions, plan_expansion(file, section));
-        else if (kind && name[1] == 'z' && elf_compress_gnu(section, 0, 0) < 0)
+        else if (kind && name[1] == 'z' && !expand_obsolete_form(section))
             return error_set(err, "cannot expand %s", name);
     }
+    heed_elfutils();
     parallel_for_long(expansions.count, expand, &expansions);
     VEC_EACH (expansion, &expansions)
         if (!expansion->succeeded)
@@ -186,6 +202,7 @@ uint32_t debug_file_checksum(const DebugFile *file)
 {
     size_t size;
     const char *bytes = elf_rawfile(file->elf, &size);
+    heed_elfutils();
     return (uint32_t)crc32_z(0, (const uint8_t *)bytes, size);
 }
 

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "debug/elfutils.h"
+
 enum { WORD = 8, REGISTER_WORDS = 2, LARGEST_IN_REGISTERS = REGISTER_WORDS * WORD };
 enum { MAX_TYPE_STEPS = 4096, MAX_TYPE_DEPTH = 32 };
 
@@ -207,7 +209,7 @@ SignatureStatus signature_read(Bytes file, uint64_t address, const char *name, A
     char *copy = memcpy(heap_resize(NULL, file.size, 1), file.data, file.size); /* libelf writes */
     elf_version(EV_CURRENT);
     Elf *elf = elf_memory(copy, file.size);
-    Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+    Dwarf *dwarf = open_dwarf(elf);
     Quest quest = {.address = address, .name = name};
     Dwarf_Die root;
     for (Dwarf_CU *unit = NULL;
@@ -218,6 +220,7 @@ SignatureStatus signature_read(Bytes file, uint64_t address, const char *name, A
     if (quest.is_found || quest.namesakes == 1)
         status = read_parameters(&quest.function, arena, signature) ? SIGNATURE_KNOWN
                                                                     : SIGNATURE_UNCLEAR;
+    heed_elfutils();
     dwarf_end(dwarf);
     elf_end(elf);
     free(copy);

@@ -6,6 +6,7 @@
 
 #include "base/parallel.h"
 #include "debug/debug_file.h"
+#include "debug/elfutils.h"
 #include "debug/paths.h"
 #include "debug/unit.h"
 
@@ -26,7 +27,7 @@ static DwarfHandle open_handle(const DebugFile *file)
 {
     if (!file->elf)
         return (DwarfHandle){0};
-    return (DwarfHandle){dwarf_begin_elf(file->elf, DWARF_C_READ, NULL),
+    return (DwarfHandle){open_dwarf(file->elf),
                          {debug_file_section(file, "line"), debug_file_section(file, "line_str"),
                           debug_file_section(file, "str")}};
 }
@@ -51,6 +52,7 @@ static void read_one(void *context, uint32_t worker, uint32_t index)
 {
     Reading *reading = context;
     read_unit(reader_for(reading, worker), &reading->units.items[index], reading->wanted);
+    heed_elfutils();
 }
 
 static bool open_shared_file(Reading *reading, const Search *search, Dwarf *dwarf, Error *err)
@@ -86,7 +88,7 @@ static bool read_units(Reading *reading, const Search *search, Error *err)
 {
     if (!debug_file_unpack(&reading->own, err))
         return false;
-    Dwarf *dwarf = dwarf_begin_elf(reading->own.elf, DWARF_C_READ, NULL);
+    Dwarf *dwarf = open_dwarf(reading->own.elf);
     if (!dwarf)
         return error_set(err, "it is damaged: %s", dwarf_errmsg(-1));
     bool ok = open_shared_file(reading, search, dwarf, err);

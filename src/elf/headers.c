@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "elf/load.h"
+#include "elf/size_limit.h"
 #include "elf/sort.h"
 
 enum {
@@ -60,7 +61,7 @@ static bool check_format(Bytes file, Error *err)
         return error_set(err, "is not an ELF file");
     if (file.size < sizeof(Elf64_Ehdr))
         return error_set(err, "is cut short: it ends inside the ELF header");
-    return true;
+    return check_elf_size(file.size, err);
 }
 
 static bool check_architecture(const Elf64_Ehdr *header, Error *err)

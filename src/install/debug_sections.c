@@ -1,9 +1,8 @@
 /* debug_sections.c - changes all units, on all cores, and joins the results into new sections.
  * What is new follows what was there, so every old offset stays right. */
 #include <string.h>
-#include <zlib.h>
-#include <zstd.h>
 
+#include "base/compression.h"
 #include "base/parallel.h"
 #include "debug/debug_file.h"
 #include "install/debug_units.h"
@@ -188,11 +187,12 @@ static void compress_contents(void *context, uint32_t worker, uint32_t kind)
     size_t size = contents->size;
     bool fits;
     if (contents->compression == COMPRESSED_WITH_ZSTD) {
-        size = ZSTD_compress(packed + sizeof header, size, contents->data, size, COMPRESSION_LEVEL);
+        size = zstd_result(
+            ZSTD_compress(packed + sizeof header, size, contents->data, size, COMPRESSION_LEVEL));
         fits = !ZSTD_isError(size);
     } else {
-        fits = compress2(packed + sizeof header, &size, contents->data, size, COMPRESSION_LEVEL) ==
-               Z_OK;
+        fits = zlib_result(compress2(packed + sizeof header, &size, contents->data, size,
+                                     COMPRESSION_LEVEL)) == Z_OK;
     }
     memcpy(packed, &header, sizeof header);
     if (fits)

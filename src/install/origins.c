@@ -1,6 +1,6 @@
 #include "install/origins.h"
 
-#include <zstd.h>
+#include "base/compression.h"
 
 enum {
     CHUNK_BLOCKS = 4096,
@@ -36,9 +36,8 @@ Bytes origins_encode(const Origin *origins, uint32_t count, uint64_t end, Arena 
         plain.size = 0;
         write_blocks(&plain, origins + first, next - first,
                      next < count ? origins[next].address : end);
-        size_t size = ZSTD_compress(packed, room, plain.data, plain.size, COMPRESSION_LEVEL);
-        if (ZSTD_isError(size)) /* out of memory; these blocks then have no origin */
-            continue;
+        size_t size =
+            zstd_result(ZSTD_compress(packed, room, plain.data, plain.size, COMPRESSION_LEVEL));
         write_unsigned(&out, origins[first].address, ADDRESS_BYTES);
         write_unsigned(&out, size, SIZE_BYTES);
         write_bytes(&out, packed, size);
@@ -62,7 +61,8 @@ OriginMap origins_open(Bytes section, Arena *arena)
 static void unpack(OriginChunk *chunk, Arena *arena)
 {
     uint8_t *plain = heap_resize(NULL, MAX_CHUNK_BYTES, 1);
-    size_t size = ZSTD_decompress(plain, MAX_CHUNK_BYTES, chunk->packed.data, chunk->packed.size);
+    size_t size = zstd_result(
+        ZSTD_decompress(plain, MAX_CHUNK_BYTES, chunk->packed.data, chunk->packed.size));
     Reader reader = reader_over((Bytes){plain, ZSTD_isError(size) ? 0 : size});
     chunk->packed.size = 0;
     chunk->blocks.capacity = (uint32_t)MIN(reader.bytes.size / 2 + 1, CHUNK_BLOCKS);

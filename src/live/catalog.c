@@ -9,11 +9,13 @@
 #include <unistd.h>
 
 #include "api/instrument.h"
+#include "elf/size_limit.h"
 #include "live/tool_handles.h"
 #include "live/versions.h"
 #include "passes/manager.h"
 #include "profile/format.h"
 #include "profile/heat.h"
+#include "profile/record_file.h"
 #include "rewrite/carry_over.h"
 #include "rewrite/rewrite.h"
 
@@ -58,6 +60,8 @@ static Digest finish_digest(Buffer *text)
 static bool digest_profile(Catalog *catalog, Digest *digest, Error *err)
 {
     const char *path = catalog->job->profile;
+    if (!check_record_file(path, err))
+        return false;
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
         return error_from_errno(err, "%s: cannot open", path);
@@ -172,7 +176,8 @@ static bool learn_facts(Catalog *catalog, KnownFile *file, Error *err)
 {
     if (!file_is_elf(file->file))
         return true;
-    if (!cache_digest_file(catalog->cache, file->file, &file->digest, err))
+    if (!check_elf_size((uint64_t)lseek(file->file, 0, SEEK_END), err) ||
+        !cache_digest_file(catalog->cache, file->file, &file->digest, err))
         return false;
     int entry = cache_find(catalog->cache, file->digest);
     Module module;

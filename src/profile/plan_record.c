@@ -4,8 +4,8 @@
 
 #include <string.h>
 #include <xxhash.h>
-#include <zstd.h>
 
+#include "base/compression.h"
 #include "profile/counts.h"
 #include "profile/plan.h"
 
@@ -14,7 +14,8 @@ enum {
     MAX_CHUNK_BYTES = 256 << 20, /* a chunk is never smaller than its last function */
     COMPRESSION_LEVEL = 1,
     MIN_TABLE_ENTRIES = 2048,
-    MAX_BLOCK_ITEMS = 1 << 28, /* counters are reached by 32-bit displacements */
+    MAX_COUNTERS_PER_BYTE = 16, /* of the functions; only paths take more than one */
+    MAX_BLOCK_ITEMS = 1 << 28,  /* counters are reached by 32-bit displacements */
 };
 
 uint64_t plan_block_bytes(const Plan *plan)
@@ -62,9 +63,8 @@ void plan_write_chunk(Buffer *out, Bytes functions)
 {
     size_t capacity = ZSTD_compressBound(functions.size);
     uint8_t *frame = buffer_extend(out, capacity);
-    size_t size = ZSTD_compress(frame, capacity, functions.data, functions.size, COMPRESSION_LEVEL);
-    if (ZSTD_isError(size)) /* with room for the worst case, only for lack of memory */
-        heap_resize(NULL, SIZE_MAX, SIZE_MAX);
+    size_t size = zstd_result(
+        ZSTD_compress(frame, capacity, functions.data, functions.size, COMPRESSION_LEVEL));
     out->size -= capacity - size;
 }
 
@@ -127,6 +127,32 @@ Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config)
     return finish_record(&out, arena);
 }
 
+/* False if no frame follows, or one that is too large. */
+static bool next_frame(Reader *chunks, Bytes *frame, uint64_t *plain_size)
+{
+    *frame = read_bytes(chunks, ZSTD_findFrameCompressedSize(chunks->bytes.data + chunks->position,
+                                                             reader_remaining(chunks)));
+    *plain_size = ZSTD_getFrameContentSize(frame->data, frame->size);
+    return !chunks->failed && *plain_size <= MAX_CHUNK_BYTES;
+}
+
+static bool cannot_decompress(Error *err)
+{
+    return error_set(err, "is damaged: a plan cannot be decompressed");
+}
+
+/* A reader makes room for all counters at once, so a small plan must not ask for gigabytes. */
+static bool check_counter_count(const Plan *plan, Error *err)
+{
+    uint64_t total = 0, size;
+    Bytes frame;
+    for (Reader chunks = plan->chunks; reader_remaining(&chunks); total += size)
+        if (!next_frame(&chunks, &frame, &size))
+            return cannot_decompress(err);
+    return plan->counter_count <= total * MAX_COUNTERS_PER_BYTE ||
+           error_set(err, "is damaged: a plan has more counters than its functions can use");
+}
+
 bool plan_load(Plan *plan, const RecordFile *file, const StoredRecord *record, Buffer *contents,
                Error *err)
 {
@@ -136,7 +162,7 @@ bool plan_load(Plan *plan, const RecordFile *file, const StoredRecord *record, B
         return false;
     if (XXH3_64bits(contents->data, contents->size) != record->header.plan)
         return error_set(err, "is damaged: a plan does not match its checksum");
-    return plan_open_summary(plan, buffer_bytes(contents), err);
+    return plan_open_summary(plan, buffer_bytes(contents), err) && check_counter_count(plan, err);
 }
 
 bool plan_open_summary(Plan *plan, Bytes contents, Error *err)
@@ -164,15 +190,11 @@ bool plan_open_summary(Plan *plan, Bytes contents, Error *err)
 
 bool plan_next_chunk(Plan *plan, Buffer *functions, Error *err)
 {
-    const uint8_t *frame = plan->chunks.bytes.data + plan->chunks.position;
-    size_t frame_size = ZSTD_findFrameCompressedSize(frame, reader_remaining(&plan->chunks));
-    if (!ZSTD_isError(frame_size)) {
-        plan->chunks.position += frame_size;
-        functions->size = 0;
-        uint64_t size = ZSTD_getFrameContentSize(frame, frame_size);
-        if (size <= MAX_CHUNK_BYTES &&
-            ZSTD_decompress(buffer_extend(functions, size), size, frame, frame_size) == size)
-            return true;
-    }
-    return error_set(err, "is damaged: a plan cannot be decompressed");
+    Bytes frame;
+    uint64_t size;
+    functions->size = 0;
+    return (next_frame(&plan->chunks, &frame, &size) &&
+            zstd_result(ZSTD_decompress(buffer_extend(functions, size), size, frame.data,
+                                        frame.size)) == size) ||
+           cannot_decompress(err);
 }

@@ -7,7 +7,7 @@
 #define XXH_STATIC_LINKING_ONLY /* for a state on the stack */
 #include <xxhash.h>
 
-enum { PIECE_BYTES = 64 << 10 };
+enum { PIECE_BYTES = 64 << 10, MAX_RECORD_GIGABYTES = 4 };
 
 static bool read_at(const RecordFile *file, uint64_t offset, void *data, size_t size, Error *err)
 {
@@ -116,6 +116,9 @@ static bool list_records(RecordFile *file, uint64_t end, Arena *arena, Error *er
         uint32_t kind = record.header.kind;
         if (kind == 0 || !record_fits(&record.header, offset, end))
             return error_set(err, "is damaged: there is no record at offset %" PRIu64, offset);
+        if (record.header.size > (uint64_t)MAX_RECORD_GIGABYTES << 30)
+            return error_set(err, "is too large: a record may have at most %d GB",
+                             MAX_RECORD_GIGABYTES);
         if (kind <= RECORD_LISTING)
             vec_push(arena, &file->records, record);
         else if (kind < FIRST_OPTIONAL_RECORD)
@@ -141,4 +144,16 @@ bool read_record_groups(const char *path, RecordGroupReader *read_group, void *c
     arena_free(&arena);
     close(file.descriptor);
     return ok || error_wrap(err, "%s", path);
+}
+
+static bool pass_over(void *context, const RecordFile *file, const StoredRecord *records,
+                      uint32_t count, Error *err)
+{
+    (void)context, (void)file, (void)records, (void)count, (void)err;
+    return true;
+}
+
+bool check_record_file(const char *path, Error *err)
+{
+    return read_record_groups(path, pass_over, NULL, err);
 }

@@ -26,6 +26,9 @@ typedef bool RecordGroupReader(void *context, const RecordFile *file, const Stor
  * that this version does not know. */
 bool read_record_groups(const char *path, RecordGroupReader *read_group, void *context, Error *err);
 
+/* Refuses what can be told from the headers alone, which takes no time. */
+bool check_record_file(const char *path, Error *err);
+
 /* `offset` counts from the end of the record's header. */
 bool record_file_read(const RecordFile *file, const StoredRecord *record, uint64_t offset,
                       void *data, size_t size, Error *err);

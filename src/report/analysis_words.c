@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/out_of_memory.h"
 #include "debug/paths.h"
 #include "report/names.h"
 #include "report/numbers.h"
@@ -177,6 +178,6 @@ FILE *stream_into(Buffer *buffer)
 {
     FILE *stream = fopencookie(buffer, "w", (cookie_io_functions_t){.write = append_to_buffer});
     if (!stream)
-        heap_resize(NULL, SIZE_MAX, 1); /* which calls the out-of-memory handler */
+        run_out_of_memory();
     return stream;
 }

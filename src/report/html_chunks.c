@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
+
+#include "base/compression.h"
 
 /* The files of page/, joined by cmake/page.cmake. */
 extern const unsigned char hone_page[];
@@ -62,8 +63,7 @@ Buffer finish_chunk(Chunk *chunk, const char *id)
     Buffer *text = &chunk->json.text, element = {0};
     uLongf size = compressBound(text->size);
     uint8_t *packed = heap_resize(NULL, size, 1);
-    if (compress2(packed, &size, text->data, text->size, Z_BEST_SPEED) != Z_OK)
-        size = 0; /* out of memory; the page then says that it cannot show this part */
+    zlib_result(compress2(packed, &size, text->data, text->size, Z_BEST_SPEED));
     write_chars(&element, "<script type=\"application/zlib\" id=\"");
     write_chars(&element, id);
     write_chars(&element, "\">");

@@ -1,7 +1,9 @@
 #include "study/study.h"
 
+#include <errno.h>
 #include <string.h>
 
+#include "base/out_of_memory.h"
 #include "debug/debug_symbols.h"
 #include "debug/paths.h"
 #include "rewrite/describer.h"
@@ -93,7 +95,10 @@ static const Module *find_quietly(Study *study, StudiedModule *file)
     const ProfileModule *counts = counts_of(study, file);
     Error err;
     if (file->binary_attempt == NOT_TRIED) {
+        errno = 0;
         bool ok = find_binary(&(Search){0}, counts->path, counts->identity, &file->binary, &err);
+        if (!ok && errno == ENOMEM)
+            run_out_of_memory();
         file->binary_attempt = ok ? FOUND : MISSING;
         file->untold = ok ? NULL : arena_printf(&study->arena, "%s", err.message);
     }
