@@ -3,9 +3,10 @@
 include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/hone)
-install(EXPORT hone NAMESPACE hone:: FILE hone-config.cmake DESTINATION ${package_folder})
+install(EXPORT hone NAMESPACE hone:: FILE hone-targets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(hone-config-version.cmake COMPATIBILITY SameMinorVersion)
-install(FILES ${PROJECT_BINARY_DIR}/hone-config-version.cmake DESTINATION ${package_folder})
+install(FILES cmake/hone-config.cmake ${PROJECT_BINARY_DIR}/hone-config-version.cmake
+    DESTINATION ${package_folder})
 
 # hone writes its man pages from the tables of --help.
 add_custom_command(OUTPUT man1/hone.1

@@ -22,10 +22,8 @@ set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc | c-compiler, libc6-dev")
 # Each is loaded or run only by the command that needs it.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libclang1-22, libllvm22, libdebuginfod1, linux-perf")
 
-set(folder ${PROJECT_BINARY_DIR}/deb)
-file(WRITE ${folder}/shlibs "libhone 1 hone (>= ${PROJECT_VERSION})\n")
-file(WRITE ${folder}/triggers "activate-noawait ldconfig\n")
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${folder}/shlibs ${folder}/triggers)
+file(WRITE ${PROJECT_BINARY_DIR}/shlibs "libhone 1 hone (>= ${PROJECT_VERSION})\n")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/shlibs)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/policy.cmake)
 include(CPack)

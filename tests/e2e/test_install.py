@@ -58,8 +58,10 @@ def prefix(request):
 
 
 def test_the_examples_build_with_cmake(prefix):
+    """The package is found through a link, as /usr/lib is through /lib."""
+    os.symlink(prefix / "lib", "lib")
     run("cmake", "-GNinja", "-S", prefix / "share/hone/examples", "-B", ".",
-        f"-DCMAKE_PREFIX_PATH={prefix}")
+        f"-DCMAKE_PREFIX_PATH={os.getcwd()}")
     run("ninja")
     assert run("./server").stdout
     hone = Hone(prefix / "bin/hone")
