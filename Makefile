@@ -12,6 +12,8 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 PREFIX ?= /usr/local
+# Only some shells expand the ~ in PREFIX=~/.local.
+FULL_PREFIX = $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 WERROR ?= OFF
 FUZZ_SECONDS ?= 30
 # Debian's own interpreter is the one that sees Debian's Python packages.
@@ -88,11 +90,11 @@ bench: all
 
 # After sudo, the manifest would be root's, and stop the next install or package.
 install: all
-	umask 022 && cmake --install $(BUILD) --prefix "$(PREFIX)"
+	umask 022 && cmake --install $(BUILD) --prefix "$(FULL_PREFIX)"
 	@rm -f $(BUILD)/install_manifest.txt
 
 uninstall:
-	@cmake -DPREFIX="$(PREFIX)" -P cmake/uninstall.cmake
+	@cmake -DPREFIX="$(FULL_PREFIX)" -P cmake/uninstall.cmake
 
 deb: all
 	@scripts/install-packages $(DEB_PACKAGES)

@@ -1,7 +1,6 @@
 # cmake -DPREFIX=... -P uninstall.cmake removes what install.cmake has listed there, under $DESTDIR.
 cmake_minimum_required(VERSION 3.25)
-file(TO_CMAKE_PATH "${PREFIX}" prefix) # which expands a ~, as installing does
-cmake_path(ABSOLUTE_PATH prefix NORMALIZE)
+cmake_path(ABSOLUTE_PATH PREFIX NORMALIZE OUTPUT_VARIABLE prefix)
 set(root "$ENV{DESTDIR}${prefix}")
 set(list_name share/hone/installed-files)
 if(NOT EXISTS "${root}/${list_name}")

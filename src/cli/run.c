@@ -139,7 +139,7 @@ const Command RUN_COMMAND = {
     .syntax = {{{"Options", OPTIONS}, {"With no profile", ONLINE_OPTIONS}, {"Tools", TOOL_OPTIONS}},
                ONLY_COMMAND},
     .examples = "# Optimize a program while it runs, and keep what was counted\n"
-                "hone run --after 0.1 --save awk.prof -- awk 'BEGIN { while (i++ < 5e7); }'\n"
+                "hone run --after 0.1 --save awk.prof -- awk 'BEGIN { while (i++ < 2e8); }'\n"
                 "# Optimize from the start, with a profile\n"
                 "hone record -o gzip.prof -- gzip -c /bin/bash > bash.gz\n"
                 "hone run -p gzip.prof -- gzip -c /bin/bash > bash.gz\n"

@@ -14,8 +14,8 @@ OPTIMIZERS = ["hottest_edge", "next_tail", "peephole", "placement"]
 IR = "define i32 @twice(i32 %a) {\n  %b = add i32 %a, %a\n  ret i32 %b\n}\n"
 
 
-def make(*words, cwd=SOURCE, **options):
-    return run("make", *words, cwd=cwd, env={"MAKEFLAGS": ""}, **options)
+def make(*words, cwd=SOURCE, env=(), **options):
+    return run("make", *words, cwd=cwd, env={"MAKEFLAGS": "", **dict(env)}, **options)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,8 @@ def products(tmp_path_factory):
                                 name for name in names
                                 if name == ".git" or Path(parent, name, "CMakeCache.txt").exists()])
     options = {"cwd": clone, "timeout": 3600, "umask": 0o077}
-    make("install", f"PREFIX={folder}/first prefix", "CMAKE_FLAGS=-DHONE_LTO=OFF", **options)
+    make("install", "PREFIX=~/first prefix", "CMAKE_FLAGS=-DHONE_LTO=OFF", env={"HOME": folder},
+         **options)
     make("install", "PREFIX=/opt/hone", f"DESTDIR={folder}/stage", **options)
     make("deb", **options)
     (package,) = clone.glob("build/hone_*_amd64.deb")
