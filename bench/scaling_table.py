@@ -1,10 +1,9 @@
 """The table of how the rewriter's time and memory grow with the size of a library."""
 import statistics
-import struct
 from pathlib import Path
 
 from .file_tables import MEGABYTE
-from .measure import Command, Cost, cost_of, note, run
+from .measure import Command, Cost, cost_of, note
 from .report import Table
 from .samples import sections
 from .subjects import Bench
@@ -12,24 +11,8 @@ from .subjects import Bench
 LIBRARIES = ["libsqlite3.so.0", "libcrypto.so.3", "libz3.so.4", "libclang-cpp.so.22.1",
              "libLLVM.so.22.1"]
 LIBRARY_FOLDER = Path("/usr/lib/x86_64-linux-gnu")
-SEARCH_TABLE_OFFSET = 12  # In .eh_frame_hdr.
+JOBS: dict[str, list[str]] = {"instrument": [], "optimize": ["--untrained"]}
 MOST_GROWTH = 1.5
-
-
-def function_starts(library: Path) -> list[int]:
-    index = sections(library)[".eh_frame_hdr"]
-    with library.open("rb") as file:
-        file.seek(index.offset + SEARCH_TABLE_OFFSET)
-        table = file.read(index.size - SEARCH_TABLE_OFFSET)
-    return [index.address + start for start, _ in struct.iter_unpack("<ii", table)]
-
-
-def profile_of_everything(hone: Path, library: Path, folder: Path) -> Path:
-    """Every function is called, so the job grows with the library."""
-    calls, profile = folder / "scaling.txt", folder / "scaling.prof"
-    calls.write_text("".join(f"B X:0 {start:x} 1000 0\n" for start in function_starts(library)))
-    run(Command([hone, "import", calls, "--binary", library, "-o", profile]))
-    return profile
 
 
 def scaling(bench: Bench) -> Table:
@@ -38,13 +21,11 @@ def scaling(bench: Bench) -> Table:
         ["library", "file", "code", "job", "CPU time", "per MB of code", "peak memory",
          "per MB of code"])
     output = bench.output / "scaling.so"
-    rates: dict[str, list[Cost]] = {"instrument": [], "optimize": []}
+    rates: dict[str, list[Cost]] = {job: [] for job in JOBS}
     for library in (LIBRARY_FOLDER / name for name in LIBRARIES):
         note(f"{library.name}: instrumenting and optimizing")
         code = sections(library)[".text"].size / MEGABYTE
-        profile = profile_of_everything(bench.hone, library, bench.output)
-        jobs: dict[str, list[str]] = {"instrument": [], "optimize": ["-p", str(profile)]}
-        for job, options in jobs.items():
+        for job, options in JOBS.items():
             cost = cost_of(bench.hone, Command([bench.hone, job, library, *options, "-o", output],
                                                leaves_behind=output))
             rate = Cost(cost.seconds / code, round(cost.peak_bytes / code))

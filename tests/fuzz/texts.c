@@ -113,7 +113,7 @@ static void run_words(Bytes input, Arena *arena)
     vec_push(arena, &words, NULL);
     CommandLine line = read_command_line(words.items, arena);
     Patterns command = command_with(&line, UINT32_MAX, arena);
-    name_dependencies(&line, words.items[0], &command, arena);
+    name_dependencies(&line, input.size % 2, &command, arena);
     output_for(&line, words.items[0], arena);
     inlines_as_usual(&line);
 }
