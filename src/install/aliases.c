@@ -3,7 +3,8 @@
  *
  * dladdr visits every symbol that the hash table counts, whereas a lookup goes by the name's hash.
  * So the aliases come last, are in no chain of the classic table, and lengthen the last chain of
- * the GNU table with hashes that are not their names'. No lookup can find them. */
+ * the GNU table with hashes that are not their names'. No lookup can find them. Linkers go by the
+ * section headers, which leave them out. */
 #include <string.h>
 
 #include "base/map.h"
@@ -130,6 +131,7 @@ void add_dynamic_aliases(Draft *draft)
         !can_extend_hash(draft, DT_HASH, &classic) || !can_extend_hash(draft, DT_GNU_HASH, &gnu))
         return;
 
+    draft->alias_count = aliases.count;
     extend_symbols(draft, loader_table_section(draft, DT_SYMTAB), &aliases);
     Section *versions = loader_table_section(draft, DT_VERSYM);
     if (versions)
@@ -139,4 +141,26 @@ void add_dynamic_aliases(Draft *draft)
                             aliases.count);
     if (gnu.bytes.size)
         extend_gnu_hash(draft, loader_table_section(draft, DT_GNU_HASH), gnu.bytes.size, &aliases);
+}
+
+/* The rest is a section too, or strip would drop it. */
+static void split_off(Draft *draft, int64_t tag, size_t entry_size, const char *name)
+{
+    Section *table = loader_table_section(draft, tag);
+    uint64_t size = draft->alias_count * entry_size;
+    if (!table || !size)
+        return;
+    table->header.sh_size -= size;
+    add_placed_section(draft, name,
+                       (Elf64_Shdr){.sh_type = SHT_PROGBITS,
+                                    .sh_flags = SHF_ALLOC,
+                                    .sh_addr = table->header.sh_addr + table->header.sh_size,
+                                    .sh_addralign = 1},
+                       size);
+}
+
+void hide_aliases_from_linkers(Draft *draft)
+{
+    split_off(draft, DT_SYMTAB, sizeof(Elf64_Sym), ".hone.dynsym");
+    split_off(draft, DT_VERSYM, sizeof(Elf64_Versym), ".hone.version");
 }

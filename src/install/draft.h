@@ -57,7 +57,7 @@ typedef struct {
     uint64_t new_notes_offset; /* in the head */
     PlacedBytes site_notes;    /* for the copies, in the new read-only segment */
     Bytes build_id;            /* once it is written */
-    uint32_t text_section;
+    uint32_t text_section, alias_count;
     bool has_source_lines; /* for the copies, here or in a companion */
     bool is_companion;     /* it is not loaded, and holds nothing of the module's file */
 } Draft;
@@ -103,6 +103,7 @@ void retarget_dynamic_tags(Draft *draft);
 
 /* aliases.c */
 void add_dynamic_aliases(Draft *draft);
+void hide_aliases_from_linkers(Draft *draft); /* after the segments are laid out */
 
 /* pointers.c */
 

@@ -149,6 +149,7 @@ static bool plan(Installer *installer, Error *err)
     apply_patches(draft);
     lay_traps(draft);
     change_function_pointers(draft);
+    hide_aliases_from_linkers(draft);
     add_note_sections(draft);
     add_probe_notes(draft);
     add_origins(draft);

@@ -11,7 +11,7 @@
 
 enum {
     LONGEST_SLEEP = NANOSECONDS / 5,
-    SCOUTING_SHARE = 300,              /* of the time, at most */
+    SCOUTING_SHARE = 300,          /* of the time, at most */
     KEEN_WATCH = NANOSECONDS / 64, /* between samples */
     CALM_WATCH = NANOSECONDS / 12,
 };
@@ -227,7 +227,7 @@ void run_optimizer(const IndexVec *roots)
     VEC_EACH (timer, &online.timers)
         timer->next = monotonic_nanoseconds() + timer->period;
     while (steering_sleep(&online.steering, time_to_sleep()) &&
-           (monotonic_nanoseconds() < loop.next_look || look_around(&loop)) && watch_phases(&loop) &&
-           ring_timers() && do_what_was_asked(&loop))
+           (monotonic_nanoseconds() < loop.next_look || look_around(&loop)) &&
+           watch_phases(&loop) && ring_timers() && do_what_was_asked(&loop))
         continue;
 }

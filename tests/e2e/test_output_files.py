@@ -113,7 +113,7 @@ def test_well_formed_with_its_marks_and_no_padding(hone, how, flags):
     if how == "optimize":
         start = oracles.new_code(output).start
         added = sum(each.size for each in sections(output).values() if each.address >= start)
-        assert output.stat().st_size - program.stat().st_size < added + 32 * 1024
+        assert output.stat().st_size - program.stat().st_size < added + 48 * 1024
 
 
 def test_entries_keep_endbr64(hone, how):

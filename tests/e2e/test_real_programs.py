@@ -1,5 +1,6 @@
 """Debian's own interpreters, compiler and libraries."""
 import os
+from pathlib import Path
 
 import corpus
 import pytest
@@ -69,6 +70,21 @@ def test_cc1plus_writes_the_same_assembly(hone):
     flags = ["-quiet", "-O2", "-frandom-seed=1", "-o", "-"]
     fast = hone.train("cc1plus.fast", cc1plus, *flags, "train.ii")
     assert run(fast, *flags, "test.ii").stdout == run(cc1plus, *flags, "test.ii").stdout
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
+def test_linking_against_a_rewritten_library_gives_the_same_program(hone, linker):
+    """libm has several versions of some names."""
+    original = copied(oracles.system_library("libm.so.6"), "old/libm.so.6")
+    os.mkdir("new")
+    hone.instrument(original, "new/libm.so.6")
+    Path("a.c").write_text("double exp(double); int main(int n) { return exp(n) < 2; }")
+    programs = set()
+    for folder in "old", "new":
+        run("gcc", "-w", *([] if linker == "lld" else ["-flto"]), f"-fuse-ld={linker}", "-s",
+            "-Wl,--fatal-warnings", "a.c", f"{folder}/libm.so.6", "-o", "a", timeout=60)
+        programs.add(Path("a").read_bytes())
+    assert len(programs) == 1
 
 
 @pytest.mark.parametrize("library, user", [
