@@ -2,10 +2,11 @@
 
 #include <string.h>
 
+#include "base/hash.h"
 #include "debug/paths.h"
 #include "debug/source_text.h"
 
-/* #line NUMBER "NAME" */
+/* #line NUMBER, with the name that holds from there on. */
 typedef struct {
     uint64_t name; /* its hash */
     uint32_t number, next_line;
@@ -16,7 +17,7 @@ typedef struct {
     TokenVec tokens; /* without directives; the last is TOKEN_END */
     uint32_t index;  /* in the result */
     VEC(Renaming) renamings;
-    uint64_t alias; /* if the compiler knows it by a name from those, which no file has */
+    uint64_t alias; /* the hash of its name; or of one from those, which no file has */
 } Written;
 
 /* Tokens of the source: either as they reach the compiler, or uses of macros in a row. */
@@ -57,18 +58,24 @@ static void note_renaming(Written *file, Lexer lexer, Arena *arena)
     Token keyword = next_token(&lexer);
     Token number = keyword.kind == TOKEN_NAME ? next_token(&lexer) : keyword;
     Bytes name = text_of(file->text, next_token(&lexer));
-    if (number.kind != TOKEN_LITERAL || name.size < 2 || *name.data != '"' ||
+    if (number.kind != TOKEN_LITERAL ||
         (keyword.kind == TOKEN_NAME && !is_among(text_of(file->text, keyword), "line")))
         return;
-    Renaming renaming = {name_hash((Bytes){name.data + 1, name.size - 2}),
+    Renaming renaming = {file->renamings.count ? vec_last(&file->renamings).name : file->alias,
                          strtoul((const char *)file->text.data + number.offset, NULL, 10),
                          number.line + 1};
+    if (name.size >= 2 && *name.data == '"')
+        renaming.name = name_hash((Bytes){name.data + 1, name.size - 2});
+    /* A number that its own code has had already could mean either place. */
+    if (renaming.name == file->alias && file->tokens.count &&
+        renaming.number <= vec_last(&file->tokens).line)
+        renaming.number = renaming.next_line;
     vec_push(arena, &file->renamings, renaming);
 }
 
 static Written read_written(const char *name, SourceUnit *result, Arena *arena)
 {
-    Written file = {.index = result->files.count};
+    Written file = {.index = result->files.count, .alias = hash_text(name)};
     file.text = add_source_file(result, name, arena);
     Lexer lexer = lexer_over(file.text);
     bool is_directive = false;
@@ -88,7 +95,7 @@ static Written find_written(const Written *compiled, const char *name, SourceUni
                             Arena *arena)
 {
     Written file = *compiled;
-    file.alias = name_hash((Bytes){(const uint8_t *)name, strlen(name)});
+    file.alias = hash_text(name);
     VEC_EACH (renaming, &compiled->renamings)
         if (renaming->name == file.alias && !path_is_file(name))
             return file;
@@ -99,7 +106,7 @@ static Written find_written(const Written *compiled, const char *name, SourceUni
 static uint32_t line_shift(const Written *file, uint32_t line)
 {
     uint32_t shift = 0;
-    for (uint32_t i = 0; file->alias && i < file->renamings.count; i++) {
+    for (uint32_t i = 0; i < file->renamings.count; i++) {
         Renaming renaming = file->renamings.items[i];
         if (renaming.name == file->alias && renaming.number <= line)
             shift = renaming.next_line - renaming.number;

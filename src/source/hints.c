@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/hash.h"
 /* The functions that together make up this share of all counts are hot. */
 static const double HOT_SHARE = 0.95;
 /* Fewer runs of a branch say less than the compiler's own guess. */
@@ -31,11 +32,6 @@ typedef struct {
     AddressVec arms;
 } Evidence;
 
-static uint64_t hash_of_text(const char *text)
-{
-    return name_hash((Bytes){(const uint8_t *)text, strlen(text)});
-}
-
 static uint64_t cost_of(const SourceFunction *function)
 {
     uint64_t cost = 0;
@@ -64,7 +60,7 @@ static Catalog catalog_of(const Profile *profile, Arena *arena)
         VEC_EACH (function, &unit->functions) {
             if (function->reason || !unit->runs)
                 continue;
-            uint64_t name = hash_of_text(function->name);
+            uint64_t name = hash_text(function->name);
             vec_push(arena, &catalog.functions,
                      (Recorded){function, unit->files.items[function->span.file].path,
                                 map_get(&catalog.by_name, name)});
@@ -115,7 +111,7 @@ static Evidence find_evidence(const Catalog *catalog, const SourceFunction *func
 {
     Evidence evidence = {0};
     const Recorded *all = catalog->functions.items;
-    uint32_t first = map_get(&catalog->by_name, hash_of_text(function->name));
+    uint32_t first = map_get(&catalog->by_name, hash_text(function->name));
     uint32_t best = function->is_static || strcmp(function->name, "main") == 0;
     for (uint32_t i = first; i < catalog->functions.count; i = all[i].next)
         best = MAX(best, shared_parts(all[i].path, path));

@@ -223,6 +223,14 @@ def test_an_amalgamation_is_shown_as_it_is(hone):
             for region in counted_functions(hone)[name]["regions"]] == [(4, 3), (7, 18)]
 
 
+def test_lines_that_are_only_renumbered_keep_their_places(hone):
+    Path("a.c").write_text("int f(void) { return 0; }\n#line 500\nint main(void) { return f(); }\n")
+    hone("cc", "gcc", "a.c")
+    run("./a.out")
+    assert [(region["line"], region["column"]) for name in ("f", "main")
+            for region in counted_functions(hone)[name]["regions"]] == [(1, 15), (3, 18)]
+
+
 @pytest.fixture(scope="module", params=COMPILERS)
 def lives(hone, tmp_path_factory, request):
     program = tmp_path_factory.mktemp("lives") / "lives"
