@@ -5,8 +5,8 @@ import re
 import sys
 from pathlib import Path
 
-from . import (accuracy_table, analysis_table, changed_code, compiler_tables, file_tables,
-               live_tables, metrics_table, online_tables, pass_tables, profile_tables,
+from . import (accuracy_table, analysis_table, changed_code, command_table, compiler_tables,
+               file_tables, live_tables, metrics_table, online_tables, pass_tables, profile_tables,
                scaling_table, server_table, source_tables, speed_table, tool_tables)
 from .measure import BenchError
 from .report import Report
@@ -15,7 +15,7 @@ from .subjects import UNTUNED, Bench, Subject, build_workloads, workload_names
 TABLES = {table.__name__: table for table in (
     speed_table.speed, pass_tables.ablation, pass_tables.wins,
     file_tables.counting, file_tables.cost, file_tables.size, file_tables.moved,
-    scaling_table.scaling,
+    scaling_table.scaling, command_table.commands,
     live_tables.recording, live_tables.startup, live_tables.pause, live_tables.sparse,
     live_tables.running, online_tables.online, online_tables.online_cost,
     online_tables.online_pause, server_table.online_servers, tool_tables.tools,
@@ -24,7 +24,7 @@ TABLES = {table.__name__: table for table in (
     analysis_table.analyzing, source_tables.source_counting, source_tables.source_compiling,
     source_tables.source_use)}
 WITHOUT_WORKLOADS = {"metrics", "accuracy", "analyzing", "wins", "online_servers", "scaling",
-                     "source_counting", "source_compiling", "source_use"}
+                     "commands", "source_counting", "source_compiling", "source_use"}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -3,7 +3,7 @@ originals. Real jobs then run on the copies alone, from the loader and libc up."
 import json
 import os
 import re
-import sys
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -59,7 +59,9 @@ def test_nearly_all_code_moves(hone):
 
 def test_the_copies_are_what_runs(inside):
     maps = run(*inside, "cat", "/proc/self/maps").stdout
-    for module in {line.split()[-1] for line in maps.splitlines() if " r-xp " in line and "/" in line}:
+    modules = set(re.findall(r" r-xp .* (/.*)$", maps, re.M))
+    assert len(modules) >= 3
+    for module in modules:
         assert ".hone.text" in run(*inside, "readelf", "-SW", module).stdout
 
 
@@ -111,10 +113,9 @@ def test_other_compilers_write_the_same_programs(inside, name):
     assert build(inside, "cache") == build([], "cache")
 
 
-def test_cpython(inside):
+def test_cpython_suite(inside):
     wrapper = Path("python").absolute()
-    wrapper.write_text(f"#!{sys.executable}\nimport os, sys\n"
-                       f"os.execvp('unshare', {list(map(str, [*inside, PYTHON]))} + sys.argv[1:])\n")
+    wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, [*inside, PYTHON]))} "$@"\n')
     wrapper.chmod(0o755)
     test_cpython.assert_same_cpython_results(
         wrapper, test_cpython.CPYTHON_SLICE + test_cpython.CPYTHON_LONG_SLICE)
