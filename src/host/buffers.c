@@ -7,8 +7,8 @@
 
 #include <inttypes.h>
 #include <pthread.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "runtime/tool_streams.h"
 
 enum {
@@ -18,7 +18,7 @@ enum {
     MIDDLE_RING_BYTES = 1 << 20,
     MIDDLE_RINGS = 128,
     BUSY_BYTES = 128 << 10, /* within */
-    BUSY_NANOSECONDS = 20 * 1000 * 1000,
+    BUSY_NANOSECONDS = 20 * MILLISECOND,
 };
 
 typedef struct {
@@ -115,9 +115,7 @@ static void watch_pace(Drainer *drainer, uint64_t bytes)
 {
     if (drainer->large_ring != NO_INDEX)
         return;
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    uint64_t now = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+    uint64_t now = monotonic_nanoseconds();
     if (now - drainer->recent_start > BUSY_NANOSECONDS) {
         drainer->recent_start = now;
         drainer->recent_bytes = 0;

@@ -4,17 +4,16 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/clock.h"
 #include "base/folders.h"
 
 enum {
     BUCKETS = 1024,
     NOTES_PER_BUCKET = 8,
     PIECE_BYTES = 64 << 10,
-    SECOND = 1000 * 1000 * 1000,
     FINE_TICK = SECOND / 50,
     COARSE_TICK = 2 * SECOND,
 };
@@ -32,16 +31,9 @@ typedef struct {
     off_t offset;
 } Place;
 
-static int64_t nanoseconds(struct timespec time)
-{
-    return (int64_t)((uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec);
-}
-
 static int64_t now(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_REALTIME, &time);
-    return nanoseconds(time);
+    return (int64_t)clock_nanoseconds(CLOCK_REALTIME);
 }
 
 static Digest digest_from(XXH128_hash_t hash)
@@ -110,8 +102,9 @@ static uint64_t file_hash(const struct stat *status)
 
 static uint64_t state_hash(const DigestTable *table, const struct stat *status, uint64_t size)
 {
-    uint64_t facts[] = {table->boot, size, status->st_size, nanoseconds(status->st_mtim),
-                        nanoseconds(status->st_ctim)};
+    uint64_t facts[] = {table->boot, size, status->st_size,
+                        (int64_t)nanoseconds_in(status->st_mtim),
+                        (int64_t)nanoseconds_in(status->st_ctim)};
     return XXH3_64bits(facts, sizeof facts);
 }
 
@@ -152,7 +145,7 @@ static bool write_note(const DigestTable *table, off_t offset, const struct stat
 /* Whether any change from now on will give the file another time. */
 static bool has_settled(const struct stat *status)
 {
-    return nanoseconds(status->st_ctim) <
+    return (int64_t)nanoseconds_in(status->st_ctim) <
            now() - (status->st_ctim.tv_nsec ? FINE_TICK : COARSE_TICK);
 }
 
@@ -183,5 +176,5 @@ void digests_put(const DigestTable *table, int file, uint64_t size, Digest diges
 int64_t digests_last_use(const DigestTable *table, const struct stat *status)
 {
     int64_t noted = find_place(table, status).note.last_use;
-    return MAX(noted, nanoseconds(status->st_ctim));
+    return MAX(noted, (int64_t)nanoseconds_in(status->st_ctim));
 }

@@ -15,7 +15,7 @@
 
 enum {
     PAUSE = 2000000, /* nanoseconds, after which the threads run for a while */
-    CHECK_INTERVAL = 1000000000,
+    CHECK_INTERVAL = SECOND,
     RUN_BYTES = 8 * PAGE_BYTES,
     MAX_BLOCKED_HOLDS = 4, /* after which a patch is left out */
     CALLS_PER_VERSION = 4,

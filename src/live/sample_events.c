@@ -6,15 +6,15 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "base/clock.h"
 
 enum {
     USUAL_RING_BYTES = 512 << 10, /* what any user may lock for each processor */
     MIN_RING_BYTES = 64 << 10,
     MAX_RING_BYTES = 16 << 20,
     RING_FILLS_PER_SECOND = 16,
-    NANOSECONDS = 1000000000,
 };
 
 void events_init(PerfEvents *events, uint32_t frequency)
@@ -135,7 +135,7 @@ static struct perf_event_attr sampling_event(const PerfEvents *events, bool at_e
                  : user_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES);
     event_request_fields(&attributes, events->source == SOURCE_BRANCH_RECORDS);
     attributes.freq = !is_timer;
-    attributes.sample_period = is_timer ? NANOSECONDS / events->frequency : events->frequency;
+    attributes.sample_period = is_timer ? SECOND / events->frequency : events->frequency;
     attributes.inherit = 1;
     attributes.disabled = attributes.enable_on_exec = at_exec;
     return attributes;

@@ -21,7 +21,7 @@
 enum { SYSTEM_CALL_STOP = SIGTRAP | 0x80, EVENTS_AT_ONCE = 256 };
 
 /* For a parent's report of its child. A parent that is killed first never makes one. */
-enum { BIRTH_PATIENCE = 1000000000 };
+enum { BIRTH_PATIENCE = SECOND };
 
 Session *session_create(const Job *job, Child *child, Error *err)
 {

@@ -10,7 +10,6 @@
 #include "profile/writer.h"
 
 enum {
-    SECOND = 1000000000,
     PATIENCE = SECOND / 2, /* for a process that does not stop */
     MAX_CHOSEN = 4,
     BUSY_SHARE = 8, /* of the busiest process's time */
@@ -139,7 +138,7 @@ void steering_work(Steering *steering)
 /* Returns whether the session goes on and there was time left. */
 static bool await(Steering *steering, pthread_cond_t *condition, uint64_t deadline)
 {
-    struct timespec time = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
+    struct timespec time = timespec_of(deadline);
     return steering->session &&
            pthread_cond_clockwait(condition, &steering->lock, CLOCK_MONOTONIC, &time) == 0 &&
            steering->session;

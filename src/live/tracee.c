@@ -5,33 +5,9 @@
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "live/tool_memory.h"
-
-static uint64_t read_clock(clockid_t clock)
-{
-    struct timespec time = {0};
-    clock_gettime(clock, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
-uint64_t monotonic_nanoseconds(void)
-{
-    return read_clock(CLOCK_MONOTONIC);
-}
-
-uint64_t process_cpu_time(pid_t pid)
-{
-    clockid_t clock;
-    return clock_getcpuclockid(pid, &clock) == 0 ? read_clock(clock) : 0;
-}
-
-uint64_t thread_cpu_time(void)
-{
-    return read_clock(CLOCK_THREAD_CPUTIME_ID);
-}
 
 Process *process_create(Session *session, pid_t pid)
 {

@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 #include <sys/user.h>
 
+#include "base/clock.h"
 #include "host/threads.h"
 #include "live/versions.h"
 #include "runtime/allowances.h"
@@ -175,12 +176,6 @@ enum { USER_CODE_SEGMENT = 0x33 }; /* of a 64-bit program */
 
 /* The kernel's own codes for a system call that is to start again. */
 enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
-
-uint64_t monotonic_nanoseconds(void);
-
-/* In nanoseconds, over all its threads; 0 if it is gone. */
-uint64_t process_cpu_time(pid_t pid);
-uint64_t thread_cpu_time(void);
 
 Process *process_create(Session *session, pid_t pid);
 

@@ -19,7 +19,6 @@
 
 /* In nanoseconds. */
 enum {
-    SECOND = 1000000000,
     DAEMON_GRACE = SECOND / 5, /* for the command's children to end too */
     SHOW_PERIOD = SECOND / 2,
     LOOK_PERIOD = SECOND / 5,  /* for the end of a process that is neither traced nor a child */
@@ -217,7 +216,7 @@ static void wait_and_work(Watch *watch)
         {watch->steering ? watch->steering->wake : -1, POLLIN, 0}};
     uint64_t deadline = next_deadline(watch),
              wait = deadline - MIN(deadline, monotonic_nanoseconds());
-    struct timespec timeout = {(time_t)(wait / SECOND), (long)(wait % SECOND)};
+    struct timespec timeout = timespec_of(wait);
     if (watch->steering)
         steering_unlock(watch->steering);
     ppoll(sources, COUNT(sources), deadline == UINT64_MAX ? NULL : &timeout, NULL);

@@ -9,8 +9,8 @@
 #include <math.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/output.h"
 #include "flow/schedule.h"
 #include "machine/probes.h"
@@ -38,12 +38,10 @@ typedef struct {
 static double time_kernel(Kernel *kernel, uint64_t rounds)
 {
     _Alignas(KERNEL_MEMORY_BYTES) static uint8_t memory[KERNEL_MEMORY_BYTES];
-    struct timespec start, end;
     kernel(1, memory); /* into the caches */
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    uint64_t start = monotonic_nanoseconds();
     kernel(rounds, memory);
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    return (double)(end.tv_sec - start.tv_sec) * 1e9 + (double)(end.tv_nsec - start.tv_nsec);
+    return (double)(monotonic_nanoseconds() - start);
 }
 
 static void add_trial(Calibration *calibration, Kernel *kernel)

@@ -10,10 +10,10 @@
 #include "online/trial.h"
 
 enum {
-    LONGEST_SLEEP = NANOSECONDS / 5,
-    SCOUTING_SHARE = 300,          /* of the time, at most */
-    KEEN_WATCH = NANOSECONDS / 64, /* between samples */
-    CALM_WATCH = NANOSECONDS / 12,
+    LONGEST_SLEEP = SECOND / 5,
+    SCOUTING_SHARE = 300,     /* of the time, at most */
+    KEEN_WATCH = SECOND / 64, /* between samples */
+    CALM_WATCH = SECOND / 12,
 };
 
 typedef struct {
@@ -51,7 +51,7 @@ static bool look_around(Loop *loop)
     note_releases(loop);
     scout_look(&loop->scout);
     loop->next_look = monotonic_nanoseconds() + SCOUTING_SHARE * (thread_cpu_time() - start);
-    note_progress(program_time, = (double)loop->scout.longest / NANOSECONDS);
+    note_progress(program_time, = (double)loop->scout.longest / SECOND);
     return !loop->is_engaged || attach_to_newcomers(loop);
 }
 

@@ -130,7 +130,7 @@ static void consider_callee(Observer *observer, Watched *watched, uint64_t addre
 static void study_counts(Observer *observer, Watched *watched, const Counted *counted)
 {
     const Program *program = &watched->module->copier.program;
-    double per_second = (double)NANOSECONDS / (double)MAX(counted->nanoseconds, 1);
+    double per_second = (double)SECOND / (double)MAX(counted->nanoseconds, 1);
     VEC_EACH (module, &counted->counts.modules)
         VEC_EACH (function, &module->functions) {
             const Region *entry = program_entry_at(program, function->address);
@@ -316,7 +316,7 @@ static void sum_up(const Observer *observer, Watched *watched)
             add_counts(&module->latest, counts);
         profile_free(&counted->counts);
     }
-    module->latest_seconds = (double)observer->nanoseconds / NANOSECONDS;
+    module->latest_seconds = (double)observer->nanoseconds / SECOND;
     if (module->latest.modules.count)
         learn(module);
 }
@@ -354,7 +354,7 @@ static void forget_newcomers(Watched *watched)
 bool observe_program(double seconds)
 {
     Observer observer = {0};
-    uint64_t total = (uint64_t)(seconds * NANOSECONDS);
+    uint64_t total = (uint64_t)(seconds * SECOND);
     uint64_t bursts = MAX(MIN(total / SHORTEST_BURST, PLANNED_BURSTS), 1), length = total / bursts;
     pthread_mutex_lock(&online.learning);
     VEC_EACH (module, &online.modules) {

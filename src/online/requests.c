@@ -27,8 +27,8 @@ static void add_listener(Listeners *listeners, hone_routine callback, uint64_t p
 
 void hone_on_timer(double seconds, void (*callback)(void))
 {
-    add_listener(&online.timers, callback,
-                 (uint64_t)(checked_seconds(seconds, __func__) * NANOSECONDS), __func__);
+    add_listener(&online.timers, callback, (uint64_t)(checked_seconds(seconds, __func__) * SECOND),
+                 __func__);
 }
 
 void hone_on_phase_change(void (*callback)(void))

@@ -77,6 +77,6 @@ OnlineProgress online_progress(void)
     OnlineProgress progress = online.progress;
     pthread_mutex_unlock(&online.results);
     progress.has_refused = online.steering.has_refused;
-    progress.own_time = (double)process_cpu_time(getpid()) / NANOSECONDS;
+    progress.own_time = (double)process_cpu_time(getpid()) / SECOND;
     return progress;
 }

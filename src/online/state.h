@@ -7,8 +7,6 @@
 #include "online/online.h"
 #include "rewrite/versions.h"
 
-enum { NANOSECONDS = 1000000000 };
-
 typedef struct OnlineModule OnlineModule;
 
 /* An offset in a version's span, and what it stands for from there on. */

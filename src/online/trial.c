@@ -92,7 +92,7 @@ static bool is_conclusive(const Trial *trial, MedianEstimate ratio)
 
 bool try_code(hone_code *code, double seconds)
 {
-    uint64_t total = (uint64_t)(seconds * NANOSECONDS), end = monotonic_nanoseconds() + total;
+    uint64_t total = (uint64_t)(seconds * SECOND), end = monotonic_nanoseconds() + total;
     Trial trial = {.code = code,
                    .own_time = process_cpu_time(getpid()),
                    .slice_length =

@@ -1,7 +1,6 @@
 #include "passes/manager.h"
 
-#include <time.h>
-
+#include "base/clock.h"
 #include "base/text.h"
 #include "code/print.h"
 #include "code/stack.h"
@@ -85,10 +84,7 @@ void manager_changed(PassManager *manager, const Pass *pass, uint64_t changes, u
 
 uint64_t manager_clock(const PassManager *manager)
 {
-    struct timespec now = {0};
-    if (manager->pipeline.is_timed)
-        clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return manager->pipeline.is_timed ? monotonic_nanoseconds() : 0;
 }
 
 void manager_spent(PassManager *manager, const Pass *pass, uint64_t start)

@@ -5,17 +5,14 @@
  * is the process that started the sidecar: the others descend from it. */
 #pragma once
 
-#include <time.h>
-
+#include "base/clock.h"
 #include "host/modules.h"
 #include "host/server.h"
 #include "runtime/sidecar_abi.h"
 
 static inline uint64_t now_milliseconds(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return monotonic_nanoseconds() / MILLISECOND;
 }
 
 /* main.c: prints the tool's failure, if there is one, once. */
