@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "api/shipped_tools.h"
+#include "base/input.h"
 #include "base/programs.h"
 
 enum { MAX_TOOL_FILE_BYTES = 1 << 30 };
@@ -20,20 +21,9 @@ const char *shipped_tool_names(void)
 
 static bool read_object(const char *path, Arena *arena, Bytes *object, Error *err)
 {
-    struct stat status = {0};
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    bool ok = (file >= 0 && fstat(file, &status) == 0) || error_from_errno(err, "cannot read it");
-    if (ok && status.st_size > MAX_TOOL_FILE_BYTES)
-        ok = error_set(err, "it is larger than %d MB", MAX_TOOL_FILE_BYTES >> 20);
-    if (ok) {
-        uint8_t *data = arena_reserve(arena, (size_t)status.st_size, 1);
-        ssize_t size = read(file, data, (size_t)status.st_size);
-        ok = size >= 0 || error_from_errno(err, "cannot read it");
-        *object = (Bytes){data, ok ? (size_t)size : 0};
-    }
-    if (file >= 0)
-        close(file);
-    return ok;
+    return read_file(path, MAX_TOOL_FILE_BYTES, arena, object) ||
+           (errno == EFBIG ? error_set(err, "it is larger than %d MB", MAX_TOOL_FILE_BYTES >> 20)
+                           : error_from_errno(err, "cannot read it"));
 }
 
 static bool write_file(const char *path, Bytes contents, Error *err)

@@ -14,9 +14,9 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/clock.h"
 #include "base/out_of_memory.h"
 #include "live/launch.h"
-#include "live/tracee.h"
 
 enum { PIPE_BYTES = 1 << 18, GRACE_SECONDS = 1, SLICE_NANOSECONDS = 12000000 };
 enum { OUTPUT, ERRORS, SIGNALS, WATCHED_COUNT };

@@ -9,6 +9,7 @@
 
 #include "base/compression.h"
 #include "base/parallel.h"
+#include "base/prefixes.h"
 #include "debug/elfutils.h"
 #include "elf/size_limit.h"
 
@@ -66,7 +67,7 @@ static const char *section_kind(const char *name)
 {
     static const char *const prefixes[] = {".debug_", ".zdebug_"};
     for (size_t i = 0; i < COUNT(prefixes); i++)
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+        if (starts_with(name, prefixes[i]))
             return name + strlen(prefixes[i]);
     return NULL;
 }

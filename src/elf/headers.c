@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/prefixes.h"
 #include "elf/load.h"
 #include "elf/size_limit.h"
 #include "elf/sort.h"
@@ -240,8 +241,7 @@ static bool is_in_executable_segment(const Module *module, const Elf64_Shdr *sec
 
 static bool is_plt_name(const char *name)
 {
-    return strcmp(name, ".plt") == 0 || strcmp(name, ".iplt") == 0 ||
-           strncmp(name, ".plt.", strlen(".plt.")) == 0;
+    return strcmp(name, ".plt") == 0 || strcmp(name, ".iplt") == 0 || starts_with(name, ".plt.");
 }
 
 static bool find_code_sections(Module *module, Error *err)

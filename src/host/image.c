@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/prefixes.h"
 #include "host/internal.h"
 
 /* Plus a symbol's index. It is the kernel's, so a call to it faults. */
@@ -88,7 +89,7 @@ static void settle_symbols(const ObjectSymbols *symbols)
             if (ELF64_ST_BIND(symbol->st_info) == STB_GLOBAL)
                 symbol->st_other = STV_PROTECTED;
         } else if (is_sidecar) {
-            if (strncmp(name, "hone_", strlen("hone_")) == 0 && !dlsym(RTLD_DEFAULT, name))
+            if (starts_with(name, "hone_") && !dlsym(RTLD_DEFAULT, name))
                 bind_symbol(symbol, MISSING_CALLS + i);
         } else if (host.options.is_baked && private_blocks_stand_in(name)) {
             bind_symbol(symbol, (uint64_t)private_blocks_stand_in(name));

@@ -4,6 +4,7 @@
 
 #include "base/compression.h"
 #include "base/parallel.h"
+#include "base/prefixes.h"
 #include "debug/debug_file.h"
 #include "install/debug_units.h"
 #include "install/draft.h"
@@ -154,7 +155,7 @@ static void apply_changes(Contents *contents, const UnitChanges *changes)
 
 static uint32_t compression_of(const Section *section)
 {
-    if (strncmp(section->name, ".z", 2) == 0) /* an obsolete form, which is not written again */
+    if (starts_with(section->name, ".z")) /* an obsolete form, which is not written again */
         return ELFCOMPRESS_ZLIB;
     Reader reader = reader_over(section->bytes);
     return section->header.sh_flags & SHF_COMPRESSED

@@ -12,8 +12,9 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
+#include "base/input.h"
 
-enum { READ_BYTES = 1 << 16, LOWEST_ADDRESS = 1 << 16, STACK_ROOM = 120 << 20 };
+enum { LOWEST_ADDRESS = 1 << 16, STACK_ROOM = 120 << 20 };
 
 static const uint64_t ADDRESS_LIMIT = ((uint64_t)1 << 47) - PAGE_BYTES;
 
@@ -31,14 +32,10 @@ static char *read_text(pid_t tid, const char *name, Arena *arena)
     int file = procfs_open(tid, name, O_RDONLY);
     if (file < 0)
         return NULL;
-    Buffer text = {0};
-    for (ssize_t size = 1; size > 0;) {
-        size = read(file, buffer_extend(&text, READ_BYTES), READ_BYTES);
-        text.size -= READ_BYTES - MAX(size, 0);
-    }
+    Bytes text;
+    read_to_end(file, SIZE_MAX, arena, &text); /* which the end of the process may cut short */
     close(file);
-    write_byte(&text, 0);
-    return (char *)buffer_finish(&text, arena).data;
+    return (char *)text.data;
 }
 
 /* "start-end rwxp offset major:minor inode   name" */

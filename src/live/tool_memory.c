@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/prefixes.h"
 #include "live/agent_link.h"
 #include "live/inject.h"
 #include "live/tool_events.h"
@@ -38,8 +39,7 @@ static bool is_piece(const Maps *maps, AddressRange range)
 {
     const Mapping *mapping = maps_at(maps, range.start);
     return mapping && mapping->is_shared && range.start < range.end &&
-           range.end <= mapping->range.end &&
-           strncmp(mapping->name, "/memfd:hone", strlen("/memfd:hone")) == 0;
+           range.end <= mapping->range.end && starts_with(mapping->name, "/memfd:hone");
 }
 
 static bool unmap_listed(Thread *thread, Error *err)

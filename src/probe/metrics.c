@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/prefixes.h"
+
 static const Metric KNOWN[MAX_METRICS] = {
 #define X(id, text, unit_text, nature)                                                             \
     {.name = #text, .unit = (unit_text), .source = STANDARD_##id},
@@ -18,7 +20,7 @@ const char *metric_names(void)
 
 static const Metric *find_metric(const char *name, Error *err)
 {
-    const char *plain = name + (strncmp(name, "hone_", strlen("hone_")) ? 0 : strlen("hone_"));
+    const char *plain = without_start(name, "hone_");
     for (const Metric *known = KNOWN; known < KNOWN + COUNT(KNOWN); known++)
         if (strcmp(known->name, plain) == 0)
             return known;

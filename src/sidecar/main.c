@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/prefixes.h"
 #include "base/text.h"
 #include "host/cargo.h"
 #include "runtime/allowances.h"
@@ -149,8 +150,7 @@ static void send_refusal(int socket, const char *cause)
 {
     const char *name = arena_printf(&arena, "tool %s: ", host.name ? host.name : "");
     Welcome welcome = {0};
-    display_into(welcome.refusal, sizeof welcome.refusal,
-                 strncmp(cause, name, strlen(name)) ? cause : cause + strlen(name));
+    display_into(welcome.refusal, sizeof welcome.refusal, without_start(cause, name));
     send(socket, &welcome, sizeof welcome, 0);
 }
 

@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/prefixes.h"
 #include "sidecar/sidecar.h"
 
 enum { NAMESPACE_FIRST_PID = 1, POLL_NANOSECONDS = 1000000, EVENT_SHIFT = 8, PATH_BYTES = 64 };
@@ -67,7 +68,7 @@ static bool checks_for_leaks(void)
     for (size_t size = 0; maps && !is_found && getline(&line, &size, maps) > 0;) {
         is_found = strstr(line, "/liblsan.so") != NULL;
         for (size_t i = 0; i < COUNT(starts); i++)
-            is_found |= strncmp(line, starts[i], strlen(starts[i])) == 0;
+            is_found |= starts_with(line, starts[i]);
     }
     free(line);
     if (maps)
