@@ -8,7 +8,7 @@
 
 /* What copies that count need around them. */
 typedef struct {
-    RuntimeConfig config; /* as plan_encode left it */
+    RuntimeConfig config; /* with the layout of the counters */
     Bytes plan;
     uint32_t probe_count; /* for coverage; else 0 */
 } Counting;

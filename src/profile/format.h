@@ -63,7 +63,7 @@ enum { PROBES_PER_COUNTER = 8 };
 /* A slot or an entry of the target table is a key and a count. The key has its top bit set, unlike
  * any counter. Its low half is that of the target's address, or TARGET_OUTSIDE; in the table, the
  * bits between give the slot that had no room for it. */
-enum { TARGET_ENTRY_BYTES = 16 };
+enum { TARGET_SLOT_WORDS = 2, TARGET_ENTRY_BYTES = 16 };
 
 /* Records start on pages, so that they can be mapped. */
 static inline uint64_t record_after(uint64_t end)

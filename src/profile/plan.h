@@ -2,8 +2,8 @@
  * instrumented file carries this record and copies it into the profile. */
 #pragma once
 
+#include "profile/format.h"
 #include "profile/profile.h"
-#include "runtime/abi.h"
 
 /* Chooses the cheapest blocks and edges whose counts determine all the others, given what counting
  * each would cost. Sets every `counter`, every `target_slot` and `counter_count`. */
@@ -28,8 +28,14 @@ typedef struct {
     uint64_t target_slot_count; /* likewise */
 } PlanInput;
 
-/* Returns the record, and fills in the fields of `config` that describe it and its counters. */
-Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config);
+typedef struct {
+    uint64_t block_bytes;  /* one thread's counters and target table; a multiple of the page size */
+    uint64_t target_table; /* the number that a counter at the table's start would have */
+    uint64_t target_mask;  /* makes a hash the number of the word where a search starts */
+} CounterLayout;
+
+/* Returns the record. */
+Bytes plan_encode(const PlanInput *input, Arena *arena, CounterLayout *layout);
 
 void plan_write_chunk(Buffer *out, Bytes functions);
 

@@ -110,7 +110,7 @@ Bytes plan_restated(Bytes record, const char *path, uint64_t divisor, Arena *are
     return finish_record(&out, arena);
 }
 
-Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config)
+Bytes plan_encode(const PlanInput *input, Arena *arena, CounterLayout *layout)
 {
     uint64_t starts = table_starts(input);
     Plan plan = {.counter_count = input->counter_count,
@@ -120,10 +120,9 @@ Bytes plan_encode(const PlanInput *input, Arena *arena, RuntimeConfig *config)
     write_summary(&out, input, &plan);
     write_chunks(&out, input);
 
-    config->plan_bytes = out.size;
-    config->block_bytes = plan_block_bytes(&plan);
-    config->target_table = plan_table_start(&plan);
-    config->target_mask = starts ? (starts - 1) * TARGET_SLOT_WORDS : 0;
+    layout->block_bytes = plan_block_bytes(&plan);
+    layout->target_table = plan_table_start(&plan);
+    layout->target_mask = starts ? (starts - 1) * TARGET_SLOT_WORDS : 0;
     return finish_record(&out, arena);
 }
 

@@ -79,7 +79,11 @@ static Counting encode_plan(Instrumenter *instrumenter, const IndexVec *function
     Counting counting = {.probe_count = input.mode == PROFILE_COVER
                                             ? (uint32_t)input.counter_count * PROBES_PER_COUNTER
                                             : 0};
-    counting.plan = plan_encode(&input, &copier->arena, &counting.config);
+    CounterLayout layout;
+    counting.plan = plan_encode(&input, &copier->arena, &layout);
+    counting.config = (RuntimeConfig){.block_bytes = layout.block_bytes,
+                                      .target_table = layout.target_table,
+                                      .target_mask = layout.target_mask};
     return counting;
 }
 

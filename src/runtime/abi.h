@@ -15,7 +15,6 @@
 #pragma once
 
 #define FIRST_COUNTER_OFFSET 0x1f1040
-#define TARGET_SLOT_WORDS 2
 #define STATE_COUNTER_PLACE 8 /* the offset of a CounterPlace in the state */
 #define STATE_AGENT_DATA 64   /* and of the address of a followed process's AgentData */
 
@@ -40,10 +39,7 @@ typedef struct {
     uint64_t text_bytes;         /* the image and all copies */
     uint64_t program_uses_gs;
 
-    /* From plan_encode. */
-    uint64_t plan_bytes;
-    uint64_t block_bytes;  /* one thread's counters and target table; a multiple of the page size */
-    uint64_t target_table; /* the number that a counter at the table's start would have */
-    uint64_t target_mask;  /* makes a hash the number of the word where a search starts */
+    /* From the plan's CounterLayout. */
+    uint64_t block_bytes, target_table, target_mask;
 } RuntimeConfig;
 #endif

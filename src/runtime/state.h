@@ -27,8 +27,8 @@
 #define STATE_TABLE_WORD 24
 #define STATE_ATOMIC_READY 32
 #define CONFIG_MODULE_END 8
-#define CONFIG_TARGET_MASK 80
-#define CONFIG_BYTES 88
+#define CONFIG_TARGET_MASK 72
+#define CONFIG_BYTES 80
 
 #ifndef __ASSEMBLER__
 #include <linux/limits.h>

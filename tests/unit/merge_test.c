@@ -155,7 +155,7 @@ static SummedCounts new_plan(Maker *maker, ProfileMode mode, uint8_t identity, c
     Tally *tally = arena_array(&maker->arena, Tally, 1);
     tally->counters = arena_array(&maker->arena, uint64_t, counter_count);
     tally->runs = 1;
-    return (SummedCounts){plan_encode(&input, &maker->arena, &(RuntimeConfig){0}), counter_count,
+    return (SummedCounts){plan_encode(&input, &maker->arena, &(CounterLayout){0}), counter_count,
                           tally};
 }
 

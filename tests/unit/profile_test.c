@@ -14,7 +14,7 @@ enum { FUNCTIONS = 3, COUNTERS_EACH = 4, SLOT = 2 };
 
 typedef struct {
     Buffer bytes;
-    RuntimeConfig config; /* of the last plan */
+    CounterLayout layout; /* of the last plan */
     uint64_t plan;
 } File;
 
@@ -56,7 +56,7 @@ static void add_plan(File *file, const char *path, uint8_t name, uint32_t count,
     uint8_t identity[MODULE_IDENTITY_BYTES] = {name};
     PlanInput input = {PROFILE_EXACT,         path, identity, {&name, 1}, functions, count,
                        count * COUNTERS_EACH, count};
-    Bytes plan = plan_encode(&input, &arena, &file->config);
+    Bytes plan = plan_encode(&input, &arena, &file->layout);
     const RecordHeader *header = (const RecordHeader *)plan.data;
     memcpy(add_record(file, *header), plan.data, plan.size);
     file->plan = header->plan;
@@ -66,7 +66,7 @@ static void add_plan(File *file, const char *path, uint8_t name, uint32_t count,
 /* The function returns once after repeating, and all its calls go to `target`. */
 static uint64_t *add_block(File *file, uint32_t function, uint64_t repeats, uint64_t target)
 {
-    RecordHeader header = {RECORD_COUNTERS, 0, file->config.block_bytes, file->plan, .runs = 1};
+    RecordHeader header = {RECORD_COUNTERS, 0, file->layout.block_bytes, file->plan, .runs = 1};
     uint64_t *counters = (uint64_t *)(add_record(file, header) + sizeof header);
     memcpy(counters + function * COUNTERS_EACH,
            (uint64_t[]){1, repeats, KEY(0, target), repeats + 1}, COUNTERS_EACH * sizeof *counters);
@@ -96,7 +96,7 @@ static void blocks_add_up(void **state)
     File file = {0};
     add_plan(&file, "/a", 'a', FUNCTIONS, 3);
     add_block(&file, 1, 9, BASE + 0x2000);
-    uint64_t *table = add_block(&file, 1, 4, TARGET_OUTSIDE) + file.config.target_table;
+    uint64_t *table = add_block(&file, 1, 4, TARGET_OUTSIDE) + file.layout.target_table;
     table[6] = KEY(COUNTERS_EACH + SLOT, BASE + 0x2000);
     table[7] = 100;
     Profile profile = finish(&file);

@@ -19,7 +19,7 @@ static const uint64_t OFFSETS[THREADS] = {0, THREAD_SPACING, 2 * THREAD_SPACING}
 
 typedef struct {
     RawCounts raw;
-    RuntimeConfig config;
+    CounterLayout layout;
     ProfileFunction function; /* all are alike */
     Arena arena;
 } Counted;
@@ -66,7 +66,7 @@ static Counted new_module(ProfileMode mode)
                        FUNCTIONS,
                        FUNCTIONS * module.function.counter_count,
                        mode == PROFILE_COVER ? 0 : FUNCTIONS};
-    module.raw.plan = plan_encode(&input, &module.arena, &module.config);
+    module.raw.plan = plan_encode(&input, &module.arena, &module.layout);
     module.raw.memory = memfd_create("counters", 0);
     assert_int_equal(ftruncate(module.raw.memory, THREADS * THREAD_SPACING), 0);
     return module;
@@ -166,7 +166,7 @@ static void any_contents_make_a_readable_profile(void **state)
         Counted module = new_module(mode);
         for (int i = 0; i < 30000; i++)
             put(&module, i % THREADS, 0,
-                (uint32_t)specimen_random(&seed, module.config.block_bytes),
+                (uint32_t)specimen_random(&seed, module.layout.block_bytes),
                 specimen_random(&seed, UINT64_MAX), sizeof(uint64_t));
         Profile profile = write_and_read(&module, 1);
         assert_int_equal(profile.modules.items[0].functions.count, FUNCTIONS);

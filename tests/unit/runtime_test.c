@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #include "profile/plan.h"
+#include "runtime/abi.h"
 #include "runtime/image.h"
 #include "specimen.h"
 
@@ -58,7 +59,12 @@ static Bytes make_plan(uint8_t name, Arena *arena, RuntimeConfig *config)
     uint8_t identity[MODULE_IDENTITY_BYTES] = {name};
     PlanInput input = {
         PROFILE_EXACT, "/module", identity, {0}, encoded, 2, SLOT + TARGET_SLOT_WORDS, 1};
-    return plan_encode(&input, arena, config);
+    CounterLayout layout;
+    Bytes plan = plan_encode(&input, arena, &layout);
+    config->block_bytes = layout.block_bytes;
+    config->target_table = layout.target_table;
+    config->target_mask = layout.target_mask;
+    return plan;
 }
 
 typedef struct {
