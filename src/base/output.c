@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -23,22 +24,22 @@ static const char *folder_of(Arena *arena, const char *path)
     return slash ? arena_printf(arena, "%.*s", (int)(slash + 1 - path), path) : "./";
 }
 
-/* Unlike realpath, this accepts a link to a file that does not exist yet. NULL for a link in
- * /proc, which stands for an open file and not for a name. */
-static const char *follow_links(Arena *arena, const char *path)
+/* Unlike realpath, this accepts a link to a file that does not exist yet. It stops at a link in
+ * /proc, which stands for an open file and not for a name, and then returns false. */
+static bool follow_links(Arena *arena, const char **path)
 {
     for (int i = 0; i < MAX_LINKS; i++) {
         char link[PATH_MAX];
-        ssize_t length = readlink(path, link, sizeof link);
+        ssize_t length = readlink(*path, link, sizeof link);
         if (length <= 0)
             break;
-        const char *folder = folder_of(arena, path);
+        const char *folder = folder_of(arena, *path);
         struct statfs system;
         if (statfs(folder, &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
-            return NULL;
-        path = arena_printf(arena, "%s%.*s", link[0] == '/' ? "" : folder, (int)length, link);
+            return false;
+        *path = arena_printf(arena, "%s%.*s", link[0] == '/' ? "" : folder, (int)length, link);
     }
-    return path;
+    return true;
 }
 
 static bool cannot_write(const Output *output, Error *err)
@@ -59,8 +60,9 @@ static bool find_target(Output *output, const char *path, Error *err)
         return cannot_write(output, err);
     if (exists && S_ISDIR(status.st_mode))
         return error_set(err, "%s: is a directory", path);
-    if (!exists || S_ISREG(status.st_mode))
-        output->target = follow_links(&output->arena, path);
+    const char *target = output->path;
+    if ((!exists || S_ISREG(status.st_mode)) && follow_links(&output->arena, &target))
+        output->target = target;
 
     const char *changed = output->target ? folder_of(&output->arena, output->target) : path;
     return faccessat(AT_FDCWD, changed, W_OK, AT_EACCESS) == 0 || cannot_write(output, err);
@@ -74,19 +76,22 @@ bool output_check(const char *path, Error *err)
     return usable;
 }
 
-/* Opened anew, it would get a position of its own, and the next command that writes to the same
- * redirection would write over the contents. */
-static bool is_redirected_stdout(const char *path)
+int duplicate_redirection(const char *path)
 {
-    struct stat status;
-    return strcmp(path, "/dev/stdout") == 0 && fstat(STDOUT_FILENO, &status) == 0 &&
-           S_ISREG(status.st_mode);
+    Arena arena = {0};
+    struct stat named, own;
+    int number = follow_links(&arena, &path) ? -1 : (int)strtol(basename(path), NULL, 10);
+    bool is_own = fstat(number, &own) == 0 && S_ISREG(own.st_mode) && stat(path, &named) == 0 &&
+                  named.st_dev == own.st_dev && named.st_ino == own.st_ino;
+    arena_free(&arena);
+    return is_own ? fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
 }
 
 static int open_descriptor(Output *output)
 {
-    if (is_redirected_stdout(output->path))
-        return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    int copy = duplicate_redirection(output->path);
+    if (copy >= 0)
+        return copy;
     if (!output->target) /* whoever opened a descriptor has chosen whether to empty its file */
         return open(output->path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
     int descriptor = open(folder_of(&output->arena, output->target), O_TMPFILE | O_RDWR | O_CLOEXEC,

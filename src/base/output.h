@@ -28,3 +28,8 @@ void output_discard(Output *output);
 
 /* 0, or the errno value of a write that has failed, now or before. */
 int flush_stream(FILE *file);
+
+/* If `path` names a descriptor of this process, as /dev/stderr and /dev/fd/3 do, and that is open
+ * on a regular file: a copy of it. Else -1. Opened anew, the file would get a position of its own,
+ * and the next write through the same redirection would cover what hone wrote. */
+int duplicate_redirection(const char *path);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/naming.h"
+#include "base/output.h"
 #include "base/text.h"
 #include "host/internal.h"
 
@@ -52,17 +53,16 @@ static int open_destination(void)
 {
     if (host.options.output_file)
         return fcntl(host.options.output_file, F_DUPFD_CLOEXEC, FIRST_SPARE_DESCRIPTOR);
-    if (!output.path) {
-        int copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, FIRST_SPARE_DESCRIPTOR);
-        if (copy >= 0)
-            return copy;
-    }
+    int copy = output.path ? duplicate_redirection(output.path)
+                           : fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, FIRST_SPARE_DESCRIPTOR);
+    if (copy >= 0)
+        return copy;
     output.is_new = output.path && access(output.path, F_OK) != 0;
     int file = open(output.path ? output.path : _PATH_DEVNULL,
                     O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
     if (file < 0 || file >= FIRST_SPARE_DESCRIPTOR)
         return file;
-    int copy = fcntl(file, F_DUPFD_CLOEXEC, FIRST_SPARE_DESCRIPTOR);
+    copy = fcntl(file, F_DUPFD_CLOEXEC, FIRST_SPARE_DESCRIPTOR);
     close(file);
     return copy;
 }

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/input.h"
+#include "base/output.h"
 #include "sidecar/sidecar.h"
 
 enum { FIRST_SPARE_DESCRIPTOR = 3 };
@@ -61,7 +62,10 @@ void take_environment(int file)
 
 int output_claim(const char *path, Error *err)
 {
-    int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, DEFFILEMODE);
+    int file = duplicate_redirection(path);
+    if (file >= 0)
+        return file;
+    file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, DEFFILEMODE);
     struct stat status;
     if (file < 0 || fstat(file, &status) != 0) {
         error_from_errno(err, "cannot write its output to %s", path);

@@ -13,7 +13,7 @@ from harness import (FORKS, THREADS, assert_one_line, compile_library, compile_p
                      started)
 from live import (PATIENCE, ask, assert_well, children_of, is_traced, mappings, read_line, resident,
                   visit, wait_until)
-from tooling import RESULT, compile_tool, run_tool, tool_flags, write_tool
+from tooling import RESULT, WAYS, bake, compile_tool, run_tool, tool_flags, write_tool
 
 RT_SIGRETURN, RT_SIGSUSPEND, PPOLL = 15, 130, 271
 
@@ -110,6 +110,17 @@ def test_result_precedes_the_programs_status(hone, tools, scenarios):
     assert total(result.stderr) == 1 and result.stdout == ""
     assert hone(*command, "-o", "out", "--", scenarios, "crash", status=-9).stderr == ""
     assert total(Path("out").read_text()) == 1
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_result_sent_to_a_descriptor_joins_what_is_there(hone, tools, scenarios, way):
+    tool, output = tools("entry_count"), "/dev/stderr"
+    command = [bake(hone, tool, scenarios, "baked", result=output)] if way == "baked" else [
+        hone.path, "run", *tool_flags(tool, output=output), "--module", "scenarios", "--",
+        scenarios]
+    run("sh", "-c", '{ echo before >&2; "$@"; echo after >&2; } 2>log', "sh", *command, "once")
+    log = Path("log").read_text()
+    assert log.startswith("before\n") and log.endswith("after\n") and total(log) == 1
 
 
 def test_a_reader_sees_the_program_close_its_output(hone):

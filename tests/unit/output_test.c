@@ -174,15 +174,17 @@ static void pipes_and_descriptors_are_written_directly(void **state)
 {
     (void)state;
     specimen_run("mkfifo pipe && printf old >log && ln log same");
-    int pipe = open("pipe", O_RDONLY | O_NONBLOCK), log = open("log", O_WRONLY | O_APPEND);
+    int pipe = open("pipe", O_RDONLY | O_NONBLOCK), log = open("log", O_WRONLY);
     char text[sizeof "new"] = "", path[sizeof "/dev/fd/2147483647 "];
     write_new("pipe");
     assert_int_equal(read(pipe, text, sizeof text), strlen("new"));
     assert_string_equal(text, "new");
 
     snprintf(path, sizeof path, "/dev/fd/%d", log);
+    lseek(log, 0, SEEK_END);
     write_new(path);
-    specimen_run("test -p pipe -a log -ef same -a $(cat log) = oldnew");
+    assert_int_equal(write(log, "er", strlen("er")), strlen("er"));
+    specimen_run("test -p pipe -a log -ef same -a $(cat log) = oldnewer");
     close(pipe);
     close(log);
 }
