@@ -2,6 +2,7 @@
 
 #include <link.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/prefixes.h"
 #include "live/agent_link.h"
@@ -78,6 +79,29 @@ static Loaded module_in(Process *process, pid_t tid, const Maps *maps, const Map
     const Mapping *head = maps_at(maps, bias + facts->image.start);
     return head && head->inode == mapping->inode ? (Loaded){.file = file, .bias = bias}
                                                  : (Loaded){0};
+}
+
+/* Unwinders learn of the copies through the C library's symbols, and one that already runs through
+ * its own slots. Only their files tell where those are. */
+static bool serves_unwinding(const char *name, bool is_running)
+{
+    return starts_with(name, "libc.so") || starts_with(name, "libc-2.") ||
+           starts_with(name, "ld-") ||
+           (is_running && (starts_with(name, "libgcc_s") || starts_with(name, "libunwind")));
+}
+
+/* Why an exception that passed through a copy would end the program, or NULL. */
+static const char *check_unwinding(Process *process, pid_t tid, const Mapping *mapping,
+                                   bool is_running)
+{
+    const char *name = basename(mapping->name);
+    if (!mapping->is_executable || !mapping->inode || !serves_unwinding(name, is_running))
+        return NULL;
+    const ModuleFacts *facts = &catalog_file(&process->session->catalog, tid, mapping)->facts;
+    return facts->is_module || !facts->obstacle.message[0]
+               ? NULL
+               : arena_printf(&process->arena, "its unwinder cannot learn of new code: %s: %s",
+                              name, facts->obstacle.message);
 }
 
 typedef struct {
@@ -165,6 +189,8 @@ bool modules_prepare(Process *process, const Maps *maps, Error *err)
     bool ok = true;
     for (const Mapping *mapping = maps->items; ok && mapping < maps->items + maps->count;
          mapping++) {
+        const char *cause = check_unwinding(process, tid, mapping, true);
+        ok = !cause || error_set(err, "%s; use --mode sample", cause);
         Loaded module = module_in(process, tid, maps, mapping);
         if (!module.file)
             continue;
@@ -347,11 +373,32 @@ static bool loader_lists(const Process *process, uint64_t bias)
     return false;
 }
 
+/* Leaving switches off only the copies that count. Nothing but the loader may have run yet. */
+static void take_back_optimized(const Process *process, Arena *scratch)
+{
+    VEC_EACH (module, &process->modules) {
+        if (!module->package || package_measures(module->package))
+            continue;
+        const ModuleFacts *facts = &module->file->facts;
+        const Piece *piece = &module->package->header->pieces[PIECE_PATCHED];
+        uint8_t *text = arena_reserve(scratch, piece->size, 1);
+        ssize_t size = pread(module->file->file, text, piece->size,
+                             (off_t)(facts->text_offset + piece->address - facts->text.start));
+        if (size > 0)
+            process_write(process, module->bias + piece->address, text, (size_t)size);
+    }
+}
+
 /* All packages are chosen before any is mapped, so that the windows are made once. */
 static const char *find_new(Thread *thread, Site *site, NewModules wanted)
 {
     Process *process = thread->process;
     VEC_EACH (mapping, site->maps) {
+        const char *cause = check_unwinding(process, thread->tid, mapping, wanted.are_running);
+        if (cause && !wanted.are_running && process->startup != STARTUP_OVER)
+            take_back_optimized(process, site->arena);
+        if (cause)
+            return cause;
         Loaded module = !wanted.only || range_contains(mapping->range, wanted.only)
                             ? module_in(process, thread->tid, site->maps, mapping)
                             : (Loaded){0};

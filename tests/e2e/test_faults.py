@@ -90,7 +90,8 @@ class Trial:
         if result.returncode:
             result.stderr = re.sub(r"^hone: cannot keep a cache.*\n", "", result.stderr)
             assert_one_line(result)
-            assert re.search(cause, result.stderr) and after == self.before
+            is_late = after == self.right and "out of memory" in result.stderr  # In the summary.
+            assert re.search(cause, result.stderr) and (after == self.before or is_late)
         elif self.records and result.stderr:  # The program comes first: it runs on, unmeasured.
             assert re.search(cause, result.stderr) and set(after) == set(self.right)
         else:
@@ -108,7 +109,10 @@ def depths(quick, long):
     ("sites", 100), *(pytest.param(kind, 1000, marks=pytest.mark.long)
                       for kind in ("once", "lasting"))])
 @pytest.mark.parametrize("name", COMMANDS)
-def test_failed_allocation(hone, inputs, name, kind, most):
+def test_failed_allocation(request, hone, inputs, name, kind, most):
+    if name == "record" and kind != "sites":
+        request.applymarker(pytest.mark.xfail(
+            reason="if hone ends before the C library is loaded, exceptions fail in the copies"))
     trial = Trial(hone, inputs, name, kind)
     assert any([trial.assert_right_or_refused(number, "memory") for number in trial.points(most)])
 

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import assert_one_line, copied, run
+from harness import assert_one_line, compile_program, copied, run
 from hostile import HEADER_BYTES, LISTING, RECORD_START, Reader, checksum, leb
+from live import resident
 
 HUGE = 1 << 40
 CPU_SECONDS = 10
 PLAN, SUMS = 1, 3
+OWN_LIBRARIES = "-Wl,-rpath,$ORIGIN,--disable-new-dtags"
 
 
 def hold_short():
@@ -23,13 +25,18 @@ def hold_short():
 @pytest.fixture(autouse=True)
 def remove_huge_file():
     yield
-    Path("huge").unlink(missing_ok=True)
+    for name in "huge", "libc.so.6":
+        Path(name).unlink(missing_ok=True)
 
 
 def make_huge(start):
     Path("huge").write_bytes(start)
     os.chmod("huge", 0o700)
     os.truncate("huge", HUGE)
+
+
+def make_huge_c_library():
+    os.truncate(copied(run("gcc", "-print-file-name=libc.so.6").stdout.strip(), "libc.so.6"), HUGE)
 
 
 def record_header(kind, size, plan=0):
@@ -67,6 +74,23 @@ def test_huge_program_runs_unmeasured(hone, scenarios):
     make_huge(scenarios.read_bytes())
     result = hone.record("./huge", "once", flags=["--module", "huge"], preexec_fn=hold_short)
     assert "at most 16 GB" in result.stderr and result.stdout == run(scenarios, "once").stdout
+
+
+@pytest.mark.parametrize("command", ["record", "record --mode cover", "run -p hone.prof"])
+def test_exceptions_work_though_the_c_library_cannot_be_read(hone, command):
+    program = compile_program("program", "misled.cc", OWN_LIBRARIES, compiler="g++")
+    expected = hone.record(program, flags=["--module", "program", "--module", "ld-*"]).stdout
+    make_huge_c_library()
+    result = hone(*command.split(), "--", program)
+    assert "unwinder" in result.stderr and result.stdout == expected
+
+
+def test_attaching_is_refused_if_the_c_library_cannot_be_read(hone):
+    program = compile_program("program", "resident.c", "-pthread", OWN_LIBRARIES)
+    make_huge_c_library()
+    with resident(program, "calling_loop") as process:
+        said = hone("record", "-q", "--pid", process.pid, "--for", "1", status=1).stderr
+    assert "unwinder" in said.splitlines()[-1]
 
 
 def test_huge_debug_file_is_not_used(hone, scenarios):
