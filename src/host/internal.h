@@ -232,7 +232,11 @@ void result_keep_order(void);
 
 /* Failures go to host_fail. */
 void result_finish(void);
+void result_add_line(const char *line);
 
+/* ---- unseen.c ---- */
+
+void write_all_unseen(void);
 const char *describe_unseen(const NotedFunctions *functions, Arena *arena);
 
 /* Demangled, or made from the address if `symbol` is NULL. */
