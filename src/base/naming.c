@@ -17,6 +17,8 @@ typedef struct {
 static void append_piece(const char *piece, size_t length, void *context)
 {
     Demangled *result = context;
+    if (length == 0) /* for which Rust's demangler passes NULL */
+        return;
     if (length >= MAX_DEMANGLED_BYTES - result->length)
         longjmp(result->too_long, 1);
     memcpy(result->text + result->length, piece, length);

@@ -152,7 +152,8 @@ def model(hone):
 def selector(hone):
     return [b"loops:libz:Stack::push*\n_ZN5StackIiE4pushB5cxx11Ei.isra.0", b"site:a:b\na:b",
             b"lib.so:./src/a.c:12-20\n/lib.so.1/src/a.c", b"mal[a-z]oc@plt\nmalloc",
-            b"fn_1f0\n_RNvCs1234_4core3foo.llvm.1", b"*<(\n_ZN4core3fmt17h0123456789abcdefE"]
+            b"fn_1f0\n_RNvCs1234_4core3foo.llvm.1", b"*<(\n_ZN4core3fmt17h0123456789abcdefE",
+            b"empty\n_RNvC0"]
 
 
 def words(hone):
