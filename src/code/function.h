@@ -196,7 +196,8 @@ typedef struct {
     uint64_t
         spared_branches; /* taken ones that its callees' copies count, for calls it has inlined */
     bool has_unwind, has_exception_table;
-    bool counts; /* it has been instrumented */
+    bool counts;         /* it has been instrumented */
+    bool needs_original; /* an indirect jump goes on there */
 } Function;
 
 #define EACH_SUCCESSOR(edge, function, block)                                                      \

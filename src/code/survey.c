@@ -198,13 +198,12 @@ static AddressVec find_cuts(Survey *survey)
     return cuts;
 }
 
-/* At a fixed address, data also points to the cases of each switch. */
 static AddressVec find_late_cuts(Survey *survey)
 {
     Program *program = survey->program;
     AddressVec cuts = {0};
     VEC_EACH (region, &program->regions)
-        if (program->module->position_independent && has_no_known_end(program, region))
+        if (has_no_known_end(program, region))
             find_lone_entries(program, &program->decoders[0], region, &cuts, &survey->scratch);
     return cuts;
 }
@@ -320,7 +319,7 @@ static bool has_managed_code(const Module *module)
 static void rule_out_foreign_code(Survey *survey)
 {
     Program *program = survey->program;
-    const bool *trusted = find_trusted_regions(program, &survey->scratch);
+    const uint8_t *doubts = find_doubts(program, &survey->scratch);
     bool managed = has_managed_code(program->module);
     program->uses_gs = file_sets_gs(program->module->file);
     VEC_EACH (region, &program->regions) {
@@ -330,8 +329,8 @@ static void rule_out_foreign_code(Survey *survey)
             region->reason = REASON_GO_CODE;
         else if (managed)
             region->reason = REASON_MANAGED_CODE;
-        else if (!trusted[region_number(program, region)] && !region->is_listed_stub)
-            region->reason = REASON_NOT_PROVED_CODE;
+        else if (doubts[region_number(program, region)] && !region->is_listed_stub)
+            region->reason = doubts[region_number(program, region)];
         else
             program->uses_gs |= region->uses_gs;
     }
@@ -396,7 +395,8 @@ static void join_linked_regions(Program *program, uint32_t number)
                          : program_region_at(program, target->end);
         /* What only looks like a jump in data seldom hits an instruction. */
         if (!target || target->is_stub ||
-            (regions[number].reason == REASON_NOT_PROVED_CODE &&
+            ((regions[number].reason == REASON_NOT_PROVED_CODE ||
+              regions[number].reason == REASON_MANAGED_CODE) &&
              !(program_marks(program, link->target) & MARK_INSTRUCTION)))
             continue;
         uint32_t ours = family_of(regions, number);

@@ -151,8 +151,10 @@ static void note_gs_use(Sweep *sweep, const Shape *shape, uint64_t address)
 static void note_registers(Region *region, const Shape *shape)
 {
     RegisterSet fresh = shape->reads & GENERAL_REGISTERS & ~(RegisterSet)region->written;
-    bool stores = shape->operation == OP_PUSH ||
-                  (shape->operation == OP_MOVE && shape->writes_memory && shape->base == RSP);
+    bool has_frame = region->stored_first & region->written & REGISTER_BIT(RBP);
+    bool stores =
+        shape->operation == OP_PUSH || (shape->operation == OP_MOVE && shape->writes_memory &&
+                                        (shape->base == RSP || (shape->base == RBP && has_frame)));
     region->read_first |= (uint16_t)fresh;
     region->stored_first |= (uint16_t)(stores ? fresh : 0);
     region->written |= (uint16_t)shape->writes;

@@ -78,6 +78,13 @@ static AddressVec list_pointed_to(const Program *program, const Region *gap, Are
     return found;
 }
 
+/* At a fixed address, data points to its cases too. */
+static bool may_be_absolute_switch(const Program *program, const Shape *shape)
+{
+    return !program->module->position_independent && shape->flow == FLOW_INDIRECT_JUMP &&
+           (!shape->has_memory_operand || shape->index != NO_REGISTER);
+}
+
 void find_lone_entries(const Program *program, Decoder *decoder, const Region *gap,
                        AddressVec *entries, Arena *arena)
 {
@@ -90,6 +97,8 @@ void find_lone_entries(const Program *program, Decoder *decoder, const Region *g
         const Shape *shape = program_marks(program, from) & MARK_INSTRUCTION
                                  ? decode(decoder, code.data + offset, code.size - offset)
                                  : NULL;
+        if (shape && may_be_absolute_switch(program, shape))
+            changes[vec_count_below(&places, from + 1)]++;
         if (!shape || !shape_is_direct_transfer(shape) || shape_is_call(shape))
             continue;
         uint64_t to = shape_target(shape, code.data + offset, from);
@@ -140,13 +149,19 @@ static void take_census(Trust *trust)
     trust->has_many = all.plain >= MANY_FUNCTIONS && all.plain > all.others;
 }
 
-/* A runtime's own code lies together, and most of it is not plain. */
+/* A runtime's own code lies together, and most of it is not plain. Every other region may be
+ * padding. */
+static bool is_foreign(Census from, Census to, uint32_t reach)
+{
+    return to.others - from.others > MAX(to.plain - from.plain, reach / 4);
+}
+
 static Company company_within(const Trust *trust, const Region *region, uint32_t reach)
 {
     uint32_t number = region_number(trust->program, region);
     Census first = trust->before[number - MIN(number, reach)], own = trust->before[number],
            end = trust->before[MIN(number + reach, trust->program->regions.count)];
-    if (MAX(own.others - first.others, end.others - own.others) > reach / 2)
+    if (is_foreign(first, own, reach) || is_foreign(own, end, reach))
         return AMONG_FOREIGN;
     return end.plain - first.plain > reach ? AMONG_PLAIN : AMONG_FEW;
 }
@@ -254,11 +269,17 @@ static void trust_what_looks_right(Trust *trust)
     spread(trust, BY_LOOKS);
 }
 
-bool *find_trusted_regions(const Program *program, Arena *arena)
+uint8_t *find_doubts(const Program *program, Arena *arena)
 {
     Trust trust = {program, arena_array(arena, bool, program->regions.count), .arena = arena};
     take_census(&trust);
     trust_what_is_proved(&trust);
     trust_what_looks_right(&trust);
-    return trust.is_trusted;
+    uint8_t *doubts = arena_array(arena, uint8_t, program->regions.count);
+    for (uint32_t i = 0; i < program->regions.count; i++)
+        if (!trust.is_trusted[i])
+            doubts[i] = is_runtimes_own(&trust, &program->regions.items[i])
+                            ? REASON_MANAGED_CODE
+                            : REASON_NOT_PROVED_CODE;
+    return doubts;
 }

@@ -22,5 +22,5 @@ bool is_unnamed_entry(const Program *program, uint64_t address);
 void find_lone_entries(const Program *program, Decoder *decoder, const Region *gap,
                        AddressVec *entries, Arena *arena);
 
-/* For each region. Entries must have been decided. */
-bool *find_trusted_regions(const Program *program, Arena *arena);
+/* For each region, the Reason not to trust it, or none. Entries must have been decided. */
+uint8_t *find_doubts(const Program *program, Arena *arena);

@@ -107,6 +107,7 @@ typedef struct Copy {
     const Handlers *handlers; /* NULL: no exception table */
     TablePointer personality;
     bool has_unwind;
+    bool needs_original;      /* as in the Function */
     bool is_partial;          /* it has no entry, and only its labels lead there */
     bool is_pointed_to;       /* the start of its hot part is the function's address */
     struct Copy *stand_in;    /* or NULL; else that has the address, as the hot part is shared */

@@ -2,9 +2,11 @@
 
 void patch_labels(Function *function)
 {
+    if (function->dispatches.count == function->tables.count)
+        return;
     /* A copy's tables hold only on paths from its own entry, so no other function may come in. */
-    if (function->dispatches.count == function->tables.count ||
-        family_has_other_entry(function->program, function->entry))
+    function->needs_original = family_has_other_entry(function->program, function->entry);
+    if (function->needs_original)
         return;
     VEC_EACH (dispatch, &function->dispatches) {
         if (dispatch->table != NO_INDEX)

@@ -56,7 +56,8 @@ bool *find_dead_families(Copier *copier, const RedirectVec *redirects)
         settled = true;
         VEC_EACH (redirect, redirects)
             if (is_dead[redirect->copy->entry->family] &&
-                lets_original_run(&copier->program, &live_targets, redirect))
+                (redirect->copy->needs_original ||
+                 lets_original_run(&copier->program, &live_targets, redirect)))
                 settled = is_dead[redirect->copy->entry->family] = false;
     }
     return is_dead;
