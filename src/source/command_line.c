@@ -2,9 +2,11 @@
 
 #include <libiberty/libiberty.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/naming.h"
 #include "debug/paths.h"
+#include "live/launch.h"
 #include "source/preprocessed.h"
 
 #define LAUNCHERS "ccache sccache distcc icecc"
@@ -149,6 +151,32 @@ CommandLine read_command_line(char **argv, Arena *arena)
         line.c_source_count + line.other_source_count > 1)
         line.product = MAKES_NO_CODE;
     return line;
+}
+
+static bool is_named_like_compiler(const char *path)
+{
+    const char *name = path_last_part(path);
+    return (strstr(name, "cc") || strstr(name, "clang")) && !strstr(name, ".so");
+}
+
+bool check_launchers(const CommandLine *line, Arena *arena, Error *err)
+{
+    const char *command = vec_last(&line->compiler);
+    if (is_named_like_compiler(command))
+        return true;
+    VEC_EACH (word, &line->words) {
+        if (word->role > WORD_LINKED)
+            break;
+        const char *program = word->role == WORD_LINKED && is_named_like_compiler(word->text)
+                                  ? find_program(arena, word->text, &(Error){0})
+                                  : NULL;
+        if (program && access(program, X_OK) == 0)
+            return error_set(err,
+                             "%s is no compiler, nor one of the launchers that hone knows "
+                             "(" LAUNCHERS "); put it first, as in: %s hone cc %s",
+                             command, command, word->text);
+    }
+    return true;
 }
 
 Patterns command_with(const CommandLine *line, uint32_t roles, Arena *arena)

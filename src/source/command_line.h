@@ -1,6 +1,7 @@
 /* command_line.h - a command for gcc or clang, taken apart. */
 #pragma once
 
+#include "base/error.h"
 #include "base/patterns.h"
 
 typedef enum {
@@ -34,6 +35,10 @@ typedef struct {
 } CommandLine;
 
 CommandLine read_command_line(char **argv, Arena *arena);
+
+/* Refuses a command such as `nice gcc`, whose first words hone could not tell from the compiler's.
+ */
+bool check_launchers(const CommandLine *line, Arena *arena, Error *err);
 
 /* The compiler, and the words whose roles have their bits in `roles`. */
 Patterns command_with(const CommandLine *line, uint32_t roles, Arena *arena);

@@ -87,8 +87,10 @@ bool drive_compiler(char **argv, const Treatment *treatment, int *status, Error 
         execvp(*argv, argv);
         compiler.start_failure = errno;
         compiler.is_broken = !error_from_errno(err, "cannot run %s", *argv);
-    } else {
+    } else if (check_launchers(&compiler.line, &compiler.arena, err)) {
         *status = build_with_folder(&compiler, treatment);
+    } else {
+        compiler.is_broken = true;
     }
     arena_free(&compiler.arena);
     errno = compiler.start_failure;

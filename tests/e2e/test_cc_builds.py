@@ -1,6 +1,7 @@
 """`hone cc` in the compiler's place."""
 import os
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -325,6 +326,17 @@ def test_bad_commands(hone):
     assert_one_line(hone("cc", "gcc", "-c", "part.c", env={"HONE_LIBCLANG": "absent.so"},
                          status=None), "libclang", "HONE_LIBCLANG")
     assert set(os.listdir()) == set(PROJECT)
+
+
+@pytest.mark.parametrize("launcher", ["nice", "nice -n 5", "env LC_ALL=C"])
+def test_an_unknown_launcher_has_to_come_first(hone, launcher):
+    words = launcher.split()
+    for compiler in "gcc", shutil.which("gcc"):
+        assert_one_line(hone("cc", *words, compiler, "-c", "part.c", status=1),
+                        f"{words[0]} hone cc {compiler}")
+    assert set(os.listdir()) == set(PROJECT)
+    run(*words, hone.path, "cc", "gcc", "-c", "part.c")
+    assert Path("part.o").is_file()
 
 
 def test_an_interrupted_build_leaves_nothing(hone):
