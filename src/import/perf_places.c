@@ -123,7 +123,9 @@ static bool take_exec(Places *places, char *text, Error *err)
     uint32_t process, thread;
     char *ids = strrchr(text, ':');
     if (!ids || !scan_text(&ids, ":") || !scan_ids(&ids, "/", &process, &thread))
-        return error_expected(err, "an exec, as COMMAND:PID/TID", text);
+        return places->importer->ran_perf
+                   ? error_set(err, SPLIT_NAME)
+                   : error_expected(err, "an exec, as COMMAND:PID/TID", text);
     spaces_exec(&places->spaces, process);
     return true;
 }

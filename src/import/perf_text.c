@@ -225,6 +225,8 @@ static bool check_fields(PerfText *text, const PerfFields *fields, Error *err)
 static bool read_fields(PerfText *text, const PerfFields *fields, Error *err)
 {
     OpenSample *sample = &text->sample;
+    if (text->importer->ran_perf && !fields->event.start && !fields->branches)
+        return error_set(err, SPLIT_NAME);
     if (!open_sample(text, fields, err))
         return false;
     bool is_only_branches =

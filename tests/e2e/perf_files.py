@@ -95,10 +95,11 @@ def words(*numbers):
     return struct.pack(f"<{len(numbers)}Q", *numbers)
 
 
-def write_perf_data(path, execution, chains=False, branches=False):
+def write_perf_data(path, execution, chains=False, branches=False, command=b"add 1: face",
+                    at_exec=True):
     """A process, its thread and its child take turns. One more sample is in the kernel."""
     bias, skipped = execution.bias, execution.start % 4096
-    data = record(COMM, AT_EXEC, struct.pack("<II", PROCESS, PROCESS), b"add 1: face")
+    data = record(COMM, at_exec * AT_EXEC, struct.pack("<II", PROCESS, PROCESS), command)
     data += record(MMAP2, IN_USER | HAS_BUILD_ID, struct.pack(
         "<IIQQQI20sII", PROCESS, PROCESS, bias + execution.start - skipped,
         execution.size + skipped, execution.offset - skipped, len(execution.build_id),

@@ -1,4 +1,5 @@
 """hone import. The real perf and BOLT write the inputs, from a traced execution."""
+import copy
 import functools
 import re
 from collections import Counter
@@ -186,6 +187,18 @@ def test_changed_binary_is_not_misread(hone, traced):
     assert_one_line(hone("import", "perf.data", "-o", "out", status=1), "build id")
     assert imported(hone, text, "--binary", "kept") == imported(hone, text, "--binary",
                                                                 "kept/program")
+
+
+@pytest.mark.parametrize("chains", [False, True])
+def test_a_newline_in_a_name_is_given_as_the_cause(hone, traced, chains):
+    plain = traced("pie")
+    moved = copy.copy(plain)
+    moved.program = copied(plain.program, Path("two\nlines").absolute())
+    for execution, names in [(moved, {}), (plain, {"command": b"a\nb"}),
+                             (plain, {"command": b"a\nb", "at_exec": False})]:
+        write_perf_data(Path("perf.data"), execution, chains, **names)
+        assert_one_line(hone("import", "perf.data", "-o", "out", status=1), "holds a newline")
+        assert not Path("out").exists()
 
 
 def test_perf_missing_or_failing(hone):
