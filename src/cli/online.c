@@ -110,7 +110,7 @@ static void show_status(bool is_shown)
     show_at_foot(status_lines, is_shown);
 }
 
-static void show_summary(void)
+static void show_summary(bool has_restored)
 {
     OnlineProgress progress = online_progress();
     Arena arena = {0};
@@ -121,6 +121,8 @@ static void show_summary(void)
                     progress.modules, (progress.code.bytes + KILOBYTE - 1) / KILOBYTE, gain);
     else if (progress.trials)
         show_result("kept the original code, and rolled new code back: %s", gain);
+    else if (has_restored && !progress.observations && !progress.has_refused)
+        show_result("kept the original code, and took out any patches of an earlier hone");
     else if (progress.activity == ONLINE_WAITING && progress.program_time < settings.after)
         show_result("left the program alone: it ran for less than %g s of CPU time",
                     settings.after);
@@ -195,7 +197,7 @@ bool run_online(const Arguments *arguments, const Target *target, Job given, Err
               online_prepare(&job, target, options, err) &&
               follow_target(target, &job, NULL, &outcome, err);
     if (ok)
-        show_summary();
+        show_summary(arguments->restore && !target->command);
     else if (job.has_tool)
         host_discard_result();
     ok = ok && (!arguments->save || save_profile(&output, arguments->save, err));

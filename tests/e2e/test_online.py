@@ -50,7 +50,8 @@ def optimize_once(hone, process, *flags):
 
 
 def restore(hone, process):
-    assert not notices_in(hone("run", "--pid", process.pid, "--for", "0.01", "--restore").stderr)
+    said = hone("run", "--pid", process.pid, "--for", "0.01", "--restore").stderr
+    assert "left the program alone: it ran" not in said and not notices_in(said)
 
 
 def test_running_loop_gets_into_new_code_that_stays(hone, process, chronicle):
