@@ -140,11 +140,14 @@ void show_optimized(const char *output, const RewriteSummary *summary)
     Arena arena = {0};
     uint64_t before = summary->taken_branches_before, after = summary->taken_branches_after;
     say("wrote %s", output);
-    fprintf(stderr, "  %-15s %.1f%% of the %s, in %s of %s\n", "moved",
-            percent(summary->instructions_moved, summary->instructions_measured),
-            measure_of(summary->mode), grouped(&arena, summary->moved_count),
+    const char *share =
+        arena_printf(&arena, "%.1f%% of the %s, in ",
+                     percent(summary->instructions_moved, summary->instructions_measured),
+                     measure_of(summary->mode));
+    fprintf(stderr, "  %-15s %s%s of %s\n", "moved", summary->is_guessed ? "" : share,
+            grouped(&arena, summary->moved_count),
             counted(&arena, summary->function_count, "function"));
-    if (summary->mode != PROFILE_SAMPLE && summary->mode != PROFILE_COVER)
+    if (!summary->is_guessed && summary->mode != PROFILE_SAMPLE && summary->mode != PROFILE_COVER)
         fprintf(stderr, "  %-15s %s before, %s after (%+.1f%%)\n", "taken branches",
                 grouped(&arena, before), grouped(&arena, after),
                 percent(after, before) - percent(before, before));

@@ -26,7 +26,7 @@ typedef struct {
     MarksSummary *marks; /* NULL unless they are to be converted */
     ResultCheck *check;  /* NULL without --check */
     bool has_siblings;   /* so the tool is not done with it */
-    bool traps;
+    bool traps, is_untrained;
 } Product;
 
 /* Frees the overlay. */
@@ -68,6 +68,7 @@ static bool write_optimized(const Module *module, const Profile *profile,
     Inspection inspection;
     begin_tool_passes(&inspection, module);
     bool ok = optimize_module(profile, module, counts, options, &overlay, &summary, err);
+    summary.is_guessed = output.is_untrained;
     ok = hear_tool(&inspection, output, ok ? &overlay : NULL, err) && ok &&
          write_overlay(module, &overlay, &summary, output, err);
     show_pass_log(output.pipeline, &log);
@@ -103,8 +104,13 @@ static bool optimize_from(const Module *module, const Profile *profile, const Ar
 {
     static const ProfileModule nothing;
     MarksSummary marks;
-    Product output = {arguments->output, pipeline, arguments->marks ? &marks : NULL, check, false,
-                      arguments->traps};
+    Product output = {arguments->output,
+                      pipeline,
+                      arguments->marks ? &marks : NULL,
+                      check,
+                      false,
+                      arguments->traps,
+                      arguments->untrained};
     uint8_t identity[MODULE_IDENTITY_BYTES];
     module_identity(module, identity);
     const ProfileModule *counts = profile_find_module(profile, identity);
@@ -176,7 +182,7 @@ static bool optimize_recorded(Batch *batch, const Profile *profile, const Profil
     }
     module_identity(&module, identity);
     const char *output = output_for(batch, &module);
-    Product product = {output, batch->pipeline, NULL, batch->check, true, batch->traps};
+    Product product = {output, batch->pipeline, NULL, batch->check, true, batch->traps, false};
     bool ok, fits = true;
     if (is_same_file(output, module.path))
         ok = error_set(err, "%s: the output would replace the original; name another folder",

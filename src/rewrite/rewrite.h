@@ -22,6 +22,7 @@ typedef struct {
 
     /* Only from optimize_module. Counts are of the profiled run. */
     ProfileMode mode;
+    bool is_guessed;     /* the caller's to set: no run is behind the counts */
     uint32_t thin_count; /* functions that were seen to run, but not well enough to gain */
     uint64_t instructions_measured, instructions_moved;   /* with PROFILE_SAMPLE: samples */
     uint64_t taken_branches_before, taken_branches_after; /* only from exact counts and bursts */

@@ -48,6 +48,7 @@ def test_nothing_escapes_into_the_traps(case, way):
     trapped = case.derive("trapped", case.home, lambda file, to: said.append(
         case.hone(*words, file, "-o", to).stderr))
     assert re.search(r"traps +[\d,]+ bytes", said[0])
+    assert ("measured execution" in said[0]) == ("taken branches" in said[0]) == way.endswith("-p")
     assert case.output_of(trapped) == case.expected
 
 
