@@ -100,6 +100,17 @@ static bool has_selected_function(const ProfileModule *module, const Selection *
     return selection->functions.count == 0;
 }
 
+/* Costs of different modes have different units. */
+static int compare_mode_then_busiest(const void *left, const void *right)
+{
+    const ProfileModule *a = *(const ProfileModule *const *)left;
+    const ProfileModule *b = *(const ProfileModule *const *)right;
+    int order = compare_numbers(a->mode, b->mode);
+    if (order == 0)
+        order = compare_numbers(module_cost(b), module_cost(a));
+    return order ? order : (a > b) - (a < b);
+}
+
 bool print_modules(const Profile *profile, const Selection *selection, uint32_t top, FILE *out)
 {
     if (profile->modules.count == 0 && profile->units.count == 0)
@@ -108,8 +119,13 @@ bool print_modules(const Profile *profile, const Selection *selection, uint32_t 
     Stacks stacks = stacks_study(profile, &arena);
     uint64_t elsewhere = stacks.total;
     const char *separator = "";
-    for (uint32_t i = 0; i < profile->modules.count; i++) {
-        const ProfileModule *module = &profile->modules.items[i];
+    VEC(const ProfileModule *) sorted = {0};
+    VEC_EACH (module, &profile->modules)
+        vec_push(&arena, &sorted, module);
+    vec_sort(&sorted, compare_mode_then_busiest);
+    VEC_EACH (each, &sorted) {
+        const ProfileModule *module = *each;
+        uint32_t i = (uint32_t)(module - profile->modules.items);
         if (!is_module_selected(selection, module) || !has_selected_function(module, selection, i))
             continue;
         fputs(separator, out);

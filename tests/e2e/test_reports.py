@@ -26,6 +26,15 @@ def test_text_lists_the_hottest_functions_first(hone, counting_scenarios):
     assert "tick" not in hone("report", "--top", "1").stdout
 
 
+def test_text_lists_the_busiest_module_first(hone, scenarios):
+    hone.record(scenarios, "once")
+    hone("record", "-o", "other.prof", "--", "sh", "-c", "true")
+    hone("merge", "hone.prof", "other.prof", "-o", "hone.prof")
+    totals = [int(total.replace(",", ""))
+              for total in re.findall(r"^  ([\d,]+) instructions in", hone("report").stdout, re.M)]
+    assert len(totals) >= 4 and totals == sorted(totals, reverse=True)
+
+
 def test_json_agrees_with_callgrind_and_the_file(hone, scenarios, counting_scenarios):
     counts = oracles.read_counts(oracles.callgrind("reference", scenarios, "once"), "scenarios")
     run(counting_scenarios, "once", env={"HONE_PROFILE": "named"})
