@@ -99,6 +99,7 @@ static size_t drop_carriage_returns(char *text, size_t size)
 
 static bool load_text(Unit *unit, Bytes contents, Error *err)
 {
+    static const char INVALID[] = "invalid LLVM IR: "; /* It may be a C file, or a script. */
     size_t skipped = bytes_start_with(contents, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     char *text = (char *)contents.data + skipped;
     size_t size = drop_carriage_returns(text, contents.size - skipped);
@@ -108,9 +109,9 @@ static bool load_text(Unit *unit, Bytes contents, Error *err)
         return true;
     const char *upgraded = strlen(text) == size ? upgrade_text(text, &unit->arena) : text;
     if (strcmp(upgraded, text) == 0)
-        return message ? refuse(unit, message, "", err) : false;
+        return message ? refuse(unit, message, INVALID, err) : false;
     message = parse(unit, upgraded, strlen(upgraded));
-    return message ? refuse(unit, message, "", err) : verify(unit, upgraded, err);
+    return message ? refuse(unit, message, INVALID, err) : verify(unit, upgraded, err);
 }
 
 bool load_module(Unit *unit, Error *err)

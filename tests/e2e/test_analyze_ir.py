@@ -324,6 +324,11 @@ def test_invalid_ir_is_reported_with_its_line(hone, cause):
     assert not result.stdout
 
 
+def test_c_is_refused_as_no_ir(hone):
+    Path("app.c").write_text("int main(void) { return 0; }\n")
+    assert_one_line(hone("analyze", "app.c", status=1), "app.c:1:1: invalid LLVM IR")
+
+
 def test_truncated_bitcode_is_one_message(hone):
     Path("input.ll").write_text(MADD)
     run("llvm-as-22", "input.ll", "-o", "input.bc")
