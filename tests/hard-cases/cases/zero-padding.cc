@@ -40,7 +40,9 @@ first_padded:
 5:  lea methods(%rip), %rax
     not %rdi
     .byte 0xff, 0xa0, 8, 0, 0, 0  # jmp *8(%rax)
-6:  lea 7(%rdi,%rdi,4), %rax
+6:  push %rbx
+    call 4b
+    pop %rbx
     ret
 .p2align 4, 0
 .pushsection .data
