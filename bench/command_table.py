@@ -9,6 +9,7 @@ from .report import Table
 from .subjects import Bench
 
 ROOT = Path(__file__).resolve().parent.parent
+LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 ROUNDS = 3
 Words = list[str | Path]
 
@@ -24,11 +25,11 @@ class Input:
 
 def inputs(hone: Path, folder: Path) -> list[Input]:
     gzip, own = Path("/usr/bin/gzip"), Path(shutil.copy(hone, folder / "own"))
-    rust: Words = ["rustc", "-O", "--emit=asm", "-o", folder / "rust.s",
+    rust: Words = ["/usr/bin/rustc", "-O", "--emit=asm", "-o", folder / "rust.s",
                    ROOT / "tests/hard-cases/cases/rust-panic.rs"]
     return [Input("gzip", gzip, [gzip, "-c", ROOT / "README.md"], "read"),
             Input("hone", own, [own, "analyze", "/usr/bin/bash"], "lift_function", True),
-            Input("rustc", next(Path("/usr/lib").glob("librustc_driver-*.so")), rust, "malloc")]
+            Input("rustc", next(LIBRARIES.glob("librustc_driver-*.so")), rust, "malloc")]
 
 
 def jobs(subject: Input) -> dict[str, Words | None]:

@@ -79,7 +79,7 @@ def online_cost(bench: Bench) -> Table:
         original = subject.command(subject.originals, "short")
         launcher = Launcher.without_profile(bench.hone, subject.folder / "online")
         [result] = compare(bench.hone, original, [launcher.inside(original)], bench.pairs,
-                           *(["--together"] if bench.together else []))
+                           *bench.timing_options)
         table.add(subject.name, f"{result.baseline_seconds:.2f} s", result)
         results[subject.name] = result.median
     slower = [name for name, ratio in results.items() if ratio > 1.02]

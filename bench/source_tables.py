@@ -37,7 +37,7 @@ def source_counting(bench: Bench) -> Table:
             note(f"{program.name}: timing {compiler}'s builds")
             plain, *rivals = (f"export HONE_PROFILE={Command([litter])} LLVM_PROFILE_FILE=/dev/null"
                               f"; {by_layout(program, binaries)}" for binaries in builds)
-            results = compare(bench.hone, plain, rivals[:2], bench.pairs)
+            results = compare(bench.hone, plain, rivals[:2], bench.pairs, *bench.timing_options)
             results += compare(bench.hone, plain, rivals[2:], bench.long_pairs, "--warmup=0")
             table.add(program.name, compiler, f"{results[0].baseline_seconds:.2f} s", *results)
             worst = max(worst, results[0].median)
@@ -82,7 +82,7 @@ def source_use(bench: Bench) -> Table:
                       workshop.instrumented(compiler)]
             note(f"{workshop.program.name}: timing {compiler}'s builds")
             plain, *rivals = (by_layout(workshop.program, binaries) for binaries in builds)
-            hinted, own = compare(bench.hone, plain, rivals, bench.pairs)
+            hinted, own = compare(bench.hone, plain, rivals, bench.pairs, *bench.timing_options)
             table.add(workshop.program.name, compiler, f"{hinted.baseline_seconds:.2f} s", hinted,
                       own, share_of_gain(hinted, own, "its gain"))
             slowest = max(slowest, hinted.high)

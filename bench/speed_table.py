@@ -32,7 +32,7 @@ def add_row(table: Table, bench: Bench, subject: Subject) -> Speeds:
         rivals.append(subject.command([subject.bolt_file(".bolt")]))
     note(f"{subject.name}: timing the optimized copies")
     file, live, *bolt = compare(bench.hone, original, rivals, bench.pairs,
-                                *(["--together"] if bench.together else []))
+                                *bench.timing_options)
     table.add(subject.name, f"{file.baseline_seconds:.2f} s", file, live, *bolt)
     return Speeds(file, live, bolt[0] if bolt else None)
 

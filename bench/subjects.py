@@ -145,3 +145,7 @@ class Bench:
     peers: Sequence[str]
     peer_rounds: int
     report: Report
+
+    @property
+    def timing_options(self) -> list[str]:
+        return ["--together"] if self.together else []

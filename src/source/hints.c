@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/hash.h"
+
 /* The functions that together make up this share of all counts are hot. */
 static const double HOT_SHARE = 0.95;
 /* Fewer runs of a branch say less than the compiler's own guess. */

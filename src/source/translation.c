@@ -32,14 +32,15 @@ enum {
 static const char *const GCC_INLINING[] = {"--param=max-inline-insns-auto=30",
                                            "--param=early-inlining-insns=14",
                                            "--param=max-inline-insns-single=100", NULL};
-static const char *const CLANG_INLINING[] = {"-mllvm", "-inline-threshold=325", NULL};
+static const char *const CLANG_INLINING[] = {"-mllvm", "-inline-threshold=275", NULL};
 
 typedef struct {
     Compiler *compiler;
     const Treatment *treatment;
     const char *source, *output;
     Preprocessed unit;
-    bool has_news; /* the compiler may have something to say */
+    bool has_news;      /* the compiler may have something to say */
+    bool has_late_news; /* and may have to make code for that */
 } Translation;
 
 static const char *stage_option(const Translation *job)
@@ -82,7 +83,7 @@ static bool preprocess_once(Translation *job)
     bool ok = run_compiler(compiler, command, (Pipes){NULL, &text, &errors}) == 0 &&
               preprocessed_read(&job->unit, text, &compiler->arena);
     compiler->is_clang |= has_macro(&job->unit, "__clang__");
-    job->has_news = errors.size > 0 || compiler->line.is_talkative;
+    job->has_news = job->has_late_news = errors.size > 0 || compiler->line.is_talkative;
     return ok;
 }
 
@@ -125,6 +126,19 @@ static const char *find_obstacle(const Translation *job)
     return macro_number(unit, "__STDC_HOSTED__") ? NULL : "it is freestanding";
 }
 
+/* clang gives all its other warnings before it optimizes. */
+static bool is_from_front_end(const Compiler *compiler, Bytes errors)
+{
+    static const char *const LATE[] = {
+        "-Wframe-larger-than", "-Wbackend-plugin",   "-Winline-asm",
+        "-Wsource-mgr",        "-Wpass-failed",      "-Wattribute-warning",
+        "-Wmisexpect",         "-Watomic-alignment", "remark: "};
+    for (size_t i = 0; i < COUNT(LATE); i++)
+        if (strstr((const char *)errors.data, LATE[i]))
+            return false;
+    return compiler->is_clang && strstr((const char *)errors.data, "[-W");
+}
+
 static bool compile_text(Translation *job, Bytes text)
 {
     Compiler *compiler = job->compiler;
@@ -143,6 +157,7 @@ static bool compile_text(Translation *job, Bytes text)
     ADD_WORDS(compiler, &command, stage_option(job), "-o", job->output, "-x", "cpp-output", "-");
     int status = run_compiler(compiler, command, (Pipes){&text, .errors = &errors});
     job->has_news |= errors.size > 0 || status != 0;
+    job->has_late_news |= status != 0 || (errors.size > 0 && !is_from_front_end(compiler, errors));
     /* -Wno-error does not undo -Werror=NAME. */
     return status == 0 || (status == EXIT_FAILURE && listens && compile_text(job, text));
 }
@@ -230,7 +245,7 @@ static int give_news(const Translation *job)
     Compiler *compiler = job->compiler;
     Patterns command = start_command(job, ALL_OPTIONS & ~(1 << WORD_DEPENDENCIES));
     /* Only a front end's warnings can be missing then. With -fsyntax-only gcc stops too early. */
-    if (!job->has_news)
+    if (!job->has_late_news)
         ADD_WORDS(compiler, &command, compiler->is_clang ? "-fsyntax-only" : "-flto",
                   compiler->is_clang ? "-Qunused-arguments" : NULL);
     if (has_option(&compiler->line, "-save-temps"))

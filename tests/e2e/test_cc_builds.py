@@ -221,6 +221,8 @@ FAULTY = {
     "layout": ("int f(int n) {\n    switch (n) { case 0: n++; case 1: n++; }\n    return n;\n}\n",
                ["-Wimplicit-fallthrough", "-Werror"]),
     "no_effect": ("int f(int n) { n + 1; return n; }\n", ["-Werror=unused-value"]),
+    "frame": ("int g(char *);\nint f(void) { char a[999]; int unused; return g(a); }\n",
+              ["-Wall", "-Wframe-larger-than=100"]),
     "assembler": ('void f(void) { __asm__("bogus"); }\n', ["-pipe"]),
     "pedantic": ("int f(void) { return 0; };\n", ["-pedantic-errors"]),
     "preprocessor": ("#warning mind\nint f(void) { return 0; }\n", []),
