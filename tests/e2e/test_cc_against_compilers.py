@@ -82,7 +82,7 @@ def test_csmith(hone, seeds, monkeypatch, tmp_path):
         build = Build(["random.c"], ["-isystem/usr/include/csmith", "-lm"],
                       timeout=PATIENCE_SECONDS)
         try:
-            build.output("plain", "tcc")
+            build.output("plain", "gcc")
         except subprocess.TimeoutExpired:
             continue
         build.patience = {}
