@@ -66,6 +66,7 @@ static bool take_in(Thread *thread, Arena *scratch, Error *err)
     if (!agent_install(thread, &maps, registers.rip, err) || !tool_memory_map(thread, err))
         return false;
     process_write_word(process, AGENT_FIELD(process, may_be_counting), true);
+    process->awaits_libc = true;
     const char *cause = modules_update(thread, (NewModules){0});
     return !cause || error_set(err, "%s", cause);
 }

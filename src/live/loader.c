@@ -29,13 +29,15 @@ static bool fills_first_namespace(const Process *process)
             state.r_state == RT_ADD);
 }
 
-static void bind_when_all_are_there(const Thread *thread)
+static void bind_when_all_are_there(Thread *thread)
 {
     Process *process = thread->process;
     if (process->startup == STARTUP_BEFORE_LIBRARIES && fills_first_namespace(process))
         process->startup = STARTUP_AT_LIBRARIES;
     if (thread->is_in_loader || process->startup == STARTUP_BEFORE_LIBRARIES)
         return;
+    if (process->awaits_libc && process->phase < PHASE_LEAVING)
+        modules_give_held_back(thread);
     bind_new_modules(process, process->startup == STARTUP_AT_LIBRARIES);
     process->startup = STARTUP_OVER;
 }

@@ -81,12 +81,16 @@ static Loaded module_in(Process *process, pid_t tid, const Maps *maps, const Map
                                                  : (Loaded){0};
 }
 
+static bool is_libc(const char *name)
+{
+    return starts_with(name, "libc.so") || starts_with(name, "libc-2.");
+}
+
 /* Unwinders learn of the copies through the C library's symbols, and one that already runs through
  * its own slots. Only their files tell where those are. */
 static bool serves_unwinding(const char *name, bool is_running)
 {
-    return starts_with(name, "libc.so") || starts_with(name, "libc-2.") ||
-           starts_with(name, "ld-") ||
+    return is_libc(name) || starts_with(name, "ld-") ||
            (is_running && (starts_with(name, "libgcc_s") || starts_with(name, "libunwind")));
 }
 
@@ -281,13 +285,39 @@ static void give_overlay(Thread *thread, Loaded *module)
         agent_extend_headers(thread, module);
 }
 
+void modules_give_held_back(Thread *thread)
+{
+    Process *process = thread->process;
+    process->awaits_libc = false;
+    VEC_EACH (module, &process->modules) {
+        Package *package = module->held_back;
+        module->held_back = NULL;
+        if (!package || tool_has_failed(process->session->job))
+            continue;
+        module->package = package;
+        give_overlay(thread, module);
+        agent_hook_module(process, module); /* Its symbols may share a page with its text. */
+    }
+}
+
+static bool has_glibcs_loader(const Process *process)
+{
+    VEC_EACH (module, &process->modules)
+        if (module->file->facts.loader_state)
+            return true;
+    return false;
+}
+
+/* If hone died before it had hooked libc, an exception that passed through a copy would abort. */
 static void take_in(Thread *thread, const Maps *maps, uint32_t first)
 {
     Process *process = thread->process;
     Loaded *start = process->modules.items + first,
            *end = process->modules.items + process->modules.count;
     uint64_t spare = process_spare_addresses(process);
+    bool has_libc = false;
     Error err;
+    process->awaits_libc &= has_glibcs_loader(process);
     for (Loaded *module = start; module < end; module++)
         if (module->package &&
             !(check_first_visit(process, module, &err) && check_text(thread, maps, module, &err) &&
@@ -297,10 +327,17 @@ static void take_in(Thread *thread, const Maps *maps, uint32_t first)
         tool_at_load(thread, module);
         if (module->package && tool_has_failed(process->session->job))
             module->package = NULL;
+        if (process->awaits_libc && !module->file->facts.loader_state) {
+            module->held_back = module->package;
+            module->package = NULL;
+        }
         if (module->package)
             give_overlay(thread, module);
         agent_hook_module(process, module);
+        has_libc |= is_libc(basename(module->file->path));
     }
+    if (has_libc)
+        modules_give_held_back(thread);
 }
 
 /* Patched text shows the package's file. */
@@ -373,30 +410,12 @@ static bool loader_lists(const Process *process, uint64_t bias)
     return false;
 }
 
-/* Leaving switches off only the copies that count. Nothing but the loader may have run yet. */
-static void take_back_optimized(const Process *process, Arena *scratch)
-{
-    VEC_EACH (module, &process->modules) {
-        if (!module->package || package_measures(module->package))
-            continue;
-        const ModuleFacts *facts = &module->file->facts;
-        const Piece *piece = &module->package->header->pieces[PIECE_PATCHED];
-        uint8_t *text = arena_reserve(scratch, piece->size, 1);
-        ssize_t size = pread(module->file->file, text, piece->size,
-                             (off_t)(facts->text_offset + piece->address - facts->text.start));
-        if (size > 0)
-            process_write(process, module->bias + piece->address, text, (size_t)size);
-    }
-}
-
 /* All packages are chosen before any is mapped, so that the windows are made once. */
 static const char *find_new(Thread *thread, Site *site, NewModules wanted)
 {
     Process *process = thread->process;
     VEC_EACH (mapping, site->maps) {
         const char *cause = check_unwinding(process, thread->tid, mapping, wanted.are_running);
-        if (cause && !wanted.are_running && process->startup != STARTUP_OVER)
-            take_back_optimized(process, site->arena);
         if (cause)
             return cause;
         Loaded module = !wanted.only || range_contains(mapping->range, wanted.only)

@@ -21,6 +21,9 @@ Loaded modules_find_loader(Process *process, pid_t tid, const Maps *maps);
 const char *modules_update(Thread *thread, NewModules wanted);
 void modules_forget_unmapped(Thread *thread);
 
+/* For a program that turns out to have no C library. */
+void modules_give_held_back(Thread *thread);
+
 /* Whether a module's text lies in the range. */
 bool modules_overlap(const Process *process, AddressRange range);
 

@@ -54,6 +54,7 @@ typedef struct {
     KnownFile *file;
     uint64_t bias;
     Package *package;    /* NULL if it has no overlay */
+    Package *held_back;  /* until the C library can tell unwinders of it */
     hone_module *handle; /* with a tool */
     bool is_new;         /* none of its code had run, so its overlay is switched on at once */
     bool is_permanent;   /* the loader never unloads it */
@@ -105,6 +106,7 @@ struct Process {
     uint64_t runner, agent; /* 0 until they are there */
     uint64_t loader_state;
     Startup startup;
+    bool awaits_libc;
     bool is_sandboxed; /* hone can make no more system calls in it */
     bool is_silent;    /* its agent tells of no more libraries, so its text is not safe to switch */
     bool may_have_leftovers; /* of a hone that was killed, which this one has not put right */

@@ -109,10 +109,7 @@ def depths(quick, long):
     ("sites", 100), *(pytest.param(kind, 1000, marks=pytest.mark.long)
                       for kind in ("once", "lasting"))])
 @pytest.mark.parametrize("name", COMMANDS)
-def test_failed_allocation(request, hone, inputs, name, kind, most):
-    if name == "record" and kind != "sites":
-        request.applymarker(pytest.mark.xfail(
-            reason="if hone ends before the C library is loaded, exceptions fail in the copies"))
+def test_failed_allocation(hone, inputs, name, kind, most):
     trial = Trial(hone, inputs, name, kind)
     assert any([trial.assert_right_or_refused(number, "memory") for number in trial.points(most)])
 

@@ -2,11 +2,12 @@
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import live
-from harness import finish, started
+from harness import finish, function_named, run, started
 from live import COUNTING_MODES, read_line, wait_until, weights
 from online import RESTLESS, notices_in
 
@@ -123,3 +124,13 @@ def test_restless_lives_bear_the_online_optimizer(hone, lives, chronicle, life, 
             said = hone("run", *chronicle, *RESTLESS, "--pid", process.pid, "--for", 0.3).stderr
             assert not notices_in(said) and "not seen" not in said
         finish(process)
+
+
+def test_a_dynamic_program_without_libc_is_counted(hone):
+    Path("a.c").write_text("""
+        volatile int sink;
+        __attribute__((noinline)) void work(void) { sink += 12345; }
+        void _start(void) { work(); work(); __asm__("syscall" : : "a"(60), "D"(0)); }""")
+    run("gcc", "-O1", "-nostdlib", "-pie", "a.c", "-o", "bare")
+    hone.record("./bare")
+    assert function_named(hone.modules()["bare"], "work")["calls"] == 2
