@@ -46,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
                         help="the same for long runs: `online`, `online_pause`, "
                              "`source_compiling` and thread-safe counters (6)")
     parser.add_argument("--together", action="store_true",
-                        help="time `speed`, `online_cost`, `source_counting` and `source_use` "
+                        help="time `speed`, `online_cost` and the `source_` tables "
                              "with `hone compare --together`")
     parser.add_argument("--passes", nargs="+", default=[], metavar="NAME",
                         help="for `ablation` and `wins`, only these")

@@ -60,7 +60,8 @@ def source_compiling(bench: Bench) -> Table:
             plain, *rivals = (f"cd {Command([folder])}; " + " && ".join(
                 str(Command([*start, *each, source])) for source in program.sources)
                 for start in ([compiler], [str(bench.hone), "cc", compiler], [compiler, *flags]))
-            results = compare(bench.hone, plain, rivals, bench.long_pairs, "--warmup=0")
+            results = compare(bench.hone, plain, rivals, bench.long_pairs, "--warmup=0",
+                              *bench.timing_options)
             table.add(program.name, compiler, f"{results[0].baseline_seconds:.1f} s", *results)
             worst = max(worst, results[0].median)
     table.goal(worst <= 1.5, "at most 1.5 times the compile time")
