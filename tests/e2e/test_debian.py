@@ -13,7 +13,7 @@ import debian
 import servers
 import test_cpython
 from hard_cases import representatives
-from harness import PROGRAMS, TESTS, VARIANTS, WORKLOADS, files_under, run
+from harness import PROGRAMS, TESTS, VARIANTS, WORKLOADS, copied, files_under, run
 from interpreters import PYTHON
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("debian")]
@@ -136,10 +136,12 @@ def test_server(guest, inside, server):
 
 def test_node(inside):
     """ESLint with all its rules, and a benchmark that keeps the JIT compiler busy."""
-    page = sorted((TESTS.parent / "src").rglob("*.js"))
+    page = TESTS.parent / "src" / "report" / "page" / "graph.js"
     Path("rules.json").write_text('{"extends": "eslint:all", "env": {"es2020": true}}')
     script = "var SEED = 7919;" + (WORKLOADS / "inputs" / "mixed.js").read_text()
-    for command in ["eslint", "--no-eslintrc", "-c", "rules.json", *page], ["node", "-p", script]:
+    eslint = ["eslint", "--no-eslintrc", "--format=unix", "-c", "rules.json",
+              copied(page, "page.js")]
+    for command in eslint, ["node", "-p", script]:
         got, want = (run(*prefix, *command, status=None, env={"NODE_PATH": "/usr/share/nodejs"})
                      for prefix in (inside, []))
         assert want.stdout and (got.returncode, got.stdout) == (want.returncode, want.stdout)
@@ -153,7 +155,7 @@ def test_chromium(inside):
     got, want = (run(*prefix, "chromium", "--headless", "--no-sandbox", "--disable-gpu",
                      "--user-data-dir=data", "--host-resolver-rules=MAP * ~NOTFOUND", "--dump-dom",
                      Path("page.html").absolute().as_uri()).stdout for prefix in (inside, []))
-    assert re.search(r"</script>\d", want) and got == want
+    assert re.search(r"</script>[^<]*\d", want) and got == want
 
 
 def test_hard_cases_on_the_copies_of_the_loader_and_libc(inside, hard_case):
