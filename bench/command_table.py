@@ -56,7 +56,7 @@ def jobs(subject: Input) -> dict[str, Words | None]:
         "report --json": ["report", "exact", "--json"],
         "report --by loop": ["report", "exact", "--by", "loop"],
         "report --by line": ["report", "exact", "--by", "line"] if subject.has_lines else None,
-        "report --html": ["report", "exact", "--html", "out"],
+        "report --html": ["report", "exact", "--html", "page.html"],
         "merge": ["merge", "exact", "exact", "-o", "twice"],
         "diff": ["diff", "exact", "twice"]}
     for form in "llvm", "gcc", "lcov", "callgrind", "pprof", "folded", "bolt":

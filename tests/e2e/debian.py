@@ -81,9 +81,14 @@ class Mirror:
 
     @property
     def prefix(self):
-        """Runs a command with the copies over /usr, in a mount namespace of its own."""
+        """Runs a command with the copies over /usr, in a mount namespace of its own. What it writes
+        there is dropped at its end."""
         assert self.outcomes
-        script = 'mount -t overlay -o "lowerdir=$0/usr:/usr" mirror /usr && exec "$@"'
+        (self.folder / "scratch").mkdir(exist_ok=True)
+        script = """mount -t tmpfs scratch "$0/scratch" &&
+            mkdir "$0/scratch/new" "$0/scratch/work" &&
+            mount -t overlay -o "lowerdir=$0/usr:/usr,upperdir=$0/scratch/new" \\
+                -o "workdir=$0/scratch/work" mirror /usr && exec "$@" """
         return ["unshare", "--mount", "sh", "-c", script, self.folder]
 
 
