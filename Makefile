@@ -34,7 +34,7 @@ TEST_PACKAGES = $(UNIT_PACKAGES) python3 python3-pytest python3-pytest-xdist pyt
 LINT_PACKAGES = git clang-format clang-tidy shellcheck mypy flake8 eslint $(UNIT_PACKAGES) g++ \
 	systemtap-sdt-dev libsqlite3-dev liblua5.4-dev llvm-22-dev
 BENCH_PACKAGES = g++ python3 linux-perf valgrind duktape-dev libclang-rt-22-dev llvm-22 clang-22 uftrace \
-	libclang1-22 redis-tools $(shell bench/workloads/workloads packages)
+	libclang1-22 redis-tools rustc $(shell bench/workloads/workloads packages)
 
 CONFIGURE = cmake -G Ninja -S . --log-level=WARNING -DHONE_WERROR=$(WERROR) $(CMAKE_FLAGS)
 PYTEST = $(PYTHON) -m pytest tests/e2e --build-directory=$(BUILD) --numprocesses=$(JOBS)
@@ -65,7 +65,7 @@ test: all unit-build
 	$(PYTEST) -m 'not long' --junit-xml=$(BUILD)/e2e-results.xml $(TEST_FLAGS)
 
 test-long: all
-	@scripts/install-packages $(TEST_PACKAGES)
+	@scripts/install-packages $(TEST_PACKAGES) eslint
 	$(PYTEST) -m long $(TEST_FLAGS)
 
 fuzz: all
