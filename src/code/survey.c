@@ -131,13 +131,6 @@ static void cut_leading_padding(Survey *survey, AddressVec *cuts, const Region *
         vec_push(&survey->scratch, cuts, address);
 }
 
-static void cut_at_unnamed_entries(Survey *survey, AddressVec *cuts, const Region *gap)
-{
-    for (uint64_t address = gap->start + 1; address < gap->end; address++)
-        if (is_unnamed_entry(survey->program, address))
-            vec_push(&survey->scratch, cuts, address);
-}
-
 static bool leads_to_import(Program *program, Decoder *decoder, uint64_t address)
 {
     const char *name;
@@ -183,7 +176,7 @@ static AddressVec find_cuts(Survey *survey)
         if (!region->unwind && !region->is_padding)
             cut_leading_padding(survey, &cuts, region);
         if (has_no_known_end(program, region))
-            cut_at_unnamed_entries(survey, &cuts, region);
+            find_unnamed_entries(program, region, &cuts, &survey->scratch);
         if (program->lists_stubs && program->module->sections.count == 0)
             cut_at_stubs_jumped_to(survey, &cuts, region);
     }

@@ -14,6 +14,7 @@ typedef struct {
     RegisterSet inherited_flags; /* not set since the region's start or the last call */
     uint32_t last_call;          /* the link of that call, or NO_INDEX */
     bool seen_call;
+    bool has_frame_pointer;
     bool has_unread_test; /* the last use of the flags was to set them, and nothing else */
     uint64_t data_until, first_gs_use;
 } Sweep;
@@ -148,13 +149,16 @@ static void note_gs_use(Sweep *sweep, const Shape *shape, uint64_t address)
     }
 }
 
-static void note_registers(Region *region, const Shape *shape)
+static void note_registers(Sweep *sweep, const Shape *shape)
 {
+    Region *region = sweep->region;
     RegisterSet fresh = shape->reads & GENERAL_REGISTERS & ~(RegisterSet)region->written;
-    bool has_frame = region->stored_first & region->written & REGISTER_BIT(RBP);
-    bool stores =
-        shape->operation == OP_PUSH || (shape->operation == OP_MOVE && shape->writes_memory &&
-                                        (shape->base == RSP || (shape->base == RBP && has_frame)));
+    bool is_on_stack = shape->base == RSP || (shape->base == RBP && sweep->has_frame_pointer);
+    bool stores = shape->operation == OP_PUSH ||
+                  (shape->operation == OP_MOVE && shape->writes_memory && is_on_stack);
+    if (shape->writes & REGISTER_BIT(RBP))
+        sweep->has_frame_pointer = shape->operation == OP_MOVE && !shape->has_memory_operand &&
+                                   (shape->reads & REGISTER_BIT(RSP));
     region->read_first |= (uint16_t)fresh;
     region->stored_first |= (uint16_t)(stores ? fresh : 0);
     region->written |= (uint16_t)shape->writes;
@@ -170,7 +174,7 @@ static void note_instruction(Sweep *sweep, const Shape *shape, const uint8_t *by
     if (shape->writes & REGISTER_BIT(RSP))
         sweep->region->may_leave |= may_switch_stacks(shape);
     if (shape->flow != FLOW_SYSTEM)
-        note_registers(sweep->region, shape);
+        note_registers(sweep, shape);
     if (sweep->inherited_flags)
         note_flag_use(sweep, shape, bytes, target);
     /* In the large code model, an instruction takes its own address to find the offset table. */

@@ -24,6 +24,7 @@ typedef struct {
     Census *before; /* each region, and the end */
     bool has_many;  /* of its functions have no unwind entries */
     IndexVec pending;
+    IndexVec hesitant; /* trusted regions that lead to what proof does not vouch for */
     Arena *arena;
 } Trust;
 
@@ -59,12 +60,16 @@ bool looks_like_entry(const Program *program, uint64_t address)
            padding_before(program, address);
 }
 
-bool is_unnamed_entry(const Program *program, uint64_t address)
+void find_unnamed_entries(const Program *program, const Region *gap, AddressVec *entries,
+                          Arena *arena)
 {
-    uint8_t marks = program_marks(program, address);
-    return (marks & MARK_AFTER_STOP) &&
-           (marks & MARK_IN_DATA ? looks_like_entry(program, address)
-                                 : padding_before(program, address) > 1);
+    for (uint64_t address = gap->start + 1; address < gap->end; address++) {
+        uint8_t marks = program->marks[address - program->span.start];
+        if ((marks & MARK_AFTER_STOP) &&
+            (marks & MARK_IN_DATA ? looks_like_entry(program, address)
+                                  : padding_before(program, address) > 1))
+            vec_push(arena, entries, address);
+    }
 }
 
 static AddressVec list_pointed_to(const Program *program, const Region *gap, Arena *arena)
@@ -213,12 +218,10 @@ static bool passes_for_function(const Trust *trust, const Region *region)
            company_of(trust, region) != AMONG_FOREIGN;
 }
 
-static bool vouches_for(const Trust *trust, const Region *source, const Link *link, Ground ground)
+static bool vouches_for(const Trust *trust, const Region *source, const Link *link,
+                        const Region *target, Ground ground)
 {
     const Program *program = trust->program;
-    const Region *target = untrusted_at(trust, link->target);
-    if (!target)
-        return false;
     if (link_transfers_control(link))
         return ground == BY_PROOF || ((!target->is_entry || is_plain_function(program, target)) &&
                                       company_of(trust, target) != AMONG_FOREIGN);
@@ -232,10 +235,18 @@ static bool vouches_for(const Trust *trust, const Region *source, const Link *li
 static void spread(Trust *trust, Ground ground)
 {
     while (trust->pending.count) {
-        const Region *region = &trust->program->regions.items[vec_pop(&trust->pending)];
-        for (const Link *link = region->links; link < region->links + region->link_count; link++)
-            if (vouches_for(trust, region, link, ground))
+        uint32_t number = vec_pop(&trust->pending);
+        const Region *region = &trust->program->regions.items[number];
+        bool hesitates = false;
+        for (const Link *link = region->links; link < region->links + region->link_count; link++) {
+            const Region *target = untrusted_at(trust, link->target);
+            if (target && vouches_for(trust, region, link, target, ground))
                 accept(trust, link->target);
+            else if (target)
+                hesitates = true;
+        }
+        if (hesitates && ground == BY_PROOF)
+            vec_push(trust->arena, &trust->hesitant, number);
     }
 }
 
@@ -257,15 +268,13 @@ static void trust_what_is_proved(Trust *trust)
 static void trust_what_looks_right(Trust *trust)
 {
     const Program *program = trust->program;
-    for (uint32_t i = 0; i < program->regions.count; i++) {
-        const Region *region = &program->regions.items[i];
-        if (trust->is_trusted[i])
-            vec_push(trust->arena, &trust->pending, i);
-        else if (passes_for_function(trust, region) &&
-                 ((program_marks(program, region->start) & MARK_IN_DATA) ||
-                  (trust->has_many && company_of(trust, region) == AMONG_PLAIN)))
+    trust->pending = trust->hesitant;
+    VEC_EACH (region, &program->regions)
+        if (!trust->is_trusted[region_number(program, region)] &&
+            passes_for_function(trust, region) &&
+            ((program_marks(program, region->start) & MARK_IN_DATA) ||
+             (trust->has_many && company_of(trust, region) == AMONG_PLAIN)))
             accept(trust, region->start);
-    }
     spread(trust, BY_LOOKS);
 }
 

@@ -14,8 +14,9 @@ size_t zero_padding_at(const Program *program, uint64_t address);
  * between functions. */
 bool looks_like_entry(const Program *program, uint64_t address);
 
-/* Whether a gap has a function's start there, although no code is known to lead to it. */
-bool is_unnamed_entry(const Program *program, uint64_t address);
+/* Adds the starts of functions in a gap to which no code is known to lead. */
+void find_unnamed_entries(const Program *program, const Region *gap, AddressVec *entries,
+                          Arena *arena);
 
 /* The same by weaker signs, for a gap that has been cut at all other starts: data points there, and
  * no jump crosses it, as one would at a label. */

@@ -402,6 +402,8 @@ Reason assemble_function(Assembler *assembler, const Function *function, Arena *
         .taken_branches = writer.plan.taken_branches,
         .spared_branches = function->spared_branches,
         .unsure = function->unsure,
+        .originals = function->originals,
+        .needs_original = function->needs_original,
     };
     write_tables(&writer);
     for (PartKind part = PART_HOT; part < CODE_PART_COUNT; part++)
@@ -409,6 +411,7 @@ Reason assemble_function(Assembler *assembler, const Function *function, Arena *
     note_labels(&writer);
     VEC_EACH (id, &function->side_entries)
         vec_push(arena, &copy->side_entries, writer.plan.blocks[*id].place);
+    vec_keep(arena, &copy->originals);
     vec_keep(arena, &copy->runs);
     vec_keep(arena, &copy->gates);
     vec_keep(arena, &copy->loops);

@@ -80,9 +80,8 @@ void apply_matches(Function *function, const ProfileFunction *old, const uint32_
     infer_counts(function, carrier.blocks, carrier.edges);
 }
 
-void apply_calls(Function *function, uint64_t calls)
+void scale_to_calls(Function *function, uint64_t calls)
 {
-    estimate_counts(function);
     double scale = (double)calls / (double)MAX(function_block(function, BLOCK_ENTRY)->count, 1);
     Observation *blocks = arena_array(function->arena, Observation, function->blocks.count);
     Observation *edges = arena_array(function->arena, Observation, function->edges.count);

@@ -34,7 +34,7 @@ void apply_samples(Function *function, const Evidence *evidence);
 /* The same from an earlier build. `old_ids` has, for each block, the one that it was, or NO_INDEX.
  */
 void apply_matches(Function *function, const ProfileFunction *old, const uint32_t *old_ids);
-void apply_calls(Function *function, uint64_t calls); /* to one that had no counts there */
+void scale_to_calls(Function *function, uint64_t calls); /* after estimate_counts */
 
 /* After apply_samples and describe_function: adds the counts, the targets and the sample count. */
 void describe_samples(const Function *function, const Evidence *evidence,

@@ -127,7 +127,8 @@ static bool has_unmatched_counts(const Carrier *carrier)
 static void guess_counts(void *context, uint32_t index, Function *function,
                          ProfileFunction *description)
 {
-    apply_calls(function, ((const Carrier *)context)->calls[index]);
+    estimate_counts(function);
+    scale_to_calls(function, ((const Carrier *)context)->calls[index]);
     describe_counts(function, description);
 }
 

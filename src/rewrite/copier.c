@@ -118,11 +118,7 @@ Reason copier_assemble(Copier *copier, uint32_t worker_number, Function *functio
     CopyWorker *worker = &copier->workers[worker_number];
     Copy *copy = arena_reserve(&worker->kept, 1, sizeof *copy);
     copier->copies[region_number(&copier->program, function->entry)] = copy;
-    Reason reason = assemble_function(&worker->assembler, function, &worker->kept, copy);
-    copy->needs_original = function->needs_original;
-    copy->originals = function->originals;
-    vec_keep(&worker->kept, &copy->originals);
-    return reason;
+    return assemble_function(&worker->assembler, function, &worker->kept, copy);
 }
 
 static void copy_function(void *context, uint32_t worker_number, uint32_t index)

@@ -94,7 +94,7 @@ static void fill_by_guessing(void *context, uint32_t index, Function *function,
     VEC_EACH (block, &function->blocks)
         most = MAX(most, block->count);
     double entries = (double)function_block(function, BLOCK_ENTRY)->count;
-    apply_calls(function, 1 + (uint64_t)(MOST_RUNS * entries / (double)MAX(most, 1)));
+    scale_to_calls(function, 1 + (uint64_t)(MOST_RUNS * entries / (double)MAX(most, 1)));
     describe_counts(function, description);
 }
 
