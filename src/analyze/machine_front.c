@@ -20,7 +20,7 @@ typedef struct {
     Front front;
     FrontOptions options;
     Module binary;
-    Program program;
+    Program *program, own_survey;
     MachineCounts counts;
     SourceMap source; /* empty unless lines are wanted, and to be had */
     VEC(Choice) choices;
@@ -78,7 +78,7 @@ static const char *read_function(Front *front, uint32_t worker, uint32_t index, 
         .address = address,
         .calls = machine->options.profile || machine->options.counts ? 0 : -1,
     };
-    Program *program = &machine->program;
+    Program *program = machine->program;
     Function function;
     Reason reason =
         lift_function(program, choice.entry, &program->decoders[worker], arena, &function);
@@ -98,7 +98,7 @@ static const char *read_function(Front *front, uint32_t worker, uint32_t index, 
 static void list_functions(MachineFront *machine)
 {
     const Module *binary = &machine->binary;
-    const Program *program = &machine->program;
+    const Program *program = machine->program;
     SymbolVec symbols = {0};
     if (!binary->symbols.count)
         symbols = read_debug_symbols(&(Search){0}, binary, &machine->arena);
@@ -158,7 +158,7 @@ static void close_front(Front *front)
         arena_free(&machine->caches[worker].arena);
     source_map_free(&machine->source);
     machine_counts_free(&machine->counts);
-    program_free(&machine->program);
+    program_free(&machine->own_survey);
     module_close(&machine->binary);
     arena_free(&machine->arena);
     free(machine);
@@ -173,9 +173,10 @@ static bool open_front(MachineFront *machine, Error *err)
     if (!module_open(&machine->binary, options->path, err) ||
         (options->profile &&
          !machine_counts_read(&machine->counts, options->profile, &machine->binary, err)) ||
-        !program_survey(&machine->program, &machine->binary, err))
+        (!options->survey && !program_survey(&machine->own_survey, &machine->binary, err)))
         return false;
-    admit_foreign_code(&machine->program);
+    machine->program = options->survey ? options->survey : &machine->own_survey;
+    admit_foreign_code(machine->program);
     if (options->counts)
         machine->counts.module = *options->counts;
     machine->front.notice = machine->counts.notice;

@@ -53,7 +53,7 @@ bool indexes_contain(const uint32_t *indexes, uint32_t count, uint32_t index)
 
 void addresses_sort_unique(AddressVec *addresses)
 {
-    vec_sort(addresses, compare_leading_address);
+    vec_sort_by_address(addresses);
     uint32_t kept = 0;
     for (uint32_t i = 0; i < addresses->count; i++)
         if (kept == 0 || addresses->items[i] != addresses->items[kept - 1])

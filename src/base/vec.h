@@ -45,6 +45,11 @@ void *vec_grow(Arena *arena, void *items, uint32_t count, uint32_t *capacity, si
 /* Compares two records that begin with a uint64_t, by that number. */
 int compare_leading_address(const void *a, const void *b);
 
+/* A stable sort of such records. Input that is made of a few sorted runs takes a few passes. */
+void sort_by_address(void *records, uint32_t count, size_t record_size);
+
+#define vec_sort_by_address(vec) sort_by_address((vec)->items, (vec)->count, sizeof *(vec)->items)
+
 /* In records sorted by their leading uint64_t: the number of records where it is below `key`. */
 uint32_t count_below(const void *records, uint32_t count, size_t record_size, uint64_t key);
 

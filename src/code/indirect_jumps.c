@@ -142,7 +142,7 @@ static SiteVec find_sites(const Function *function)
             !jumps_to_import(function->program->module, block_last(block)))
             vec_push(function->arena, &sites, (Site){block_last(block)->origin, id});
     }
-    vec_sort(&sites, compare_leading_address);
+    vec_sort_by_address(&sites);
     return sites;
 }
 

@@ -131,7 +131,7 @@ static RangeVec reached_ranges(const Function *function)
             vec_push(function->arena, &ranges,
                      (AddressRange){block->address, block_end_address(block)});
     }
-    vec_sort(&ranges, compare_leading_address);
+    vec_sort_by_address(&ranges);
     return ranges;
 }
 

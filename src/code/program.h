@@ -71,7 +71,7 @@ typedef struct {
     uint16_t read_first, stored_first; /* before that, in the order of addresses */
 } Region;
 
-typedef struct {
+typedef struct Program {
     const Module *module;
     UnwindTable unwind;
     AddressRange span;   /* all code */

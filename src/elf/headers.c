@@ -5,7 +5,6 @@
 #include "base/prefixes.h"
 #include "elf/load.h"
 #include "elf/size_limit.h"
-#include "elf/sort.h"
 
 enum {
     TABLE_ALIGNMENT = 8,

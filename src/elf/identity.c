@@ -10,7 +10,6 @@
 #include <xxhash.h>
 
 #include "elf/module.h"
-#include "elf/sort.h"
 
 typedef struct {
     uint64_t address;

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "elf/load.h"
-#include "elf/sort.h"
 
 enum { WORD_BYTES = sizeof(uint64_t), WORDS_PER_BITMAP = 63 };
 

@@ -118,7 +118,7 @@ bool load_sites(Module *module, Error *err)
         if (!read_segment(module, segment, err))
             return false;
     }
-    vec_sort(&module->sites, compare_leading_address);
+    vec_sort_by_address(&module->sites);
     name_keyed_ends(module);
     return true;
 }

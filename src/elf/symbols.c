@@ -3,7 +3,6 @@
 
 #include "elf/hash_tables.h"
 #include "elf/load.h"
-#include "elf/sort.h"
 
 enum { LONGEST_COMPARED_NAME = 1024 };
 

@@ -7,7 +7,6 @@
 #include "base/map.h"
 #include "elf/load.h"
 #include "elf/records.h"
-#include "elf/sort.h"
 
 enum { INDEX_VERSION = 1, INDEX_ENCODING = DW_EH_PE_datarel | DW_EH_PE_sdata4 };
 

@@ -342,7 +342,7 @@ static void name_shared_bodies(Linker *linker)
                  (OverlaySymbol){body->address, body->size, 0, name, false});
     }
     if (overlay->symbols.count > known)
-        vec_sort(&overlay->symbols, compare_leading_address);
+        vec_sort_by_address(&overlay->symbols);
 }
 
 static void add_copies(Linker *linker)
@@ -370,8 +370,8 @@ static void add_copies(Linker *linker)
                                linker->routines.copies[twin->origin]->parts[PART_HOT].address});
     }
     name_shared_bodies(linker);
-    vec_sort(&overlay->probes, compare_leading_address);
-    vec_sort(&overlay->live.loops, compare_leading_address);
+    vec_sort_by_address(&overlay->probes);
+    vec_sort_by_address(&overlay->live.loops);
 }
 
 /* Returns the distance from the runtime image. */
@@ -470,7 +470,7 @@ static void add_patches(Overlay *overlay, const RedirectVec *redirects)
         if (redirect->jump)
             add_patch(overlay, redirect->jump, false, address_of(redirect->copy, redirect->place));
     }
-    vec_sort(&overlay->patches, compare_leading_address);
+    vec_sort_by_address(&overlay->patches);
 }
 
 static bool is_patched(const Overlay *overlay, uint64_t address)
@@ -490,7 +490,7 @@ static void list_new_addresses(Linker *linker)
             vec_push(&overlay->arena, &overlay->addresses,
                      (NewAddress){copy->entry->start, hot->address, hot->size});
     }
-    vec_sort(&overlay->addresses, compare_leading_address);
+    vec_sort_by_address(&overlay->addresses);
 }
 
 static bool is_trap(const Overlay *overlay, uint64_t address)

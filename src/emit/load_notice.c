@@ -65,6 +65,6 @@ void add_load_notice(const Module *module, uint64_t slot, Overlay *overlay)
     memcpy((uint8_t *)overlay->text.bytes.data, code.data, code.size);
     vec_push(&overlay->arena, &overlay->symbols,
              (OverlaySymbol){start, code.size, 0, "hone_loaded", false});
-    vec_sort(&overlay->symbols, compare_leading_address);
+    vec_sort_by_address(&overlay->symbols);
     buffer_free(&code);
 }

@@ -133,7 +133,7 @@ static void list_redirects(Planner *planner, Copy *const *copies, uint32_t count
             vec_push(planner->arena, &planner->redirects,
                      (Redirect){.origin = label->origin, .copy = copy, .place = label->place});
     }
-    vec_sort(&planner->redirects, compare_leading_address);
+    vec_sort_by_address(&planner->redirects);
 }
 
 /* A write that is cut off ends between two pages. */

@@ -55,7 +55,7 @@ static void list_places(Finder *finder)
                 vec_push(finder->arena, &finder->places,
                          (Place){function->blocks.items[j].address, i, j});
     }
-    vec_sort(&finder->places, compare_leading_address);
+    vec_sort_by_address(&finder->places);
 }
 
 static const Place *place_of(const Finder *finder, uint64_t address)

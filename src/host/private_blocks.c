@@ -102,7 +102,7 @@ void private_blocks_remember(void)
         if (block->size)
             vec_push(&host_arena, &sorted,
                      (PrivateBlock){block->start, block->size, hash_of(block), false});
-    vec_sort(&sorted, compare_leading_address);
+    vec_sort_by_address(&sorted);
 }
 
 /* Each is given out once. */

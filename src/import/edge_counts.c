@@ -222,8 +222,8 @@ static uint64_t take_spans(Counts *counts, const ProfileModule *module, Arena *s
             vec_push(scratch, &counts->ends, (ProfileSpan){range->to, 0, range->count});
         }
     }
-    vec_sort(&counts->branches, compare_leading_address);
-    vec_sort(&counts->ends, compare_leading_address);
+    vec_sort_by_address(&counts->branches);
+    vec_sort_by_address(&counts->ends);
     counts->evidence = collect_evidence(&(Profile){0}, module, scratch);
     return total;
 }

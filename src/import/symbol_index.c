@@ -44,7 +44,7 @@ static Entries list_symbols(const Module *module, Arena *scratch)
     Entries entries = {0};
     list_table(&module->symbols, &entries, scratch);
     list_table(&module->dynamic_symbols, &entries, scratch);
-    vec_sort(&entries, compare_leading_address);
+    vec_sort_by_address(&entries);
     return entries;
 }
 

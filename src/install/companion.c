@@ -152,7 +152,7 @@ bool finish_companion(Companion *companion, const Draft *output, Error *err)
     if (!lay_out_sections(draft, &header, err))
         return false;
     write_head(draft, header);
-    vec_sort(&draft->pieces, compare_leading_address);
+    vec_sort_by_address(&draft->pieces);
 
     for (size_t i = 0; i < MIN(output->build_id.size, NAME_ID_BYTES); i++)
         memcpy(companion->link + NAME_ID_OFFSET + 2 * i,

@@ -162,7 +162,7 @@ static bool plan(Installer *installer, Error *err)
         return false;
     append_bytes(draft, appended, 1);
     write_head(draft, header);
-    vec_sort(&draft->pieces, compare_leading_address);
+    vec_sort_by_address(&draft->pieces);
     write_build_id(draft);
     return !installer->companion.link || finish_companion(&installer->companion, draft, err);
 }

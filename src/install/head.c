@@ -34,7 +34,7 @@ static ObstacleVec find_obstacles(Draft *draft)
     VEC_EACH (section, &draft->sections)
         if (is_loaded(section) && !section->is_fresh && section->bytes.size > 0)
             vec_push(&draft->arena, &obstacles, (Obstacle){section->old_address, section});
-    vec_sort(&obstacles, compare_leading_address);
+    vec_sort_by_address(&obstacles);
     return obstacles;
 }
 

@@ -251,7 +251,7 @@ SectionVec infer_sections(const Module *module, Arena *arena)
         add_segment_parts(&inference, segment);
     for (size_t i = 0; i < LOADER_TABLE_COUNT; i++)
         add_table_part(&inference, &LOADER_TABLES[i]);
-    vec_sort(&inference.parts, compare_leading_address);
+    vec_sort_by_address(&inference.parts);
     addresses_sort_unique(&inference.edges);
 
     vec_push(arena, &inference.sections, (Section){.name = ""});

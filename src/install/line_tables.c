@@ -22,7 +22,7 @@ static void sort_rows(UnitJob *job, const LineEntries *entries)
             vec_push(job->unit.arena, &sequences, sequence);
         first = i + 1;
     }
-    vec_sort(&sequences, compare_leading_address);
+    vec_sort_by_address(&sequences);
     job->rows.items = arena_reserve(job->unit.arena, entries->count, sizeof(LineEntry));
     uint64_t reached = 0;
     VEC_EACH (sequence, &sequences) {

@@ -204,7 +204,7 @@ static void overwrite(Draft *draft, Piece change)
     }
     put_bytes(draft, change.offset, change.bytes);
     put_bytes(draft, end, rest);
-    vec_sort(&draft->pieces, compare_leading_address);
+    vec_sort_by_address(&draft->pieces);
 }
 
 void write_build_id(Draft *draft)

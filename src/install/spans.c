@@ -20,7 +20,7 @@ MovedVec list_moved(const Overlay *overlay, Arena *arena)
                      (Moved){symbol->origin,
                              symbol->name,
                              {{symbol->address, symbol->address + symbol->size}}});
-    vec_sort(&moved, compare_leading_address);
+    vec_sort_by_address(&moved);
     VEC_EACH (symbol, &overlay->symbols) {
         uint32_t index = vec_count_below(&moved, symbol->origin);
         if (symbol->is_cold && index < moved.count && moved.items[index].entry == symbol->origin)
@@ -293,7 +293,7 @@ bool spans_hold(const Spans *spans, uint64_t origin)
 
 void join_ranges(RangeVec *ranges)
 {
-    vec_sort(ranges, compare_leading_address);
+    vec_sort_by_address(ranges);
     uint32_t kept = 0;
     VEC_EACH (range, ranges) {
         if (kept && range->start <= ranges->items[kept - 1].end)

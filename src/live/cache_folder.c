@@ -141,7 +141,7 @@ void cache_folder_trim(int folder, const DigestTable *digests, uint64_t limit)
     Arena arena = {0};
     StoredVec entries = list_entries(folder, listing, digests, &arena);
     closedir(listing);
-    vec_sort(&entries, compare_leading_address);
+    vec_sort_by_address(&entries);
     uint64_t total = 0;
     for (uint32_t i = entries.count; i-- > 0;) {
         total += entries.items[i].size;

@@ -136,9 +136,9 @@ void tally_complete(SampleTally *tally)
     hand_out_pairs(tally, &tally->branches);
     hand_out_pairs(tally, &tally->ranges);
     VEC_EACH (module, &tally->profile.modules) {
-        vec_sort(&module->functions, compare_leading_address);
+        vec_sort_by_address(&module->functions);
         VEC_EACH (function, &module->functions) {
-            vec_sort(&function->samples, compare_leading_address);
+            vec_sort_by_address(&function->samples);
             vec_sort(&function->branches, compare_spans);
             vec_sort(&function->ranges, compare_spans);
         }

@@ -88,5 +88,5 @@ void arrangement_add(Arrangement *arrangement, const KnownFile *file, VersionUse
     for (uint32_t i = 0; use.is_busy && i < patches->count; i++)
         if (!overlaps_one(&earlier, patches->items[i].address))
             vec_push(arena, &module->patches, patches->items[i]);
-    vec_sort(&module->patches, compare_leading_address);
+    vec_sort_by_address(&module->patches);
 }

@@ -64,7 +64,7 @@ static void keep_counterparts(CachedVersion *version, const Overlay *overlay)
         vec_push(&scratch, &version->counterparts,
                  (Counterpart){overlay->symbols.items[i].address - start,
                                overlay->symbols.items[i].origin});
-    vec_sort(&version->counterparts, compare_leading_address);
+    vec_sort_by_address(&version->counterparts);
     vec_keep(&online.arena, &version->counterparts);
     arena_free(&scratch);
 }

@@ -183,7 +183,7 @@ size_t hone_fetch_range(hone_module *module, uint64_t start, uint64_t end, hone_
         else if (shelved_count == MAX_SHELVED_VIEWS)
             return 0;
     }
-    vec_sort(&found, compare_leading_address);
+    vec_sort_by_address(&found);
     for (size_t i = 0; i < MIN(room, found.count); i++)
         blocks[i] = found.items[i].block;
     return found.count;

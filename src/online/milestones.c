@@ -68,7 +68,7 @@ static void find_blocks(Candidate *candidate, uint32_t wanted, Arena *arena)
                          (CountedBlock){block->count, function_block(&function, id)->address});
         }
     }
-    vec_sort(&found, compare_leading_address);
+    vec_sort_by_address(&found);
     while (found.count && candidate->blocks.count < MAX_PER_FUNCTION)
         vec_push(arena, &candidate->blocks, vec_pop(&found).address);
     arena_free(&scratch);

@@ -47,5 +47,5 @@ void count_moves(Function *function, ProfileFunction *description)
     Liveness liveness = liveness_compute(function, LIVENESS_SAFE);
     for (BlockId id = 0; id < description->blocks.count; id++)
         count_in_block(&liveness, function, id, description);
-    vec_sort(&description->moves, compare_leading_address);
+    vec_sort_by_address(&description->moves);
 }

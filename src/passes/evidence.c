@@ -64,7 +64,7 @@ static void collect_runs(Evidence *evidence, const ProfileModule *module, Arena 
             instructions +=
                 (double)run->count * ((double)(run->to - run->from) / BYTES_PER_INSTRUCTION + 1);
         }
-    vec_sort(&evidence->runs, compare_leading_address);
+    vec_sort_by_address(&evidence->runs);
     for (uint32_t i = 1; i < evidence->runs.count; i++)
         evidence->runs.items[i].count += evidence->runs.items[i - 1].count;
     evidence->runs_per_sample = instructions / (double)MAX(module->sample_count, 1);
@@ -76,7 +76,7 @@ Evidence collect_evidence(const Profile *profile, const ProfileModule *module, A
     VEC_EACH (function, &module->functions)
         VEC_EACH (sample, &function->samples)
             vec_push(arena, &evidence.samples, *sample);
-    vec_sort(&evidence.samples, compare_leading_address);
+    vec_sort_by_address(&evidence.samples);
     if (profile->frames.count)
         collect_calls(&evidence, profile, module, arena);
     collect_runs(&evidence, module, arena);

@@ -142,6 +142,6 @@ MarkAccesses find_marks(const Function *function, const MarkVariables *variables
                 vec_push(function->arena, &accesses, access);
         }
     }
-    vec_sort(&accesses, compare_leading_address);
+    vec_sort_by_address(&accesses);
     return search.budget ? accesses : (MarkAccesses){0};
 }

@@ -22,8 +22,8 @@ void manager_open(PassManager *manager, const Pipeline *pipeline, ModuleView vie
 
 bool manager_close(PassManager *manager, Error *err)
 {
-    vec_sort(&manager->dumps, compare_leading_address);
-    vec_sort(&manager->faults, compare_leading_address);
+    vec_sort_by_address(&manager->dumps);
+    vec_sort_by_address(&manager->faults);
     VEC_EACH (dump, &manager->dumps)
         vec_push(&manager->log->arena, &manager->log->dumps, dump->text);
     return manager->faults.count == 0 ||

@@ -74,7 +74,7 @@ static void list_keys(Plan *plan)
         if (plan->choice.of_sites[site - module->sites.items] && site->kind == SITE_BEGIN &&
             site->key)
             vec_push(&plan->choice.arena, &plan->keys, (SiteKey){site->key, hash_text(site->name)});
-    vec_sort(&plan->keys, compare_leading_address);
+    vec_sort_by_address(&plan->keys);
     if (plan->keys.count)
         plan->keys.items = plan_keep(plan, plan->keys.items, plan->keys.count * sizeof(SiteKey));
     plan->has_keys = true;

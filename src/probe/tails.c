@@ -72,7 +72,7 @@ static TailCalls list_tail_calls(Choice *choice)
                 vec_push(&choice->arena, &calls,
                          (TailCall){number_of(choice, to), region_number(program, from)});
         }
-    vec_sort(&calls, compare_leading_address);
+    vec_sort_by_address(&calls);
     return calls;
 }
 

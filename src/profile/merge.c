@@ -113,7 +113,7 @@ static void add_moves(ProfileFunction *sum, const ProfileFunction *other, Arena 
 {
     VEC_EACH (move, &other->moves)
         vec_push(arena, &sum->moves, *move);
-    vec_sort(&sum->moves, compare_leading_address);
+    vec_sort_by_address(&sum->moves);
     uint32_t count = 0;
     VEC_EACH (move, &sum->moves) {
         ProfileMove *last = count ? &sum->moves.items[count - 1] : NULL;
@@ -193,7 +193,7 @@ static void add_new_functions(ProfileModule *module, const ProfileModule *other,
                      (ProfileFunction){.address = function->address,
                                        .reason = choose_text(NULL, function->reason, arena)});
     if (known.functions.count > 0 && module->functions.count > known.functions.count)
-        vec_sort(&module->functions, compare_leading_address);
+        vec_sort_by_address(&module->functions);
 }
 
 void merge_module(ProfileModule *module, const ProfileModule *other, GraphChoice choice,

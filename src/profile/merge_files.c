@@ -220,7 +220,7 @@ bool merge_files(const MergeInputs *inputs, FILE *out, MergeSummary *summary, Er
         ok = ok && add_file(&merger, input->path, input->weight / unit, err);
     if (ok) {
         *summary = summarize(&merger);
-        vec_sort(&merger.plans, compare_leading_address);
+        vec_sort_by_address(&merger.plans);
         if (unit == UNIT_WEIGHT)
             write_whole(&merger, out);
         else

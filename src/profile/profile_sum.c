@@ -88,7 +88,7 @@ static RankedFrame *rank_by_depth(const Profile *profile, Arena *arena)
         uint64_t depth = frame.caller == NO_INDEX ? 0 : ranked[frame.caller].depth + 1;
         ranked[i] = (RankedFrame){depth, frame, i};
     }
-    qsort(ranked, profile->frames.count, sizeof *ranked, compare_leading_address);
+    sort_by_address(ranked, profile->frames.count, sizeof *ranked);
     return ranked;
 }
 

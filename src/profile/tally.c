@@ -135,7 +135,7 @@ bool tally_add_records(Tally *tally, const Plan *plan, const RecordFile *file,
 
 void tally_finish(Tally *tally)
 {
-    vec_sort(&tally->targets, compare_leading_address);
+    vec_sort_by_address(&tally->targets);
 }
 
 bool tally_any(const Tally *tally, uint64_t first, uint32_t count)

@@ -61,7 +61,7 @@ static void compare_calls(Diff *diff, const FunctionPair *pair, Arena *scratch)
     Calls calls = {0};
     list_calls(pair, SIDE_OLD, &calls, scratch);
     list_calls(pair, SIDE_NEW, &calls, scratch);
-    vec_sort(&calls, compare_leading_address);
+    vec_sort_by_address(&calls);
     for (uint32_t start = 0, end = 0; start < calls.count; start = end) {
         Finding finding = {.pair = pair};
         for (; end < calls.count && calls.items[end].key == calls.items[start].key; end++) {

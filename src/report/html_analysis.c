@@ -202,13 +202,15 @@ static AddressVec hot_entries(const Page *page, const PageModule *module, Arena 
     return entries;
 }
 
-static bool analyze_module(Page *page, const PageModule *module, Arena *arena, Error *err)
+static bool analyze_module(Page *page, const PageModule *module, Program *survey, Arena *arena,
+                           Error *err)
 {
     AddressVec entries = hot_entries(page, module, arena);
     FrontOptions options = {.path = module->layout_input.binary->path,
                             .model = model_load(NULL, arena, err),
                             .counts = module->layout_input.graphs,
                             .entries = &entries,
+                            .survey = survey->module ? survey : NULL,
                             .wants_texts = true};
     Front *front = options.model ? machine_code_front(&options, err) : NULL;
     if (!front)
@@ -238,20 +240,24 @@ static bool is_worth_analyzing(const Page *page, const PageModule *module)
             share_of(module_cost(module->recorded), module->mode_cost) >= LEAST_MODULE_SHARE);
 }
 
-void analyze_hot_modules(Page *page)
+void lay_out_and_analyze(Page *page)
 {
     Arena arena = {0};
     Chunk list = {0};
     uint32_t count = 0;
     begin_table(&list, "analyses", "id problem");
     VEC_EACH (module, &page->modules) {
-        if (!is_worth_analyzing(page, module) || count++ >= MAX_HOT_MODULES)
-            continue;
-        Error err;
-        bool ok = analyze_module(page, module, &arena, &err);
-        JsonWriter *row = begin_row(&list);
-        put_count(row, NULL, module->id);
-        put_text(row, NULL, ok ? NULL : display_text(&arena, err.message));
+        Program survey = {0};
+        module->layout =
+            find_layout(&module->layout_input, &page->optimized, &survey, &page->layout_arena);
+        if (is_worth_analyzing(page, module) && count++ < MAX_HOT_MODULES) {
+            Error err;
+            bool ok = analyze_module(page, module, &survey, &arena, &err);
+            JsonWriter *row = begin_row(&list);
+            put_count(row, NULL, module->id);
+            put_text(row, NULL, ok ? NULL : display_text(&arena, err.message));
+        }
+        program_free(&survey);
     }
     append_chunk(&page->analyses, &list, "analyses");
     arena_free(&arena);

@@ -3,6 +3,7 @@
 
 #include "report/html_page.h"
 
-/* Analyzes the hot functions of the costliest modules, into the page's `analyses`. It changes
- * nothing else, and reads only what the study has found already. */
-void analyze_hot_modules(Page *page);
+/* Finds each module's `layout`, and analyzes the hot functions of the costliest into the page's
+ * `analyses`; the two share a survey. It changes nothing else, and reads only what the study has
+ * found already. */
+void lay_out_and_analyze(Page *page);

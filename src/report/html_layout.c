@@ -25,7 +25,7 @@ static bool read_copies(OptimizedFile *file, const Module *module, Arena *arena,
             if (block->copy.start < block->copy.end)
                 vec_push(arena, &file->blocks, *block);
     }
-    vec_sort(&file->blocks, compare_leading_address);
+    vec_sort_by_address(&file->blocks);
     return file->blocks.count ||
            error_set(err, "%s: has no optimized code, or has lost its section " ORIGINS_SECTION,
                      file->path);
@@ -42,7 +42,8 @@ bool optimized_read(OptimizedFile *file, const char *path, Arena *arena, Error *
     return ok;
 }
 
-static bool predict_copies(const LayoutInput *input, CopiedBlocks *blocks, Arena *arena, Error *err)
+static bool predict_copies(const LayoutInput *input, CopiedBlocks *blocks, Program *survey,
+                           Arena *arena, Error *err)
 {
     Overlay overlay;
     RewriteSummary summary;
@@ -50,8 +51,8 @@ static bool predict_copies(const LayoutInput *input, CopiedBlocks *blocks, Arena
         return error_set(err, "the binary was not found; name it with --binary");
     if (!module_is_hot(input->profile, input->recorded))
         return error_set(err, "the module is too cold to be worth optimizing");
-    if (!optimize_module(input->profile, input->binary, input->recorded, (OptimizeOptions){0},
-                         &overlay, &summary, err))
+    if (!optimize_module(input->profile, input->binary, input->recorded,
+                         (OptimizeOptions){.survey = survey}, &overlay, &summary, err))
         return false;
     VEC_EACH (origin, &overlay.origins) {
         uint64_t end = origin + 1 < origin_end ? origin[1].address
@@ -147,7 +148,8 @@ static AddressRange original_code(const ProfileModule *graphs, const Spots *spot
         MAX(last->address + last->size, vec_last(spots).address + (LINE_BYTES - 1))};
 }
 
-Layout find_layout(const LayoutInput *input, const OptimizedFile *optimized, Arena *arena)
+Layout find_layout(const LayoutInput *input, const OptimizedFile *optimized, Program *survey,
+                   Arena *arena)
 {
     const ProfileModule *graphs = input->graphs;
     Layout layout = {.before = graphs ? find_spots(graphs, (CopiedBlocks){0}, arena) : (Spots){0}};
@@ -162,7 +164,7 @@ Layout find_layout(const LayoutInput *input, const OptimizedFile *optimized, Are
     if (optimized->path && memcmp(optimized->identity, identity, MODULE_IDENTITY_BYTES) == 0) {
         copies = optimized->blocks;
         layout.file = optimized->path;
-    } else if (!predict_copies(input, &copies, &scratch, &err)) {
+    } else if (!predict_copies(input, &copies, survey, &scratch, &err)) {
         layout.problem = arena_printf(arena, "%s", err.message);
     }
     if (copies.count) {
@@ -198,7 +200,7 @@ static AddressVec costs_by_grain(const Spots *spots, uint64_t grain, Arena *aren
     AddressVec costs = {0};
     VEC_EACH (spot, &coarse)
         vec_push(arena, &costs, spot->cost);
-    vec_sort(&costs, compare_leading_address);
+    vec_sort_by_address(&costs);
     return costs;
 }
 

@@ -2,6 +2,7 @@
  * instruction counts where its first byte is; in a copy, at the same offset in its block. */
 #pragma once
 
+#include "code/program.h"
 #include "install/origins.h"
 #include "report/html_chunks.h"
 #include "study/study.h"
@@ -39,7 +40,9 @@ typedef struct {
     const Module *binary;        /* or NULL */
 } LayoutInput;
 
-/* Takes `optimized` if that was made from this module. Else it optimizes a hot module in memory. */
-Layout find_layout(const LayoutInput *input, const OptimizedFile *optimized, Arena *arena);
+/* Takes `optimized` if that was made from this module. Else it optimizes a hot module in memory,
+ * and leaves the survey that this took in `survey`, which is zeroed. */
+Layout find_layout(const LayoutInput *input, const OptimizedFile *optimized, Program *survey,
+                   Arena *arena);
 
 void put_layout(Chunk *chunk, const Layout *layout, Arena *scratch);

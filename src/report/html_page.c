@@ -227,12 +227,6 @@ static bool check_options(Page *page, Error *err)
            error_set(err, "%s: was not made from any module of the report", options->optimized);
 }
 
-static void gather_layouts(Page *page)
-{
-    VEC_EACH (module, &page->modules)
-        module->layout = find_layout(&module->layout_input, &page->optimized, &page->layout_arena);
-}
-
 static void gather_code_and_source(Page *page)
 {
     VEC_EACH (module, &page->modules) {
@@ -247,9 +241,8 @@ static void gather_code_and_source(Page *page)
     choose_sources(page);
 }
 
-/* These take about as long as each other. Only the first uses the study and the page's arena. */
-static void (*const GATHERERS[])(Page *) = {gather_code_and_source, gather_layouts,
-                                            analyze_hot_modules};
+/* Only the first uses the study and the page's arena. */
+static void (*const GATHERERS[])(Page *) = {gather_code_and_source, lay_out_and_analyze};
 
 static void gather_part(void *page, uint32_t worker, uint32_t part)
 {

@@ -268,7 +268,7 @@ static RedirectVec add_optimized_redirects(Converter *converter, RedirectVec set
     RedirectVec redirects = copier_prepare_link(copier, &others).redirects;
     VEC_EACH (redirect, &settled)
         vec_push(&copier->arena, &redirects, *redirect);
-    vec_sort(&redirects, compare_leading_address);
+    vec_sort_by_address(&redirects);
     return redirects;
 }
 
@@ -323,7 +323,7 @@ static bool link_marks(Converter *converter, Overlay *overlay, MarksSummary *sum
         if (fate->outcome != MARK_CONVERTED)
             vec_push(&overlay->arena, &summary->left, *fate);
     }
-    vec_sort(&overlay->patches, compare_leading_address);
+    vec_sort_by_address(&overlay->patches);
     return true;
 }
 

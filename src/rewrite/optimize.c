@@ -258,6 +258,10 @@ bool optimize_module(const Profile *whole, const Module *module, const ProfileMo
             *binding =
                 guess_binding(options.providers, module, copier->program.decoders, binding->slot);
     arena_free(&unread.arena);
+    if (options.survey) {
+        *options.survey = copier->program;
+        copier->program = (Program){0};
+    }
     copier_close(copier);
     return ok;
 }

@@ -67,7 +67,7 @@ static RangeVec list_patched_ranges(const LinkInput *input, Arena *arena)
             vec_push(arena, &ranges,
                      (AddressRange){short_jump ? jump : redirect->origin, jump + JUMP_BYTES});
     }
-    vec_sort(&ranges, compare_leading_address);
+    vec_sort_by_address(&ranges);
     return ranges;
 }
 

@@ -45,6 +45,7 @@ bool instrument_module(const Module *module, const InstrumentOptions *options, O
 typedef struct MarksSummary MarksSummary;
 typedef struct PassLog PassLog;
 typedef struct Pipeline Pipeline;
+typedef struct Program Program;
 typedef struct Providers Providers;
 
 /* Zeroed, they give a file and the default passes. */
@@ -55,6 +56,7 @@ typedef struct {
     MarksSummary *marks;        /* only for a file: portable marks become sites */
     const Providers *providers; /* only for a process: what its slots are likely to lead to */
     bool traps;                 /* as in InstrumentOptions; not with marks */
+    Program *survey; /* if not NULL, gets the one that was made, for the caller to free */
 } OptimizeOptions;
 
 /* `profile` is one of the modules of `whole`, whose call stacks are used too. */

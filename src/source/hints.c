@@ -46,7 +46,7 @@ static uint64_t least_hot_cost(AddressVec *costs)
     double all = 0, so_far = 0;
     VEC_EACH (cost, costs)
         all += (double)*cost;
-    vec_sort(costs, compare_leading_address);
+    vec_sort_by_address(costs);
     for (uint32_t i = costs->count; i-- > 0;)
         if ((so_far += (double)costs->items[i]) >= HOT_SHARE * all)
             return MAX(costs->items[i], 1);

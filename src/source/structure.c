@@ -174,8 +174,8 @@ void describe_structure(SourceFunction *function, const Syntax *body, const Cont
 {
     Outline out = {sources, .arena = arena};
     outline_node(&out, body);
-    vec_sort(&out.cuts, compare_leading_address);
-    vec_sort(&out.calls, compare_leading_address);
+    vec_sort_by_address(&out.cuts);
+    vec_sort_by_address(&out.calls);
     VEC_EACH (target, &out.targets)
         out.hash = mixed(out.hash, stretch_of(&out, *target));
     function->hash = out.hash;

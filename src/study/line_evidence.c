@@ -376,7 +376,7 @@ static void index_scopes(Gatherer *gatherer)
         if (gatherer->wholes[i] == i)
             vec_push(gatherer->arena, &gatherer->entries, (ScopeEntry){scope->entry, i});
     }
-    vec_sort(&gatherer->entries, compare_leading_address);
+    vec_sort_by_address(&gatherer->entries);
 }
 
 LineEvidence gather_line_evidence(const SourceMap *source, const ProfileModule *recorded,

@@ -79,6 +79,29 @@ static void a_vector_keeps_its_items_as_it_grows(void **state)
     assert_int_equal(vec.count, 999);
 }
 
+/* A record's other words hold its first place. */
+static void sorting_by_address_is_stable(void **state)
+{
+    uint64_t seed = 1;
+    for (int round = 0; round < 200; round++) {
+        size_t count = random_below(&seed, 500), words = 1 + random_below(&seed, 4);
+        uint64_t *records = arena_array(*state, uint64_t, count * words), sum = 0;
+        for (size_t i = 0; i < count * words; i++) {
+            records[i] = i % words ? i / words : (uint64_t)random_below(&seed, 64) << 58 | 1;
+            sum += records[i];
+        }
+        sort_by_address(records, (uint32_t)count, words * sizeof *records);
+        for (size_t i = 0; i < count * words; i++)
+            sum -= records[i];
+        assert_int_equal(sum, 0);
+        for (size_t i = words; i < count * words; i += words) {
+            const uint64_t *before = &records[i - words], *own = &records[i];
+            assert_true(before[0] < own[0] ||
+                        (before[0] == own[0] && (words == 1 || before[1] < own[words - 1])));
+        }
+    }
+}
+
 static void sorted_addresses_are_searched_exactly(void **state)
 {
     enum { VALUES = 64, SHIFT = 58 };
@@ -239,6 +262,7 @@ int main(void)
         ARENA_TEST(adopted_memory_outlives_its_source),
         ARENA_TEST(a_size_that_overflows_calls_the_handler),
         ARENA_TEST(a_vector_keeps_its_items_as_it_grows),
+        ARENA_TEST(sorting_by_address_is_stable),
         ARENA_TEST(sorted_addresses_are_searched_exactly),
         ARENA_TEST(a_map_agrees_with_an_array),
         cmocka_unit_test(a_slice_stays_inside_its_bytes),
