@@ -15,7 +15,7 @@ from .subjects import UNTUNED, Bench, Subject, build_workloads, workload_names
 TABLES = {table.__name__: table for table in (
     speed_table.speed, pass_tables.ablation, pass_tables.wins,
     file_tables.counting, file_tables.cost, file_tables.size, file_tables.moved,
-    scaling_table.scaling, command_table.commands,
+    file_tables.traps, scaling_table.scaling, command_table.commands,
     live_tables.recording, live_tables.startup, live_tables.pause, live_tables.sparse,
     live_tables.running, online_tables.online, online_tables.online_cost,
     online_tables.online_pause, server_table.online_servers, tool_tables.tools,

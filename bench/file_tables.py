@@ -3,12 +3,13 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from .measure import Cost, compare, note
+from .measure import Cost, compare, note, run, run_printing
 from .report import Table
 from .samples import NEW_CODE_SECTION, samples_in_new_code, sections
 from .subjects import Bench
 
 MEGABYTE = 1 << 20
+BREAKPOINT = 0xcc
 
 
 def megabytes(size: int) -> str:
@@ -107,4 +108,27 @@ def moved(bench: Bench) -> Table:
         shares.append(inside / max(total, 1))
         table.add(subject.name, total, f"{shares[-1]:.1%}")
     table.goal(min(shares) >= 0.95, "at least 95% land in new code on every workload")
+    return table
+
+
+def breakpoint_bytes(files: Sequence[Path]) -> int:
+    texts = [(file, sections(file)[".text"]) for file in files]
+    return sum(file.read_bytes().count(BREAKPOINT, text.offset, text.offset + text.size)
+               for file, text in texts)
+
+
+def traps(bench: Bench) -> Table:
+    table = bench.report.table(
+        "Bytes of original code under traps; each copy has printed what the original prints",
+        ["workload", "instrument", "optimize", "optimize --passes all"])
+    for subject in [*bench.subjects, *bench.untuned]:
+        expected = run(subject.command(subject.originals)).output
+        cells = []
+        for action, *options in (["instrument"], ["optimize", f"--profile={subject.profile}"],
+                                 ["optimize", f"--profile={subject.profile}", "--passes=all"]):
+            files = subject.rewrite(action, *options, "--traps", folder="traps").files
+            profile = subject.folder / "traps" / "profile"
+            run_printing(subject.command(files, profile=profile, leaves_behind=profile), expected)
+            cells.append(megabytes(breakpoint_bytes(files) - breakpoint_bytes(subject.originals)))
+        table.add(subject.name, *cells)
     return table

@@ -104,44 +104,54 @@ def passed(results):
     return {name for name, outcome in results.items() if not outcome}
 
 
-def assert_passes_what_the_original_does(hone, profile, passes, scope):
-    """The original's results are kept in the build directory, and so is a note of each copy that
-    has passed. Modules that crash show as tests that are missing."""
-    tests = [f"-j{len(os.sched_getaffinity(0))}", f"--timeout={MODULE_SECONDS}", *SCOPES[scope]]
+def kept_results(hone, scope):
     kept = hone.path.parent / "trials" / f"cpython-{digest(PYTHON.read_bytes(), SCOPES[scope])}"
     kept.mkdir(parents=True, exist_ok=True)
-    fast = hone.optimize(PYTHON, profile, installed_copy_path(), "--passes", passes)
-    if (note := kept / digest(fast.read_bytes())).exists():
-        return
-    if not (kept / "passed").exists():
+    return kept
+
+
+def assert_passes_what_the_original_does(hone, interpreter, scope):
+    """The original's results are kept in the build directory. Modules that crash show as tests that
+    are missing. If any is, the original takes the interpreter's place, to explain that."""
+    tests = [f"-j{len(os.sched_getaffinity(0))}", f"--timeout={MODULE_SECONDS}", *SCOPES[scope]]
+    kept = kept_results(hone, scope) / "passed"
+    if not kept.exists():
         plain = copied(PYTHON, installed_copy_path("plain"))  # Some tests mind where it lies.
         Path("passed").write_text(json.dumps(sorted(passed(cpython_results(plain, tests, True)))))
-        Path("passed").replace(kept / "passed")
-    want = set(json.loads((kept / "passed").read_text()))
+        Path("passed").replace(kept)
+    want = set(json.loads(kept.read_text()))
     assert len(want) > 40 * len(SCOPES[scope])
-    missing = want - passed(cpython_results(fast, tests, True))
+    missing = want - passed(cpython_results(interpreter, tests, True))
     # Some tests measure time, and some have random names.
     for _ in range(3):
         if missing:
-            missing -= passed(results_of_cases(fast, missing, tests, True))
+            missing -= passed(results_of_cases(interpreter, missing, tests, True))
     if missing:
-        fast.write_bytes(PYTHON.read_bytes())
-        missing &= passed(results_of_cases(fast, missing, tests, True))
+        interpreter.write_bytes(PYTHON.read_bytes())
+        missing &= passed(results_of_cases(interpreter, missing, tests, True))
     assert not missing
-    note.touch()
+
+
+def assert_passes_once_optimized(hone, profile, passes, scope):
+    """A note is kept of each copy that has passed."""
+    fast = hone.optimize(PYTHON, profile, installed_copy_path(), "--passes", passes)
+    note = kept_results(hone, scope) / digest(fast.read_bytes())
+    if not note.exists():
+        assert_passes_what_the_original_does(hone, fast, scope)
+        note.touch()
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("passes", ["all", "default"])
 @pytest.mark.parametrize("scope", SCOPES)
 def test_pipeline(hone, profile, passes, scope):
-    assert_passes_what_the_original_does(hone, profile, passes, scope)
+    assert_passes_once_optimized(hone, profile, passes, scope)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("scope", ["slice", "whole"])
 def test_one_pass(hone, profile, one_pass, scope):
-    assert_passes_what_the_original_does(hone, profile, one_pass, scope)
+    assert_passes_once_optimized(hone, profile, one_pass, scope)
 
 
 @pytest.mark.long

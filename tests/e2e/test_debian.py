@@ -115,12 +115,12 @@ def test_other_compilers_write_the_same_programs(inside, name):
     assert build(inside, "cache") == build([], "cache")
 
 
-def test_cpython_suite(inside):
-    wrapper = Path("python").absolute()
+@pytest.mark.parametrize("scope", test_cpython.SCOPES)
+def test_cpython_suite(hone, inside, scope):
+    wrapper = test_cpython.installed_copy_path().absolute()
     wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, [*inside, PYTHON]))} "$@"\n')
     wrapper.chmod(0o755)
-    test_cpython.assert_same_cpython_results(
-        wrapper, test_cpython.CPYTHON_SLICE + test_cpython.CPYTHON_LONG_SLICE)
+    test_cpython.assert_passes_what_the_original_does(hone, wrapper, scope)
 
 
 @pytest.mark.parametrize("server", [servers.Postgres, servers.Redis])
