@@ -12,14 +12,17 @@
 
 #include <stdint.h>
 
+/* From the field itself, since a resolver may run before its module is relocated. */
+typedef int64_t Relative;
+
 typedef struct {
     uintptr_t counters; /* set by the runtime */
     uint64_t counter_count;
-    const uint8_t *chunk; /* of the plan */
+    Relative chunk; /* of the plan */
     uint64_t chunk_size;
 } UnitEntry;
 
 typedef struct {
-    UnitEntry *units, *units_end;
+    Relative units, units_end;
     void *process, *account; /* the runtime's; NULL at first */
 } SourceModule;

@@ -39,10 +39,16 @@ static uintptr_t map_or_give_up(uint64_t size)
     return memory;
 }
 
+static void *follow(const Relative *field)
+{
+    return (void *)((uintptr_t)field + *field);
+}
+
 static StoredPlan make_plan(const SourceModule *module)
 {
     uint64_t size = sizeof(RecordHeader) + sizeof(Summary), counter_count = 0;
-    for (const UnitEntry *unit = module->units; unit < module->units_end; unit++) {
+    for (const UnitEntry *unit = follow(&module->units); unit != follow(&module->units_end);
+         unit++) {
         size += unit->chunk_size;
         counter_count += unit->counter_count;
     }
@@ -53,8 +59,9 @@ static StoredPlan make_plan(const SourceModule *module)
     for (int i = 0; i < NUMBER_BYTES; i++)
         summary->counter_count[i] = (counter_count >> 7 * i & 0x7f) | (i + 1 < NUMBER_BYTES) << 7;
     uint8_t *next = (uint8_t *)(summary + 1);
-    for (const UnitEntry *unit = module->units; unit < module->units_end; unit++) {
-        memcpy(next, unit->chunk, unit->chunk_size);
+    for (const UnitEntry *unit = follow(&module->units); unit != follow(&module->units_end);
+         unit++) {
+        memcpy(next, follow(&unit->chunk), unit->chunk_size);
         next += unit->chunk_size;
     }
     record->kind = RECORD_PLAN;
@@ -83,7 +90,7 @@ static void start_module(Process *process, SourceModule *module)
 {
     SourceAccount *account = open_account(process, make_plan(module));
     uintptr_t next = account->spare + sizeof(RecordHeader);
-    for (UnitEntry *unit = module->units; unit < module->units_end; unit++) {
+    for (UnitEntry *unit = follow(&module->units); unit != follow(&module->units_end); unit++) {
         unit->counters = next;
         next += unit->counter_count * sizeof(uint64_t);
     }

@@ -196,7 +196,7 @@ static bool has_unknown_callers(const UnitModel *model)
             return true;
     for (uint32_t token = 0; token < unit->tokens.count; token++)
         if (token_kind(unit, token + 2) == TOKEN_LITERAL && token_kind(unit, token + 1) == '(' &&
-            token_is(unit, token, "alias weakref"))
+            token_is(unit, token, "alias weakref ifunc"))
             return true;
     return false;
 }
@@ -211,7 +211,7 @@ static bool may_start_thread(const UnitModel *model, const Definition *definitio
 uint64_t add_counters(UnitModel *model, bool has_sanitizer, Edits *edits)
 {
     Counting counting = {edits, has_macro(model->unit, "__clang__") && !has_sanitizer, 0};
-    bool is_for_library = has_macro(model->unit, "__PIC__") && !has_macro(model->unit, "__PIE__");
+    const char *const *starts = STARTS[is_for_library(model->unit)];
     bool all_check = has_unknown_callers(model);
     wrap_tokens(edits, 0, model->unit->tokens.count - 1, LAYER_BODY, DECLARATIONS, "");
     for (uint32_t i = 0; i < model->described.functions.count; i++) {
@@ -223,7 +223,7 @@ uint64_t add_counters(UnitModel *model, bool has_sanitizer, Edits *edits)
         const Site *edge_sites = plan_function(function, control, edits->arena);
         const ProfileFunction *graph = &function->graph;
         wrap_tokens(edits, definition->body->first, definition->body->last, LAYER_BODY,
-                    STARTS[is_for_library][all_check || may_start_thread(model, definition)], "}");
+                    starts[all_check || may_start_thread(model, definition)], "}");
         for (uint32_t block = 0; block < graph->blocks.count; block++)
             count_at(&counting, control->blocks.items[block].site,
                      graph->blocks.items[block].counter);

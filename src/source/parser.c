@@ -204,6 +204,15 @@ static bool ends_declaration(const Parser *parser, uint32_t token)
     return kind == ';' || (kind == '}' && token_kind(parser->unit, before) != TOKEN_NAME);
 }
 
+static void note_resolvers(Parser *parser, uint32_t first, uint32_t last)
+{
+    const Preprocessed *unit = parser->unit;
+    for (uint32_t token = first; token < last; token++)
+        if (token_kind(unit, token + 2) == TOKEN_LITERAL && token_kind(unit, token + 1) == '(' &&
+            token_is(unit, token, "ifunc") && has_attribute(unit, token, last, "ifunc"))
+            vec_push(parser->reader.keep, &parser->findings->syntax.resolvers, token + 1);
+}
+
 static Declaration read_declaration(Parser *parser, uint32_t name)
 {
     static const struct {
@@ -227,9 +236,7 @@ static Declaration read_declaration(Parser *parser, uint32_t name)
         if (has_attribute(unit, first, last, TRAITS[i].attributes) ||
             range_has(unit, first, last, TRAITS[i].keywords))
             traits |= TRAITS[i].trait;
-    if (!is_system_token(unit, name) && has_attribute(unit, first, last, "ifunc"))
-        parser->findings->syntax.reason =
-            "it has an ifunc resolver, which runs before counting can";
+    note_resolvers(parser, first, last);
     return (Declaration){first, last, traits};
 }
 
@@ -266,9 +273,11 @@ static void read_function(Parser *parser, CXCursor function)
     }
     Definition *definition = &parser->findings->syntax.definitions.items[index];
     if (token_is(unit, name, "memcpy") &&
-        clang.getCursorLinkage(function) != CLANG_Linkage_Internal)
+        clang.getCursorLinkage(function) != CLANG_Linkage_Internal) {
+        parser->findings->syntax.memcpy_body = definition->open;
         parser->findings->syntax.reason =
             "it defines memcpy, which a static program calls before counting can begin";
+    }
     const Syntax *body = read_body(in, vec_last(&children));
     *definition = (Definition){first,
                                name,

@@ -64,6 +64,11 @@ static inline bool is_system_token(const Preprocessed *unit, uint32_t token)
     return unit->files.items[unit->origins.items[token]].is_system;
 }
 
+static inline bool is_for_library(const Preprocessed *unit)
+{
+    return has_macro(unit, "__PIC__") && !has_macro(unit, "__PIE__");
+}
+
 uint64_t name_hash(Bytes name);
 
 /* `words` has spaces between them. */

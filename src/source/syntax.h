@@ -85,6 +85,8 @@ typedef struct {
     const char *reason;          /* why nothing is known, or NULL */
     VEC(Definition) definitions; /* outside system headers, in order */
     IndexVec declared;           /* the name in each declaration of a function */
+    IndexVec resolvers;          /* the bracket before the name in each ifunc attribute */
+    uint32_t memcpy_body;        /* its brace, if the unit defines libc's; or 0 */
     IndexMap traits;             /* by a name's hash */
 } UnitSyntax;
 

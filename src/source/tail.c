@@ -7,9 +7,7 @@
 
 #include "runtime/image.h"
 
-#define SHARED(section, flags, type)                                                               \
-    ".pushsection " section ",\\\"" flags "G\\\",@" type ",hone.source,comdat;.balign 8;"
-#define WEAK(name, type) ".weak " name ";.hidden " name ";.type " name ",@" type ";" name ":"
+#define SHARED(section, flags, type) GROUP_SECTION("hone.source", section, flags, type)
 
 /* One of each for a program or library. hone.attach is the runtime's entry, for this module.
  *
@@ -20,7 +18,7 @@ static const char MODULE[] =
     SHARED(".tbss.hone", "awT", "nobits") WEAK("hone.distance", "object") ".zero 8;.popsection;"
 
     SHARED(".data.hone", "aw", "progbits") ".hidden __start_hone_units,__stop_hone_units;"
-    ".Lhone.module:.quad __start_hone_units,__stop_hone_units,0,0;"
+    ".Lhone.module:.quad __start_hone_units-.,__stop_hone_units-.,0,0;"
     WEAK("__dso_handle", "object") ".quad 0;.popsection;"
 
     SHARED(".init_array.00100", "aw", "init_array") ".quad .Lhone.start;.popsection;"
@@ -37,8 +35,7 @@ static const char MODULE[] =
 
     ".Lhone.end:endbr64;leaq .Lhone.module(%rip),%rdi;jmp __cxa_finalize@PLT;"
 
-    ".Lhone.forked:endbr64;pushq %rax;.byte 0x66;leaq hone.distance@tlsgd(%rip),%rdi;"
-    ".byte 0x66,0x66,0x48;call __tls_get_addr@PLT;popq %rdi;"
+    ".Lhone.forked:endbr64;pushq %rax;" FIND_DISTANCE "popq %rdi;"
     "movq (%rax),%rax;testq %rax,%rax;jnz hone.attach;ret;"
 
     ".balign 64;hone.runtime:";
@@ -92,7 +89,7 @@ void write_counting_tail(const SourceUnit *unit, uint64_t counter_count, Buffer 
     write_line(out,
                arena_printf(arena,
                             ".popsection;.pushsection hone_units,\\\"awR\\\",@progbits;.balign 8;"
-                            "hone.unit:.quad 0,%llu,.Lhone.plan,%zu;.popsection",
+                            "hone.unit:.quad 0,%llu,.Lhone.plan-.,%zu;.popsection",
                             (unsigned long long)counter_count, chunk.size));
     write_chars(out, ");\n");
 }

@@ -8,6 +8,7 @@
 
 #include "debug/paths.h"
 #include "source/counters.h"
+#include "source/early.h"
 #include "source/hints.h"
 #include "source/parser.h"
 #include "source/tail.h"
@@ -39,6 +40,7 @@ typedef struct {
     const Treatment *treatment;
     const char *source, *output;
     Preprocessed unit;
+    UnitSyntax syntax;
     bool has_news;      /* the compiler may have something to say */
     bool has_late_news; /* and may have to make code for that */
 } Translation;
@@ -167,10 +169,14 @@ static bool compile_edited(Translation *job, Edits *edits, const SourceUnit *cou
                            uint64_t counter_count)
 {
     Buffer text = {0};
+    if (counted)
+        edit_early_functions(&job->syntax, edits);
     /* gcc wants the macros for -g3, but clang would expand them again. */
     write_edited(edits, !job->compiler->is_clang, &text);
-    if (counted)
+    if (counted) {
         write_counting_tail(counted, counter_count, &text, edits->arena);
+        write_early_tail(&job->unit, &job->syntax, &text, edits->arena);
+    }
     bool ok = compile_text(job, buffer_bytes(&text));
     buffer_free(&text);
     return ok;
@@ -189,10 +195,10 @@ static void tell_fit(const Translation *job, Fit fit)
                                         fit.functions == 1 ? "" : "s", changed, share));
 }
 
-static bool compile_treated(Translation *job, const UnitSyntax *syntax)
+static bool compile_treated(Translation *job)
 {
     Edits edits = {&job->unit, .arena = &job->compiler->arena};
-    UnitModel model = model_unit(&job->unit, syntax, edits.arena);
+    UnitModel model = model_unit(&job->unit, &job->syntax, edits.arena);
     const Profile *profile = job->treatment->profile;
     Fit fit = profile ? hint_unit(&model, profile, &edits) : (Fit){0};
     uint64_t counter_count =
@@ -220,13 +226,12 @@ static bool compile_parsed(Translation *job, const char **reason)
 {
     Compiler *compiler = job->compiler;
     Patterns options = start_command(job, PLAIN_OPTIONS);
-    UnitSyntax syntax;
-    compiler->is_broken |= !parse_unit(&job->unit, &options, &syntax, compiler->err);
+    compiler->is_broken |= !parse_unit(&job->unit, &options, &job->syntax, compiler->err);
     if (compiler->is_broken)
         return false;
-    *reason = syntax.reason;
-    if (!*reason && syntax.definitions.count) {
-        if (compile_treated(job, &syntax))
+    *reason = job->syntax.reason;
+    if (!*reason && job->syntax.definitions.count) {
+        if (compile_treated(job))
             return true;
         *reason = "the compiler refuses it with hone's additions";
     }

@@ -172,12 +172,63 @@ def test_a_library_without_start_files_can_be_unloaded(hone, linker):
 
 def test_a_static_program_may_have_its_own_memcpy(hone):
     Path("copy.c").write_text("""void *memcpy(void *to, const void *from, unsigned long size) {
-        while (size--) ((char *)to)[size] = ((const char *)from)[size];
+        extern char byte_at(const char *, unsigned long);
+        while (size--) ((char *)to)[size] = byte_at(from, size);
         return to;
     }""")
+    Path("byte.c").write_text("char byte_at(const char *from, long at) { return from[at]; }")
     assert "copy.c is not measured" in \
-        hone("cc", "gcc", "-static", "main.c", "part.c", "copy.c", "-o", "app").stderr
-    assert_counts(hone)
+        hone("cc", "gcc", "-static", "main.c", "part.c", "copy.c", "byte.c", "-o", "app").stderr
+    run("./app")
+    counted = calls(hone)
+    assert counted.pop("byte_at") > 0 and counted == CALLS
+
+
+RESOLVING = {
+    "probe.c": """static int level(void) { return 2; }
+        __attribute__((visibility("hidden"))) int probe(void) { return level(); }""",
+    "pick.c": """__attribute__((visibility("hidden"))) int probe(void);
+        static __thread int own[2000] = {1};
+        static int quick(void) { return probe() + own[0]++; }
+        static void *pick(void) { return probe() == 2 ? quick : 0; }
+        static int inner(void) __attribute__((ifunc("pi" "ck")));
+        int outer(void) __attribute__((ifunc("pick")));
+        int work(void) { return inner() + inner(); }""",
+    "use.c": "int work(void);\nint main(void) { return work() != 7; }\n",
+}
+
+
+def assert_resolver_counts(hone, picks):
+    counted = calls(hone)
+    counted.pop("main", None)
+    assert counted == {"pick": picks, "probe": picks + 2, "level": picks + 2, "quick": 2, "work": 1}
+
+
+@pytest.mark.parametrize("command", [
+    "gcc -static -O2", f"{CLANG} -static-pie -fPIC -O2"])
+def test_a_programs_resolver_may_call_counted_code(hone, command):
+    write(RESOLVING)
+    assert not hone("cc", *command.split(), *RESOLVING).stderr
+    run("./a.out")
+    assert_resolver_counts(hone, 1)
+
+
+@pytest.mark.parametrize("command", ["gcc -O2", f"{CLANG} -O2 -fuse-ld=lld"])
+def test_a_librarys_resolver_may_call_counted_code(hone, command):
+    write(RESOLVING)
+    assert not hone("cc", *command.split(), "-fPIC", "-shared", "probe.c", "pick.c", "-o",
+                    "pick.so").stderr
+    run("gcc", "use.c", "./pick.so")
+    run("./a.out")
+    assert_resolver_counts(hone, 1)
+
+    # The loader binds this library first, so one call comes before pick.so is relocated.
+    os.unlink("hone.prof")
+    Path("first.c").write_text("int outer(void);\nint (*first)(void) = outer;\n")
+    run("gcc", "-fPIC", "-shared", "first.c", "-o", "first.so")
+    run("gcc", "use.c", "-Wl,--no-as-needed", "./pick.so", "./first.so")
+    run("./a.out")
+    assert_resolver_counts(hone, 2)
 
 
 def test_musl(hone):
