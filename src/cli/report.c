@@ -8,8 +8,26 @@
 #include "cli/messages.h"
 #include "debug/paths.h"
 #include "report/html.h"
+#include "report/numbers.h"
 
-enum { DEFAULT_TOP = 20 };
+enum { DEFAULT_TOP = 20, MOST_NOTICES = 3 };
+
+/* A program may have dozens of libraries, and none with debug information. */
+static uint32_t notice_count;
+
+static void tell_if_early(const char *line)
+{
+    if (notice_count++ < MOST_NOTICES)
+        say_line(line);
+}
+
+static void close_study(Study *study)
+{
+    if (notice_count > MOST_NOTICES)
+        say("and %s; --module shows those of one module",
+            counted(&study->arena, notice_count - MOST_NOTICES, "more notice"));
+    study_close(study);
+}
 
 static bool parse_options(const Arguments *arguments, ReportOptions *options, Arena *arena,
                           Error *err)
@@ -33,12 +51,12 @@ static bool write_page(const Arguments *arguments, Error *err)
     if (arguments->json || arguments->top || arguments->annotate || arguments->tables.count)
         return misuse(err, "--html does not go with --by, --annotate, --json or --top");
     if (!check_data_output(arguments->html, profile, err) ||
-        !study_open(&study, profile, arguments->search, say_line, err))
+        !study_open(&study, profile, arguments->search, tell_if_early, err))
         return false;
     bool ok = output_open(&output, arguments->html, DEFFILEMODE, err) &&
               report_html(&study, &options, output.file, err) && output_commit(&output, err);
     output_discard(&output);
-    study_close(&study);
+    close_study(&study);
     return ok;
 }
 
@@ -53,10 +71,10 @@ static bool run(const Arguments *arguments, Error *err)
     Study study;
     bool ok = parse_options(arguments, &options, &arena, err) &&
               study_open(&study, profile_path_or_default(arguments->file), arguments->search,
-                         say_line, err);
+                         tell_if_early, err);
     if (ok) {
         ok = report_write(&study, &options, stdout, err);
-        study_close(&study);
+        close_study(&study);
     }
     arena_free(&arena);
     return ok;

@@ -231,6 +231,16 @@ def test_without_debug_information_and_then_without_the_binary(hone, program):
     assert "<rand@import>" in hone("report", profile, "--annotate", grid, "--binary", moved).stdout
 
 
+def test_many_notices_are_counted(hone):
+    for number in range(5):
+        hone.record(compile_program(f"bare{number}", SOURCE, f"-Wl,--build-id=0x0{number}"),
+                    flags=("--module", f"bare{number}", "-o", f"{number}.prof"))
+    hone("merge", *Path().glob("?.prof"), "-o", "hone.prof")
+    *notices, last = hone("report", "--by", "line").stderr.splitlines()
+    assert len(notices) == 3 and "and 2 more notices" in last
+    assert "bare4 has no debug" in hone("report", "--by", "line", "--module", "bare4").stderr
+
+
 def test_coverage_says_what_ran_and_claims_no_counts(hone, program):
     profile = record(hone, copied(program, "annotated"), "--mode", "cover")
     assert {loop["entries"] for loop in rows(hone, profile, "loop")} == {None}
