@@ -49,7 +49,7 @@ target_link_libraries(hone_engine
     PUBLIC hone_shipped_models
     PUBLIC hone_runtime_image hone_tool_runtime_image hone_shipped_tools hone_probe_image
     PUBLIC hone_source_runtime_image hone_agent_image hone_page
-    PUBLIC Zydis dw elf z xxhash zstd iberty pthread m)
+    PUBLIC Zydis dw elf z xxhash zstd md iberty pthread m)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(hone ${cli_sources})

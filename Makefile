@@ -20,7 +20,7 @@ FUZZ_SECONDS ?= 30
 PYTHON ?= /usr/bin/python3
 
 BUILD_PACKAGES = gcc libc6-dev binutils cmake ninja-build libzydis-dev libzycore-dev \
-	libelf-dev libdw-dev libxxhash-dev libzstd-dev libiberty-dev zlib1g-dev
+	libelf-dev libdw-dev libxxhash-dev libzstd-dev libmd-dev libiberty-dev zlib1g-dev
 UNIT_PACKAGES = libcmocka-dev libjansson-dev
 DEB_PACKAGES = dpkg-dev file
 DEMO_PACKAGES = g++ python3

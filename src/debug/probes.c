@@ -10,19 +10,16 @@
  * of a sentinel probe. */
 #include "debug/probes.h"
 
+#include <md5.h>
 #include <string.h>
 
 #include "base/map.h"
-
-/* From libiberty, whose package leaves out this header. */
-void *md5_buffer(const char *buffer, size_t length, void *digest);
 
 enum {
     KIND_MASK = 0x0f, /* 0 is a block, and the others are calls */
     IS_SENTINEL = 0x20,
     HAS_DISCRIMINATOR = 0x40,
     IS_DISTANCE = 0x80,
-    MD5_BYTES = 16,
 };
 
 typedef struct {
@@ -55,8 +52,11 @@ bool module_has_pseudo_probes(const Module *binary)
 
 static void add_symbol(Parser *parser, const char *name, uint64_t address)
 {
-    uint64_t digest[MD5_BYTES / sizeof(uint64_t)];
-    md5_buffer(name, strlen(name), digest);
+    MD5_CTX hash;
+    uint64_t digest[MD5_DIGEST_LENGTH / sizeof(uint64_t)];
+    MD5Init(&hash);
+    MD5Update(&hash, (const uint8_t *)name, strlen(name));
+    MD5Final((uint8_t *)digest, &hash);
     uint32_t known = map_get(&parser->symbols, digest[0]);
     if (known == NO_INDEX) {
         parser->symbol_addresses[parser->symbols.count] = address;

@@ -2,6 +2,7 @@
 import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -128,6 +129,17 @@ def test_llvm_and_libclang_are_optional(prefix):
     assert "twice" in hone("analyze", "code.ll").stdout
 
 
+def test_without_sudo_the_missing_packages_are_named():
+    for tool in "dpkg-query", "grep":
+        os.symlink(shutil.which(tool), tool)
+    as_user = ["unshare", "--user"] if os.geteuid() == 0 else []
+    if as_user and subprocess.call([*as_user, "true"]):
+        pytest.skip("there are no user namespaces")
+    result = run(*as_user, "env", f"PATH={os.getcwd()}", SOURCE / "scripts/install-packages",
+                 "dpkg", "absent", status=1)
+    assert result.stderr.endswith("As root, run: apt-get install absent\n")
+
+
 @pytest.mark.parametrize("words", [["PREFIX={}/a prefix"], ["PREFIX=/hone", "DESTDIR={}/stage"]])
 def test_uninstalling_needs_no_build_and_spares_other_files(hone, words):
     values = dict(word.format(os.getcwd()).split("=", 1) for word in words)
@@ -184,6 +196,7 @@ def test_the_package(products):
     usr = products / "unpacked/usr"
     assert run(usr / "bin/hone", "--version").stdout == "hone " + field("Version")
     assert (SOURCE / "LICENSE").read_text() in (usr / "share/doc/hone/copyright").read_text()
+    assert "ldconfig" in run("dpkg-deb", "--info", products / "hone.deb", "triggers").stdout
     assert (usr / "share/zsh/vendor-completions/_hone").exists()
     for file in "bin/hone", "lib/libhone.so.1":
         assert ".symtab" not in run("readelf", "-SW", usr / file).stdout
