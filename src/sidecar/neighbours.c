@@ -1,11 +1,11 @@
 /* neighbours.c - the other modules of the root. Inserted code cannot afford to check the GS base
  * before each use, so a tool that needs it does not start beside a module that may set it. */
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "live/procfs.h"
 #include "sidecar/sidecar.h"
 #include "x86/gs_setters.h"
 
@@ -22,39 +22,24 @@ static bool sets_gs(const char *path)
     return does;
 }
 
-/* Lists the files that have code mapped. Returns the one that holds `address`, or "". */
-static const char *list_modules(pid_t pid, uint64_t address, Arena *arena, Patterns *paths)
-{
-    const char *holder = "";
-    char *line = NULL, *rest;
-    FILE *maps = fopen(arena_printf(arena, "/proc/%d/maps", pid), "re");
-    for (size_t size = 0; maps && getline(&line, &size, maps) > 0;) {
-        AddressRange range = {.start = strtoull(line, &rest, 16)};
-        range.end = strtoull(rest + 1, &rest, 16);
-        char *path = strchr(rest, '/');
-        if (!path || rest[strlen(" r-")] != 'x')
-            continue;
-        path[strcspn(path, "\n")] = '\0';
-        if (!paths->count || strcmp(vec_last(paths), path) != 0)
-            vec_push(arena, paths, arena_printf(arena, "%s", path));
-        if (range_contains(range, address))
-            holder = vec_last(paths);
-    }
-    free(line);
-    if (maps)
-        fclose(maps);
-    return holder;
-}
-
 bool neighbours_leave_gs_alone(const Hello *hello, Error *err)
 {
     Arena arena = {0};
-    Patterns paths = {0};
-    const char *own = list_modules((pid_t)hello->pid, hello->runtime, &arena, &paths);
+    Maps maps;
+    Error ignored;
+    maps_read((pid_t)hello->pid, &arena, &maps, &ignored);
+    const Mapping *own = maps_at(&maps, hello->runtime);
+    const char *checked = "";
     bool ok = true;
-    VEC_EACH (path, &paths)
-        if (ok && strcmp(*path, own) != 0 && sets_gs(*path))
-            ok = error_set(err, "%s has code that sets the GS register, which it needs", *path);
+    VEC_EACH (mapping, &maps) {
+        const char *path = mapping->name;
+        if (!ok || !mapping->is_executable || *path != '/' || strcmp(path, checked) == 0 ||
+            (own && strcmp(path, own->name) == 0))
+            continue;
+        checked = path;
+        if (sets_gs(path))
+            ok = error_set(err, "%s has code that sets the GS register, which it needs", path);
+    }
     arena_free(&arena);
     return ok;
 }

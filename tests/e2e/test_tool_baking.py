@@ -259,6 +259,14 @@ def test_program_runs_on_with_a_library_that_sets_gs(baked, programs, how):
                             "set.so has code that sets the GS register")
 
 
+def test_a_library_that_sets_gs_is_found_under_any_name(baked, programs):
+    user = programs("library_user")
+    env = {"LD_PRELOAD": compile_program("two\nlines/set.so", "gs_setter.c", "-shared", "-fPIC",
+                                         "-DLIBRARY", "-DBY_SYSCALL")}
+    assert_ran_without_tool(run_baked(baked(user, "name=user_step"), env=env), run(user, env=env),
+                            "set.so has code that sets the GS register")
+
+
 @pytest.mark.parametrize("compiler, flags", [
     ("gcc", []), ("gcc", ["-DBY_WRAPPER"]), ("gcc", ["-DBY_INSTRUCTION", "-O0"]),
     ("musl-gcc", ["-DBY_WRAPPER", "-DSTATIC", "-static", "-s", "-idirafter/usr/include",
