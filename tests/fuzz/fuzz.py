@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from harness import Hone
-from seeds import TARGETS
+from seeds import FEEDERS, TARGETS
 
 # No input is larger than 100 KB, so what passes these is a hang or a runaway allocation.
 LIMITS = ["-timeout=10", "-malloc_limit_mb=512", "-rss_limit_mb=2048"]
@@ -23,9 +23,10 @@ def fuzz(name, arguments):
     if not any(corpus.iterdir()):
         for seed in TARGETS[name](arguments.hone):
             (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+    fed = [path for other in FEEDERS.get(name, []) if (path := Path("corpus", other)).exists()]
     with log.open("w") as output:
         status = subprocess.call(
-            [arguments.fuzzer, corpus, f"-max_total_time={arguments.seconds}", *LIMITS,
+            [arguments.fuzzer, corpus, *fed, f"-max_total_time={arguments.seconds}", *LIMITS,
              f"-artifact_prefix={name}-", "-print_final_stats=1", "-reduce_inputs=0"],
             env={**SANITIZERS, **os.environ, "FUZZ_TARGET": name}, stdin=subprocess.DEVNULL,
             stdout=output, stderr=output)
@@ -33,7 +34,7 @@ def fuzz(name, arguments):
     runs, edges = (int(["0", *re.findall(pattern, text)][-1])
                    for pattern in (r"number_of_executed_units: (\d+)", r" cov: (\d+)"))
     verdict = f"FAILED; see {log}" if status else "passed"
-    print(f"{name:9} {runs:11,} inputs {edges:7,} edges  {verdict}", flush=True)
+    print(f"{name:10} {runs:11,} inputs {edges:7,} edges  {verdict}", flush=True)
     return status == 0
 
 

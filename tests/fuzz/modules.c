@@ -6,6 +6,8 @@
 #include "debug/probes.h"
 #include "debug/signature.h"
 #include "debug/source_map.h"
+#include "elf/exceptions.h"
+#include "elf/expressions.h"
 #include "elf/mark_variables.h"
 #include "fuzz.h"
 #include "host/object.h"
@@ -182,6 +184,60 @@ static void map_source(const Module *module, Arena *arena)
     source_map_free(&source);
 }
 
+static void read_tables(const Module *module, Arena *arena)
+{
+    ModuleFacts facts;
+    MarkVariables variables;
+    uint8_t identity[MODULE_IDENTITY_BYTES];
+    module_facts(module, &facts);
+    module_identity(module, identity);
+    find_mark_variables(module, arena, &variables, &(Error){0});
+}
+
+/* This and the next hold the readers to what their headers promise. */
+static void read_rows(const Module *module, const UnwindEntry *entry, Arena *arena)
+{
+    FrameRowVec rows = {0};
+    unwind_first_row(module, entry, &(FrameRow){0});
+    if (!unwind_rows(module, entry, arena, &rows))
+        return;
+    require(rows.count && rows.items[0].address == entry->range.start,
+            &(Error){"no row starts the entry"});
+    VEC_EACH (row, &rows) {
+        require(row == rows.items || row[-1].address < row->address,
+                &(Error){"rows are out of order"});
+        row_inputs(module, row);
+    }
+}
+
+static void read_call_sites(const Module *module, const UnwindEntry *entry, Handlers *handlers,
+                            Arena *arena)
+{
+    CallSiteVec sites = {0};
+    if (!exceptions_read(module, entry, arena, &sites, handlers))
+        return;
+    VEC_EACH (site, &sites)
+        require((site == sites.items || site[-1].range.end <= site->range.start) &&
+                    site->action <= handlers->actions.count,
+                &(Error){"a call site is out of order, or its action is missing"});
+}
+
+static void read_frames(const Module *module, Arena *arena)
+{
+    UnwindTable table;
+    Handlers handlers = {0};
+    if (!unwind_read(module, arena, &table, &(Error){0}))
+        return;
+    VEC_EACH (entry, &table.entries) {
+        require(module_is_code(module, entry->range) &&
+                    (entry == table.entries.items || entry[-1].range.end <= entry->range.start),
+                &(Error){"an entry lies outside the code, or overlaps another"});
+        read_rows(module, entry, arena);
+        if (entry->exception_table)
+            read_call_sites(module, entry, &handlers, arena);
+    }
+}
+
 static void run_one_of(Job *const *jobs, size_t count, Bytes input, Arena *arena)
 {
     Module module;
@@ -190,6 +246,26 @@ static void run_one_of(Job *const *jobs, size_t count, Bytes input, Arena *arena
         return;
     jobs[input.data[CHOICE_OFFSET] % count](&module, arena);
     module_close(&module);
+}
+
+/* Without a file and without rewriting, these are far quicker. */
+static void run_reader(Job *job, Bytes input, Arena *arena)
+{
+    Module module;
+    if (!module_open_bytes(&module, "", input, &(Error){0}))
+        return;
+    job(&module, arena);
+    module_close(&module);
+}
+
+static void run_elf(Bytes input, Arena *arena)
+{
+    run_reader(read_tables, input, arena);
+}
+
+static void run_frames(Bytes input, Arena *arena)
+{
+    run_reader(read_frames, input, arena);
 }
 
 static void run_module(Bytes input, Arena *arena)
@@ -229,9 +305,14 @@ static void run_tool(Bytes input, Arena *arena)
     object_dynamic_value(&object, DT_INIT);
 }
 
+static const char LOADER_PARTS[] =
+    "headers .dyn* .*hash .gnu.version* .rel* .note* .*tab .*_array .got* .data .gnu_debuglink";
+
 const Target MODULE_TARGETS[] = {
-    {"module", run_module, mutate_module,
-     "headers .dyn* .*hash .gnu.version* .rel* .note* .*tab .*_array .got* .data .gnu_debuglink"},
+    {"elf", run_elf, mutate_module, LOADER_PARTS},
+    {"frames", run_frames, mutate_module, ".eh_frame*"},
+    {"handlers", run_frames, mutate_module, ".gcc_except_table"},
+    {"module", run_module, mutate_module, LOADER_PARTS},
     {"unwind", run_module, mutate_module, ".eh_frame* .gcc_except_table"},
     {"code", run_code, mutate_module, ".text .rodata .plt .data.rel.ro"},
     {"dwarf", run_dwarf, mutate_module, ".debug_* .pseudo_probe*"},

@@ -2,12 +2,14 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "fuzz.h"
 #include "host/cargo.h"
+#include "host/internal.h"
 #include "install/origins.h"
 #include "live/cache.h"
 #include "live/sample_frames.h"
@@ -15,6 +17,9 @@
 #include "runtime/sidecar_abi.h"
 
 enum { ORIGIN_STEPS = 64, MAX_FRAMES = 16 };
+
+/* Under a page, so that changes need no memory file. seeds.py knows the place. */
+enum { HEAP_END = 0x10001000, HEAP_BYTES = 256 };
 
 static void look_up_origins(Bytes section, Arena *arena)
 {
@@ -57,6 +62,32 @@ static void run_cargo(Bytes input, Arena *arena)
     write_bytes(&sealed, &(CargoTrailer){.key = XXH3_64bits(input.data, input.size)},
                 sizeof(CargoTrailer));
     cargo_unpack(buffer_finish(&sealed, arena), arena, &(Cargo){0});
+}
+
+static Heap module_heap(void)
+{
+    static void *page;
+    page = page ? page
+                : mmap((void *)(HEAP_END - PAGE_BYTES), PAGE_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    require(page != MAP_FAILED, &(Error){"cannot map a heap"});
+    return (Heap){
+        {HEAP_END - HEAP_BYTES, HEAP_END}, .low = HEAP_END - HEAP_BYTES, .high = HEAP_END};
+}
+
+static void run_notes(Bytes input, Arena *arena)
+{
+    (void)arena;
+    hone_module *module = host_module_new(&(ModuleSketch){.path = ""});
+    ModuleRecord *record = module_record(module, __func__);
+    record->placement = 0;
+    record->heap = module_heap();
+    notes_read_free_ranges(input, &(AddressRange){0}, &(AddressRange){0});
+    if (notes_read(record, input, &(Error){0}))
+        for (uint32_t i = 0; i < record->function_count; i++)
+            hone_module_locate(module, record->functions[i].address);
+    record->heap = (Heap){0};
+    host_module_discard(module);
 }
 
 static const char ENTRY[] = "A package is used only if its checksum holds.";
@@ -107,8 +138,6 @@ static void run_cache(Bytes input, Arena *arena)
     close(entry);
 }
 
-const Target RECORD_TARGETS[] = {{"origins", .run = run_origins},
-                                 {"sample", .run = run_sample},
-                                 {"cargo", .run = run_cargo},
-                                 {"cache", .run = run_cache},
-                                 {0}};
+const Target RECORD_TARGETS[] = {{"origins", .run = run_origins}, {"sample", .run = run_sample},
+                                 {"cargo", .run = run_cargo},     {"notes", .run = run_notes},
+                                 {"cache", .run = run_cache},     {0}};

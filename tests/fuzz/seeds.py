@@ -38,16 +38,42 @@ def marked(name, *flags):
     return small(name, "marks.c", marking.INCLUDE, "-shared", "-fPIC", *flags)
 
 
-def module(hone):
+def tiny(name, source, *flags, compiler="g++"):
+    return small(name, source, "-Os", "-shared", "-fPIC", "-nostdlib", "-s", "-Wl,-z,norelro",
+                 *flags, compiler=compiler)
+
+
+@functools.cache
+def whole_modules():
     throws = small("throws", "misled.cc", "-rdynamic", "-Wl,-z,pack-relative-relocs",
                    compiler="g++")
     bare = bytearray(throws.read_bytes())
     struct.pack_into("<Q", bare, 40, 0)  # No section headers.
     Path("bare").write_bytes(bare)
-    return modules([throws, "bare", stripped(small("fixed", "call_chain.c", "-no-pie"), "fixed"),
-                    compile_library("library.so", "-Wl,--hash-style=both", "-fuse-ld=lld"),
-                    small("probes", "probes.c"), marked("sites"),
-                    marked("portable", marking.PORTABLE)], 4)
+    return [throws, "bare", stripped(small("fixed", "call_chain.c", "-no-pie"), "fixed"),
+            compile_library("library.so", "-Wl,--hash-style=both", "-fuse-ld=lld"),
+            small("probes", "probes.c"), marked("sites"), marked("portable", marking.PORTABLE)]
+
+
+def elf(hone):
+    return modules([*whole_modules(), tiny("tiny", "misled.cc")], 1)
+
+
+def handlers(hone):
+    old = [SPECIMENS / "throws.cc", "-std=c++14"]
+    return modules([tiny("tiny-gcc", *old), tiny("tiny-clang", *old, compiler="clang++-22"),
+                    tiny("tiny-pieces", "misled.cc", "-fbasic-block-sections=all",
+                         compiler="clang++-22"),
+                    small("fixed-old", *old, "-no-pie", "-fno-pie", "-s", compiler="g++")], 1)
+
+
+def frames(hone):
+    return [*handlers(hone),
+            *modules([tiny("tiny-frames", CASES / "stack-frames.c", compiler="gcc")], 1)]
+
+
+def module(hone):
+    return modules(whole_modules(), 4)
 
 
 def unwind(hone):
@@ -195,10 +221,34 @@ def cargo(hone):
     return [bytes(8) + b"tool\0out\0\1a=b\0\1add\0\4" + bytes(48)]
 
 
+def notes(hone):
+    heap_end = 0x10001000
+    heap_start = heap_end - 256
+    functions = struct.pack("<QIIi", 0x1000, 16, 1, 0) + struct.pack("<QIIi", 0x1010, 8, 0, -16)
+    parts = [b"/lib\0", b"\0", b"\0_Z1fv\0", functions, perf_files.words(0x2000),
+             perf_files.words(heap_start, 8, 7)]
+    header = perf_files.words(0, 0, 3, 1, 0, 0x1000, 0x2000, heap_start + 8, heap_end, 0, 0)
+    return [bytes(16) + header + perf_files.words(*map(len, parts)) + b"".join(parts)]
+
+
+def merge_list(hone):
+    Path("listed/a/b").mkdir(parents=True, exist_ok=True)
+    Path("listed/a/c").touch()
+    return [b"one\n0.5, a\n# two\n\n1e3,three\r\n", b"1,2.5\na\n.", b"7\n"]
+
+
+def procfs(hone):
+    return [b"a) R 1 (b", b"\nTracerPid:\t1", b"a\\012b\n c (deleted)"]
+
+
 def cache(hone):
     return [b"\0\0A", b"\x30\x50B"]
 
 
 TARGETS = {make.__name__: make for make in (
-    module, unwind, code, dwarf, tool, profile, study, perf, fdata, preagg, plain, model, selector,
-    words, c_text, old_ir, origins, sample, cargo, cache)}
+    elf, frames, handlers, module, unwind, code, dwarf, tool, profile, study, perf, fdata, preagg,
+    plain, merge_list, model, selector, words, c_text, old_ir, origins, sample, procfs, cargo,
+    notes, cache)}
+
+# What a quick target has found goes through the slow one that rewrites.
+FEEDERS = {"module": ["elf"], "unwind": ["frames", "handlers"]}

@@ -1,8 +1,14 @@
 /* texts.c - targets that take text. */
+#include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
+#include "cli/merge_inputs.h"
 #include "fuzz.h"
 #include "import/import.h"
+#include "live/procfs.h"
 #include "machine/resize.h"
 #include "machine/rules.h"
 #include "passes/registry.h"
@@ -141,6 +147,59 @@ static void run_old_ir(Bytes input, Arena *arena)
     upgrade_text(as_text(input, arena), arena);
 }
 
+/* A list, whose first line is also tried as the value of --weights. Its names cannot lead out of
+ * the small folder that seeds.py has made. */
+static void run_merge_list(Bytes input, Arena *arena)
+{
+    if (memchr(input.data, '/', input.size) || memmem(input.data, input.size, "..", 2))
+        return;
+    const char *list = as_file(input), *weights = as_text(input, arena);
+    past_first_line((char *)weights);
+    Arguments arguments = {.lists = {&list, 1, 1}, .weights = {&weights, input.size % 2, 1}};
+    MergeInputs inputs;
+    require(chdir("listed") == 0, &(Error){"the folder for lists is missing"});
+    if (find_merge_inputs(&arguments, &inputs, arena, &(Error){0}))
+        VEC_EACH (each, &inputs)
+            require(each->weight && *each->path, &(Error){"an input has no weight or no name"});
+    require(chdir("..") == 0, &(Error){"cannot leave the folder for lists"});
+}
+
+static void check_thread_name(const char *name)
+{
+    TaskStatus status;
+    uint64_t image = process_image(getpid());
+    prctl(PR_SET_NAME, name);
+    require(task_status_read(getpid(), &status) && status.process == getpid() &&
+                status.user == geteuid() && status.is_running && !status.is_ending &&
+                !status.tracer && process_image(getpid()) == image,
+            &(Error){"a thread's name has changed what /proc says of it"});
+    prctl(PR_SET_NAME, program_invocation_short_name);
+}
+
+static void check_file_name(const char *name, Arena *arena)
+{
+    int file = memfd_create(name, MFD_CLOEXEC);
+    if (file < 0) /* too long */
+        return;
+    void *page = mmap(NULL, PAGE_BYTES, PROT_READ, MAP_SHARED, file, 0);
+    Maps maps;
+    Error err;
+    require(maps_read(getpid(), arena, &maps, &err), &err);
+    const Mapping *found = maps_at(&maps, (uint64_t)page);
+    require(found && found->is_shared && !found->is_executable &&
+                strcmp(found->name, arena_printf(arena, "/memfd:%s (deleted)", name)) == 0,
+            &(Error){"a mapping has not been read as it was made"});
+    munmap(page, PAGE_BYTES);
+    close(file);
+}
+
+/* The kernel writes /proc. A program chooses only the names of its threads and its files. */
+static void run_procfs(Bytes input, Arena *arena)
+{
+    check_thread_name(as_text(input, arena));
+    check_file_name(as_text(input, arena), arena);
+}
+
 const Target TEXT_TARGETS[] = {{"perf", .run = run_perf},
                                {"fdata", .run = run_fdata},
                                {"preagg", .run = run_preaggregated},
@@ -150,4 +209,6 @@ const Target TEXT_TARGETS[] = {{"perf", .run = run_perf},
                                {"words", .run = run_words},
                                {"c_text", .run = run_c_text},
                                {"old_ir", .run = run_old_ir},
+                               {"merge_list", .run = run_merge_list},
+                               {"procfs", .run = run_procfs},
                                {0}};
