@@ -11,8 +11,6 @@
  * Each mode in the profile is an event, and so a column, of its own. If any module has debug
  * information, a line number follows each address, and `fi=` says when the file changes.
  */
-#include "formats/callgrind.h"
-
 #include <inttypes.h>
 
 #include "formats/call_costs.h"
@@ -29,9 +27,14 @@ static const char *const EVENTS[] = {[PROFILE_EXACT] = "Ir",
                                      [PROFILE_SAMPLE] = "Samples"};
 
 typedef struct {
+    bool is_left_out;
+    const SourceMap *source; /* or NULL */
+} CallgrindModule;
+
+typedef struct {
     FILE *out;
     const Profile *profile;
-    const CallgrindModule *modules;
+    const CallgrindModule *modules; /* alongside the profile's */
     bool has_lines;
     uint32_t module, file;   /* the file is the module's, or NO_INDEX */
     const SourceRow *row;    /* the last that was found; most often it is the next too */
@@ -353,7 +356,7 @@ static void number_names(Writer *writer)
     writer->named = arena_array(&writer->arena, bool, next_number);
 }
 
-void callgrind_describe(const Profile *profile, const CallgrindModule *modules, FILE *out)
+static void write_profile(const Profile *profile, const CallgrindModule *modules, FILE *out)
 {
     Writer writer = {.out = out, .profile = profile, .modules = modules};
     number_names(&writer);
@@ -377,6 +380,6 @@ bool callgrind_write(Study *study, const ExportOptions *options, FILE *out, Erro
         if (!modules[i].is_left_out)
             modules[i].source = study_source(study, i, CODE_THAT_RAN);
     }
-    callgrind_describe(profile, modules, out);
+    write_profile(profile, modules, out);
     return true;
 }

@@ -10,6 +10,7 @@
 
 #include <string.h>
 
+#include "formats/digits.h"
 #include "formats/tree_builder.h"
 #include "report/names.h"
 
@@ -42,22 +43,11 @@ static void write_name(Writer *writer, const Body *body)
     fputs_unlocked(*name, writer->out);
 }
 
-/* Most of the file is numbers, and printf would take most of the time. */
-static void write_number(Writer *writer, const char *prefix, uint64_t number)
-{
-    char digits[sizeof "18446744073709551615"], *first = digits + sizeof digits;
-    do
-        *--first = (char)('0' + number % 10);
-    while (number /= 10);
-    fputs_unlocked(prefix, writer->out);
-    fwrite_unlocked(first, 1, digits + sizeof digits - first, writer->out);
-}
-
 static void write_key(Writer *writer, const char *prefix, uint32_t key)
 {
-    write_number(writer, prefix, key >> DISCRIMINATOR_BITS);
+    put_decimal(writer->out, prefix, key >> DISCRIMINATOR_BITS);
     if (key & UINT16_MAX)
-        write_number(writer, ".", key & UINT16_MAX);
+        put_decimal(writer->out, ".", key & UINT16_MAX);
 }
 
 static void start_line(Writer *writer, uint32_t depth)
@@ -71,13 +61,13 @@ static void write_site(Writer *writer, const Site *site, uint32_t depth)
 {
     start_line(writer, depth);
     write_key(writer, "", site->key);
-    write_number(writer, ": ", (uint64_t)site->count);
+    put_decimal(writer->out, ": ", (uint64_t)site->count);
     TREE_EACH (callee, &writer->tree.bodies, site->first_callee) {
         if (callee->calls <= 0)
             continue;
         fputc_unlocked(' ', writer->out);
         write_name(writer, callee);
-        write_number(writer, ":", (uint64_t)callee->calls);
+        put_decimal(writer->out, ":", (uint64_t)callee->calls);
     }
 }
 
@@ -94,21 +84,21 @@ static void write_body(Writer *writer, const Body *body, uint32_t depth)
             write_key(writer, "", site->key);
             fputs_unlocked(": ", writer->out);
             write_name(writer, callee);
-            write_number(writer, ":", (uint64_t)callee->weight);
+            put_decimal(writer->out, ":", (uint64_t)callee->weight);
             write_body(writer, callee, depth + 1);
         }
     }
     if (tree->has_probes) {
         start_line(writer, depth);
-        write_number(writer, "!CFGChecksum: ", body->checksum);
+        put_decimal(writer->out, "!CFGChecksum: ", body->checksum);
     }
 }
 
 /* clang ignores a function with no weight, which would leave one that never ran lukewarm. */
 static void write_function(Writer *writer, const Body *body, double weight)
 {
-    write_number(writer, ":", (uint64_t)MAX(weight, 1));
-    write_number(writer, ":", (uint64_t)body->calls);
+    put_decimal(writer->out, ":", (uint64_t)MAX(weight, 1));
+    put_decimal(writer->out, ":", (uint64_t)body->calls);
     write_body(writer, body, 1);
     fputc_unlocked('\n', writer->out);
 }

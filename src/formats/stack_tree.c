@@ -1,8 +1,8 @@
 #include "formats/stack_tree.h"
 
 #include "debug/paths.h"
+#include "profile/counts.h"
 #include "report/names.h"
-#include "study/address_names.h"
 
 /* Each array says which text a thing has, or NO_INDEX until it is needed. */
 typedef struct {
@@ -254,7 +254,7 @@ static void add_block(Builder *builder, uint32_t module, const ProfileFunction *
             address += block->lengths[i++];
         while (i < block->instruction_count &&
                (row ? address < row->range.end : !row_at(builder, module, address)));
-        add_node(builder, block->count * (i - first), place, NO_INDEX);
+        add_node(builder, count_product(block->count, i - first), place, NO_INDEX);
     }
 }
 

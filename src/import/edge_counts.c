@@ -36,8 +36,8 @@ typedef struct {
 static uint64_t count_from(const ProfileSpanVec *spans, uint64_t address)
 {
     uint64_t count = 0;
-    EACH_SPAN_FROM(span, spans, address)
-    count += span->count;
+    EACH_SPAN_FROM (span, spans, address)
+        count += span->count;
     return count;
 }
 
@@ -65,8 +65,7 @@ static Departures departures_of(const Observer *observer, const Block *block)
     uint64_t last = block_last(block)->origin, next = last + block_last(block)->shape->length;
     uint64_t ended = count_from(&counts->ends, last);
     Departures left = {0, evidence_runs_at(&counts->evidence, last) - ended};
-    EACH_SPAN_FROM(branch, &counts->branches, last)
-    {
+    EACH_SPAN_FROM (branch, &counts->branches, last) {
         bool goes_on = block->end != END_JUMP && block->end != END_INDIRECT_JUMP &&
                        branch->to >= next && branch->to <= past_padding(observer->function, next);
         *(goes_on ? &left.onward : &left.taken) += branch->count;
@@ -102,8 +101,7 @@ static void observe_cases(Observer *observer, const Block *jump)
     Function *function = observer->function;
     BlockId dispatch = block_edge(function, jump, 0)->to;
     const Block *cases = function_block(function, dispatch);
-    EACH_SPAN_FROM(branch, &observer->counts->branches, block_last(jump)->origin)
-    {
+    EACH_SPAN_FROM (branch, &observer->counts->branches, block_last(jump)->origin) {
         if (!branch->to || !cases->edge_count)
             continue;
         if (observer->edges[cases->first_edge].exposure == 0)
@@ -154,10 +152,10 @@ static void describe_targets(const Counts *counts, const Function *function,
         if ((end != PROFILE_END_INDIRECT_CALL && end != PROFILE_END_INDIRECT_TAIL) || !block->count)
             continue;
         uint64_t last = block_last(block)->origin;
-        EACH_SPAN_FROM(call, &counts->branches, last)
-        if (!call->to || program_entry_at(function->program, call->to))
-            vec_push(function->arena, &description->targets,
-                     (ProfileTarget){id, call->to, call->count});
+        EACH_SPAN_FROM (call, &counts->branches, last)
+            if (!call->to || program_entry_at(function->program, call->to))
+                vec_push(function->arena, &description->targets,
+                         (ProfileTarget){id, call->to, call->count});
     }
 }
 

@@ -98,7 +98,7 @@ bool read_fdata(Importer *importer, Lines *lines, Error *err)
 {
     Fdata fdata = {.importer = importer, .binary = only_binary(importer), .lines = lines};
     if (!fdata.binary)
-        return error_set(err, "BOLT's profiles do not name their binary; add one --binary FILE");
+        return error_set(err, BOLT_NEEDS_BINARY);
     while (lines_next(lines, err))
         if (!read_line(&fdata, err))
             return lines_blame(lines, err);

@@ -55,6 +55,8 @@ Binary *binary_named(Importer *importer, const char *path, size_t length, Bytes 
 /* The file that the user gave, if it is just one; else NULL. */
 Binary *only_binary(Importer *importer);
 
+#define BOLT_NEEDS_BINARY "BOLT's profiles do not name their binary; add one --binary FILE"
+
 /* False, with one notice, if the file is gone or has changed. */
 bool binary_open(Importer *importer, Binary *binary);
 

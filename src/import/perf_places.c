@@ -20,11 +20,20 @@ void places_free(Places *places)
     arena_free(&places->spaces.arena);
 }
 
-/* NULL for memory that holds no file, such as a JIT compiler's. */
+/* As perf and the kernel name other memory, such as a JIT compiler's. */
+static bool names_no_file(const char *path)
+{
+    static const char *const starts[] = {"//anon", "/memfd:", "/dev/zero", "/anon_hugepage",
+                                         "/SYSV"};
+    for (size_t i = 0; i < COUNT(starts); i++)
+        if (starts_with(path, starts[i]))
+            return true;
+    return starts_with(path, "/tmp/perf-") && strstr(path, ".map");
+}
+
+/* NULL for a name that is no path, such as "[vdso]". */
 static Binary *binary_of_path(Places *places, Slice path, Bytes build_id)
 {
-    static const char *const not_files[] = {
-        "//anon", "/tmp/perf-", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV"};
     static const char deleted[] = " (deleted)";
     if (*path.start != '/')
         return NULL;
@@ -32,9 +41,7 @@ static Binary *binary_of_path(Places *places, Slice path, Bytes build_id)
     if (starts_with(path.start + kept, deleted))
         path.length = kept;
     Binary *binary = binary_named(places->importer, path.start, path.length, build_id);
-    for (size_t i = 0; i < COUNT(not_files) && !binary->was_sought; i++)
-        binary->was_sought =
-            starts_with(binary->path, not_files[i]) && (i != 1 || strstr(binary->path, ".map"));
+    binary->was_sought = binary->was_sought || names_no_file(binary->path);
     return binary;
 }
 

@@ -9,8 +9,7 @@
 /* perf prints names raw, so that is the only way for its own lines to be malformed. */
 #define SPLIT_NAME                                                                                 \
     "a path or a thread's name holds a newline, which perf prints raw; rename it and record "      \
-    "again, "                                                                                      \
-    "or use 'hone record --mode sample'"
+    "again, or use 'hone record --mode sample'"
 
 /* A place that no longer points into its line. */
 typedef struct {

@@ -79,7 +79,7 @@ bool read_preaggregated(Importer *importer, Lines *lines, Error *err)
 {
     Aggregate aggregate = {.importer = importer, .binary = only_binary(importer)};
     if (!aggregate.binary)
-        return error_set(err, "BOLT's profiles do not name their binary; add one --binary FILE");
+        return error_set(err, BOLT_NEEDS_BINARY);
     bool ok = true;
     while (ok && lines_next(lines, err))
         ok = read_line(&aggregate, lines->text, err) || lines_blame(lines, err);

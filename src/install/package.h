@@ -7,8 +7,7 @@
 #include "emit/overlay.h"
 
 typedef enum {
-    PIECE_PATCHED, /* the pages of the module from its first patch to its last; a version
- has none */
+    PIECE_PATCHED, /* the module's pages from its first patch to its last; none in a version */
     PIECE_TEXT,
     PIECE_IDLE_TEXT,
     PIECE_DATA, /* with the frame tables and the fragments */

@@ -22,8 +22,7 @@ static AddressRange block_original_range(const Block *block)
 static double call_events(const Evidence *evidence, AddressRange range)
 {
     uint64_t count = 0, own = 0;
-    EACH_SAMPLED_CALL(call, evidence, range)
-    {
+    EACH_SAMPLED_CALL (call, evidence, range) {
         count += call->count;
         own += call->own_count;
     }
@@ -84,13 +83,14 @@ static void describe_targets(const Function *function, const Evidence *evidence,
     const Block *block = function_block(function, id);
     AddressRange range = block_original_range(block);
     double total = 0;
-    EACH_SAMPLED_CALL(call, evidence, range)
-    total += (double)call->count;
-    EACH_SAMPLED_CALL(call, evidence, range)
-    if (call->count)
-        vec_push(function->arena, &description->targets,
-                 (ProfileTarget){id, call->callee,
-                                 (uint64_t)((double)block->count * (double)call->count / total)});
+    EACH_SAMPLED_CALL (call, evidence, range)
+        total += (double)call->count;
+    EACH_SAMPLED_CALL (call, evidence, range)
+        if (call->count)
+            vec_push(
+                function->arena, &description->targets,
+                (ProfileTarget){id, call->callee,
+                                (uint64_t)((double)block->count * (double)call->count / total)});
 }
 
 void describe_samples(const Function *function, const Evidence *evidence,

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "base/common.h"
+#include "base/vec.h"
 
 /* Flows and JSON numbers are signed. */
 #define MAX_COUNT ((uint64_t)INT64_MAX)
@@ -24,3 +24,17 @@ static inline uint64_t count_product(uint64_t a, uint64_t b)
     uint64_t product;
     return __builtin_mul_overflow(a, b, &product) || product > MAX_COUNT ? MAX_COUNT : product;
 }
+
+/* Sorts a vector of items that have a `count`, and adds up those that compare equal. */
+#define MERGE_EQUAL(vec, compare)                                                                  \
+    do {                                                                                           \
+        vec_sort(vec, compare);                                                                    \
+        uint32_t kept = 0;                                                                         \
+        VEC_EACH (item, vec)                                                                       \
+            if (kept > 0 && compare(&(vec)->items[kept - 1], item) == 0)                           \
+                (vec)->items[kept - 1].count =                                                     \
+                    count_sum((vec)->items[kept - 1].count, item->count);                          \
+            else                                                                                   \
+                (vec)->items[kept++] = *item;                                                      \
+        (vec)->count = kept;                                                                       \
+    } while (0)

@@ -9,8 +9,7 @@ typedef enum { FORWARD, BACKWARD, DIRECTION_COUNT } Direction;
 
 typedef struct {
     const ProfileFunction *functions[SIDE_COUNT];
-    uint64_t
-        *callees[SIDE_COUNT]; /* for each block: 1 plus the number of a pair of functions, or 0 */
+    uint64_t *callees[SIDE_COUNT]; /* by block: 1 plus the number of a pair of functions, or 0 */
     IndexVec *neighbours[SIDE_COUNT][DIRECTION_COUNT];
     Pairing blocks;
 } Matcher;

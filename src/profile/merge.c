@@ -8,20 +8,6 @@
 #include "profile/paths.h"
 #include "profile/totals.h"
 
-/* Sorts a vector of items that have a `count`, and adds up those that compare equal. */
-#define MERGE_EQUAL(vec, compare)                                                                  \
-    do {                                                                                           \
-        vec_sort(vec, compare);                                                                    \
-        uint32_t kept = 0;                                                                         \
-        VEC_EACH (item, vec)                                                                       \
-            if (kept > 0 && compare(&(vec)->items[kept - 1], item) == 0)                           \
-                (vec)->items[kept - 1].count =                                                     \
-                    count_sum((vec)->items[kept - 1].count, item->count);                          \
-            else                                                                                   \
-                (vec)->items[kept++] = *item;                                                      \
-        (vec)->count = kept;                                                                       \
-    } while (0)
-
 static int compare_targets(const void *left, const void *right)
 {
     const ProfileTarget *a = left, *b = right;

@@ -185,16 +185,7 @@ static int compare_most_frequent_first(const void *left, const void *right)
 
 void paths_sort(ProfileFunction *function)
 {
-    vec_sort(&function->paths, compare_routes);
-    ProfilePath *paths = function->paths.items;
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < function->paths.count; i++) {
-        if (kept > 0 && compare_routes(&paths[kept - 1], &paths[i]) == 0)
-            paths[kept - 1].count = count_sum(paths[kept - 1].count, paths[i].count);
-        else
-            paths[kept++] = paths[i];
-    }
-    function->paths.count = kept;
+    MERGE_EQUAL(&function->paths, compare_routes);
     vec_sort(&function->paths, compare_most_frequent_first);
 }
 

@@ -53,14 +53,16 @@ static void read_graph(UnitReader *in, ProfileFunction *graph)
     Arena *scratch = &in->scratch;
     for (uint32_t count = read_below(in, reader_remaining(&in->reader)); count > 0; count--) {
         uint8_t flags = read_byte(&in->reader);
-        ProfileBlock block = {.counter = flags & 1 ? graph->counter_count++ : NO_INDEX,
-                              .is_entry = flags & 4,
-                              .may_leave = flags & 2};
+        ProfileBlock block = {.counter =
+                                  flags & STORED_HAS_COUNTER ? graph->counter_count++ : NO_INDEX,
+                              .is_entry = flags & STORED_IS_ENTRY,
+                              .may_leave = flags & STORED_MAY_LEAVE};
         vec_push(scratch, &graph->blocks, block);
     }
     uint32_t from = 0, limit = graph->blocks.count;
     for (uint32_t count = read_below(in, reader_remaining(&in->reader)); count > 0; count--) {
-        uint32_t counter = read_byte(&in->reader) & 1 ? graph->counter_count++ : NO_INDEX;
+        uint32_t counter =
+            read_byte(&in->reader) & STORED_HAS_COUNTER ? graph->counter_count++ : NO_INDEX;
         from = below(in, from + (uint64_t)read_sleb(&in->reader), limit);
         uint32_t to = below(in, from + (uint64_t)read_sleb(&in->reader), limit);
         vec_push(scratch, &graph->edges, (ProfileEdge){.from = from, .to = to, .counter = counter});
@@ -94,8 +96,8 @@ static void read_branch(UnitReader *in, const ProfileFunction *graph, uint32_t f
                         SourceBranch *branch)
 {
     uint8_t flags = read_byte(&in->reader);
-    branch->is_switch = flags & 1;
-    branch->is_in_macro = flags & 2;
+    branch->is_switch = flags & STORED_IS_SWITCH;
+    branch->is_in_macro = flags & STORED_BRANCH_IN_MACRO;
     branch->span = read_span(in, first_line);
     branch->key = (uint32_t)read_unsigned(&in->reader, sizeof branch->key);
     read_list(in, &branch->arms);
@@ -125,8 +127,8 @@ static void read_function(UnitReader *in, SourceFunction *function)
     read_list(in, &function->regions);
     VEC_EACH (region, &function->regions) {
         uint8_t flags = read_byte(&in->reader);
-        region->is_in_macro = flags & 1;
-        region->kind = (uint8_t)below(in, flags >> 1, REGION_LABEL + 1);
+        region->is_in_macro = flags & STORED_REGION_IN_MACRO;
+        region->kind = (uint8_t)below(in, flags >> STORED_KIND_SHIFT, REGION_LABEL + 1);
         region->span = read_span(in, function->span.line);
         region->key = (uint32_t)read_unsigned(&in->reader, sizeof region->key);
         region->block = read_below(in, graph.blocks.count);

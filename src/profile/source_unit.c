@@ -22,12 +22,13 @@ static void write_graph(Buffer *out, const ProfileFunction *graph)
 {
     write_uleb(out, graph->blocks.count);
     VEC_EACH (block, &graph->blocks)
-        write_byte(out, (uint8_t)((block->counter != NO_INDEX) | block->may_leave << 1 |
-                                  block->is_entry << 2));
+        write_byte(out, (block->counter != NO_INDEX ? STORED_HAS_COUNTER : 0) |
+                            (block->may_leave ? STORED_MAY_LEAVE : 0) |
+                            (block->is_entry ? STORED_IS_ENTRY : 0));
     write_uleb(out, graph->edges.count);
     uint32_t before = 0;
     VEC_EACH (edge, &graph->edges) {
-        write_byte(out, edge->counter != NO_INDEX);
+        write_byte(out, edge->counter != NO_INDEX ? STORED_HAS_COUNTER : 0);
         write_sleb(out, (int64_t)edge->from - before);
         write_sleb(out, (int64_t)edge->to - edge->from);
         before = edge->from;
@@ -36,7 +37,8 @@ static void write_graph(Buffer *out, const ProfileFunction *graph)
 
 static void write_branch(Buffer *out, const SourceBranch *branch, uint32_t first_line)
 {
-    write_byte(out, (uint8_t)(branch->is_switch | branch->is_in_macro << 1));
+    write_byte(out, (branch->is_switch ? STORED_IS_SWITCH : 0) |
+                        (branch->is_in_macro ? STORED_BRANCH_IN_MACRO : 0));
     write_span(out, branch->span, first_line);
     write_unsigned(out, branch->key, sizeof branch->key);
     write_uleb(out, branch->arms.count);
@@ -59,7 +61,8 @@ static void write_function(Buffer *out, const SourceFunction *function)
     write_graph(out, &function->graph);
     write_uleb(out, function->regions.count);
     VEC_EACH (region, &function->regions) {
-        write_byte(out, (uint8_t)(region->is_in_macro | region->kind << 1));
+        write_byte(out, (region->is_in_macro ? STORED_REGION_IN_MACRO : 0) |
+                            region->kind << STORED_KIND_SHIFT);
         write_span(out, region->span, function->span.line);
         write_unsigned(out, region->key, sizeof region->key);
         write_uleb(out, region->block);

@@ -70,6 +70,11 @@ struct SourceUnit {
     uint32_t caveats; /* from format.h */
 };
 
+/* Bits of the stored flags: of a block or an edge, of a branch, and of a region. */
+enum { STORED_HAS_COUNTER = 1, STORED_MAY_LEAVE = 2, STORED_IS_ENTRY = 4 };
+enum { STORED_IS_SWITCH = 1, STORED_BRANCH_IN_MACRO = 2 };
+enum { STORED_REGION_IN_MACRO = 1, STORED_KIND_SHIFT = 1 };
+
 uint64_t source_digest(Bytes contents);
 
 /* A chunk of a plan. The counters of its functions follow one another. */
