@@ -174,6 +174,8 @@ static void take_turn(void *context, uint32_t worker, uint32_t turn)
 
 Totals analyze_program(const Analyzer *analyzer, const IndexVec *chosen, Outlet outlet)
 {
+    if (analyzer->totals && !chosen && !outlet.render)
+        return *analyzer->totals;
     Drive drive = {.analyzer = analyzer,
                    .chosen = chosen,
                    .outlet = outlet,

@@ -11,13 +11,14 @@ typedef enum { INPUT_MACHINE_CODE, INPUT_IR } InputKind;
 /* By its first bytes. */
 bool find_input_kind(const char *path, InputKind *kind, uint64_t *size, Error *err);
 
-typedef struct {
+typedef struct Analyzer {
     const char *path;
     const Model *model;
     Front *front;
     const Resources *sweep; /* the machine whose width is to be varied, or NULL */
     bool has_passes;
     Plugins plugins;
+    const Totals *totals; /* of all functions, if the run for a plug-in has left them; or NULL */
 } Analyzer;
 
 /* `options` has to outlive the front end. Fails if there is no function to analyze. */

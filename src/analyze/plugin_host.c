@@ -9,7 +9,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "analyze/plugin_view.h"
+#include "analyze/plugin_parcel.h"
 #include "base/prefixes.h"
 
 enum { MAX_NAME_BYTES = 64 };
@@ -124,19 +124,27 @@ static void enter_stage(const char *stage, const char *name)
     snprintf(shown.progress->stage, sizeof shown.progress->stage, "%s%s", stage, name);
 }
 
-static void show_functions(const PluginJob *job, const hone_analysis_definition *plugin)
+static void receive(FILE *parcels, void *data, size_t size)
 {
-    Arena arena = {0};
-    for (shown.index = 0; shown.index < job->front->function_count; shown.index++) {
-        FrontFunction function = {0};
-        arena_reset(&arena);
-        if (job->front->read(job->front, 0, shown.index, &arena, &function))
-            continue;
-        Analysis analysis = analyze_function(&function, job->resources, &arena);
-        hone_analyzed_function view = view_for_plugin(&analysis, job->resources, &arena);
-        enter_stage("on function ", function.name);
-        shown.function = &view;
-        plugin->on_function(&view);
+    if (fread(data, size, 1, parcels) != 1)
+        hone_analysis_fail("it closed a file of hone's %s", shown.progress->stage);
+}
+
+static void show_functions(int socket, const hone_analysis_definition *plugin)
+{
+    static char buffer[PARCEL_BATCH_BYTES];
+    FILE *parcels = fdopen(socket, "r");
+    if (!parcels || write(socket, "", 1) != 1)
+        hone_analysis_fail("cannot ask for the functions: %m");
+    setvbuf(parcels, buffer, _IOFBF, sizeof buffer);
+    Buffer parcel = {0};
+    for (ParcelHeader header; receive(parcels, &header, sizeof header), header.size;) {
+        parcel.size = 0;
+        receive(parcels, buffer_extend(&parcel, header.size), header.size);
+        shown.index = (uint32_t)header.index;
+        shown.function = unpack_view(parcel.data);
+        enter_stage("on function ", shown.function->name);
+        plugin->on_function(shown.function);
         shown.function = NULL;
     }
 }
@@ -149,7 +157,7 @@ void host_plugin(const PluginJob *job)
     enter_stage("as it was loaded", "");
     const hone_analysis_definition *plugin = load_definition(job->object);
     write_string(&shown.figures, plugin->name);
-    show_functions(job, plugin);
+    show_functions(job->parcels, plugin);
     enter_stage("after the last function", "");
     if (plugin->on_end)
         plugin->on_end();

@@ -3,6 +3,8 @@
 
 #include "analyze/plugins.h"
 
+enum { PARCEL_BATCH_BYTES = 64 << 10 };
+
 /* In memory that the parent shares. */
 typedef struct {
     char stage[256]; /* such as "on function main" */
@@ -12,8 +14,7 @@ typedef struct {
 
 typedef struct {
     const char *object; /* a path with a slash */
-    Front *front;
-    const Resources *resources;
+    int parcels;        /* a socket, on which the child says with one byte that it is ready */
     PluginProgress *progress;
     /* The second gets the plug-in's name and then, for each figure, its place, its value, and the
      * names of itself, its function and its block. */

@@ -5,11 +5,15 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "analyze/driver.h"
 #include "analyze/plugin_host.h"
+#include "analyze/plugin_parcel.h"
+#include "analyze/plugin_view.h"
 #include "api/tool_files.h"
 #include "base/input.h"
 
@@ -43,7 +47,56 @@ static bool explain_end(const PluginProgress *progress, int status, Error *err)
            error_set(err, "exited with status %d %s", WEXITSTATUS(status), progress->stage);
 }
 
-static bool run_child(PluginJob *job, Error *err)
+typedef struct {
+    int socket;
+    Buffer unsent;
+} Sender;
+
+static void pack_function(void *context, const Findings *findings, Buffer *parcel)
+{
+    (void)context;
+    hone_analyzed_function view = view_for_plugin(
+        &findings->analysis, model_resources(findings->analyzer->model), findings->scratch);
+    pack_view(&view, findings->digest.index, parcel);
+}
+
+/* If the child is gone, its status says why. */
+static void flush_parcels(Sender *sender)
+{
+    for (size_t done = 0; done < sender->unsent.size;) {
+        ssize_t sent = send(sender->socket, sender->unsent.data + done, sender->unsent.size - done,
+                            MSG_NOSIGNAL);
+        if (sent < 0 && errno != EINTR)
+            break;
+        done += MAX(sent, 0);
+    }
+    sender->unsent.size = 0;
+}
+
+static void send_parcel(void *context, Bytes parcel)
+{
+    Sender *sender = context;
+    write_bytes(&sender->unsent, parcel.data, parcel.size);
+    if (sender->unsent.size >= PARCEL_BATCH_BYTES)
+        flush_parcels(sender);
+}
+
+static void send_functions(int socket, Analyzer *analyzer, Arena *arena)
+{
+    Sender sender = {socket, {0}};
+    char ready;
+    if (TEMP_FAILURE_RETRY(read(socket, &ready, 1)) != 1)
+        return;
+    Totals totals = analyze_program(analyzer, NULL, (Outlet){&sender, pack_function, send_parcel});
+    write_bytes(&sender.unsent, &(ParcelHeader){0}, sizeof(ParcelHeader));
+    flush_parcels(&sender);
+    buffer_free(&sender.unsent);
+    totals.has_text = false;
+    arena_adopt(arena, &totals.arena);
+    analyzer->totals = arena_copy(arena, &totals, 1, sizeof totals);
+}
+
+static bool run_child(PluginJob *job, Analyzer *analyzer, Arena *arena, Error *err)
 {
     job->progress = mmap(NULL, sizeof *job->progress, PROT_READ | PROT_WRITE,
                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -52,10 +105,17 @@ static bool run_child(PluginJob *job, Error *err)
     fflush(NULL);
     /* While it is ignored, there would be no status to wait for. */
     void (*inherited)(int) = signal(SIGCHLD, SIG_DFL);
-    int status = 0;
-    pid_t child = fork();
+    int status = 0, sockets[2] = {-1, -1};
+    pid_t child = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0 ? fork() : -1;
+    job->parcels = sockets[0];
     if (child == 0)
         host_plugin(job);
+    int cause = errno;
+    close(sockets[0]);
+    if (child > 0)
+        send_functions(sockets[1], analyzer, arena);
+    close(sockets[1]);
+    errno = cause;
     while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
     }
     bool ok = child > 0 ? explain_end(job->progress, status, err)
@@ -107,17 +167,17 @@ static bool take_results(const PluginJob *job, Plugins *plugins, Arena *arena, E
     return true;
 }
 
-static bool run_plugin(const char *path, PluginJob job, Plugins *plugins, Arena *arena, Error *err)
+static bool run_plugin(const char *path, Analyzer *analyzer, Arena *arena, Error *err)
 {
     int files[3];
     bool ok = true;
     for (size_t i = 0; i < COUNT(files); i++)
         if ((files[i] = memfd_create("hone-plug-in", MFD_CLOEXEC)) < 0)
             ok = error_from_errno(err, "cannot start it");
-    job.output = files[0];
-    job.figures = files[1];
-    ok = ok && find_object(&job, path, files[2], arena, err) && run_child(&job, err) &&
-         take_results(&job, plugins, arena, err);
+    PluginJob job = {.output = files[0], .figures = files[1]};
+    ok = ok && find_object(&job, path, files[2], arena, err) &&
+         run_child(&job, analyzer, arena, err) &&
+         take_results(&job, &analyzer->plugins, arena, err);
     for (size_t i = 0; i < COUNT(files); i++)
         if (files[i] >= 0)
             close(files[i]);
@@ -155,14 +215,12 @@ static void keep_last_values(Plugins *plugins)
     plugins->figures.count = kept;
 }
 
-bool run_plugins(const Patterns *paths, Front *front, const Resources *resources, Plugins *plugins,
-                 Arena *arena, Error *err)
+bool run_plugins(const Patterns *paths, Analyzer *analyzer, Arena *arena, Error *err)
 {
-    PluginJob job = {.front = front, .resources = resources};
     VEC_EACH (path, paths)
-        if (!run_plugin(*path, job, plugins, arena, err))
+        if (!run_plugin(*path, analyzer, arena, err))
             return error_wrap(err, "plug-in %s", *path);
-    keep_last_values(plugins);
+    keep_last_values(&analyzer->plugins);
     return true;
 }
 

@@ -1,9 +1,9 @@
-/* plugins.h - runs what --plugin names, before any output is written. Each plug-in goes over the
- * whole input in a child process, so nothing that it does can harm hone or the output. */
+/* plugins.h - runs what --plugin names, before any output is written. Each plug-in is sent the
+ * functions in a child process, so nothing that it does can harm hone or the output. */
 #pragma once
 
-#include "analyze/front.h"
 #include "base/bytes.h"
+#include "base/error.h"
 #include "base/patterns.h"
 
 enum { MAX_FIGURE_NAMES = 64 };
@@ -34,10 +34,11 @@ typedef struct {
     VEC(Figure) figures; /* by place, and then by name */
 } Plugins;
 
-/* The front end must give texts, and no other thread may be running. A message names the plug-in.
- */
-bool run_plugins(const Patterns *paths, Front *front, const Resources *resources, Plugins *plugins,
-                 Arena *arena, Error *err);
+struct Analyzer;
+
+/* Sets the analyzer's `plugins` and `totals`. Its front end must give texts, and no other thread
+ * may be running. A message names the plug-in. */
+bool run_plugins(const Patterns *paths, struct Analyzer *analyzer, Arena *arena, Error *err);
 
 /* Returns how many there are, from `*first` on. */
 uint32_t figures_at(const Plugins *plugins, FigurePlace place, const Figure **first);

@@ -107,8 +107,7 @@ static bool analyze_with(Request *request, const Model *model, Front *front, Err
                          .has_passes = arguments->passes != NULL};
     if (front->notice)
         say_line(front->notice);
-    if (!run_plugins(&arguments->plugins, front, model_resources(model), &analyzer.plugins,
-                     &request->arena, err) ||
+    if (!run_plugins(&arguments->plugins, &analyzer, &request->arena, err) ||
         !write_output(request, &analyzer, err))
         return false;
     if (request->write != write_analysis_text && request->write != write_analysis_json)

@@ -113,6 +113,8 @@ CASES = {
     "callee_saves_nothing": ("shrink-wrap", False, framed(f"call helper; {SQUARE}") + """
         function helper; jmp spoiler; done
         function spoiler; mov %rdi,%rbx; mov %rdi,%rbp; ret; done"""),
+    "set_between_saves": ("shrink-wrap", False,
+                          framed().replace("save rbp;", "save rbp; mov %rdi,%r12;")),
     "old_value_shows": ("shrink-wrap", True, framed(
         "cmp $99,%rdi; cmovb %rdi,%r12; mov %r12,%rax", f"{USE_ALL}; mov %rax,%rdi; {OUTSIDE}")),
     "chain_passed_on": ("shrink-wrap", True, calling("lea 5(%rdi),%r10", "inc %rax") + CHAINED +
