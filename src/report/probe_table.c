@@ -8,6 +8,7 @@
 #include "report/probe_output.h"
 
 enum { METRIC_WIDTH = 16, STATISTIC_WIDTH = 10, GAP = 2, AMPLE_LABEL_WIDTH = 48 };
+enum { TOO_LONG_IN_FULL = 10000000 };
 
 static const struct {
     const char *name;
@@ -36,7 +37,7 @@ static const char *in_units(Arena *arena, double number, const char *const *unit
     return arena_printf(arena, "%.*f%s", decimals, number, *units);
 }
 
-static const char *quantity(Arena *arena, double number, const Metric *metric)
+static const char *quantity(Arena *arena, double number, const Metric *metric, bool is_in_full)
 {
     static const char *const times[] = {" ns", " us", " ms", " s", NULL};
     static const char *const sizes[] = {" B", " KB", " MB", " GB", " TB", NULL};
@@ -47,9 +48,24 @@ static const char *quantity(Arena *arena, double number, const Metric *metric)
     if (strcmp(metric->unit, "ns") == 0)
         return in_units(arena, number, times, 1000);
     bool is_size = strcmp(metric->unit, "bytes") == 0;
-    if (number == round(number) && size < (is_size ? 1024 : 1e7))
+    bool is_small = size < (is_size ? 1024 : 1000) - 0.5;
+    if (is_small ? number == round(number) : is_in_full && !is_size)
         return arena_printf(arena, "%.0f%s", number, is_size ? " B" : "");
     return in_units(arena, number, is_size ? sizes : plain, is_size ? 1024 : 1000);
+}
+
+static double statistic(const Summary *summary, size_t index)
+{
+    return *(const double *)((const char *)summary + STATISTICS[index].offset);
+}
+
+/* A line has plain numbers either all in full, or all with units, so that they compare by eye. */
+static bool fits_in_full(const Summary *summary)
+{
+    for (size_t i = 0; i < COUNT(STATISTICS); i++)
+        if (fabs(statistic(summary, i)) >= TOO_LONG_IN_FULL)
+            return false;
+    return true;
 }
 
 /* With no summary, their headings. */
@@ -61,9 +77,7 @@ static const char *statistics_of(const Table *table, const Summary *summary, con
             continue;
         const char *cell = summary ? "-" : STATISTICS[i].name;
         if (summary && summary->values)
-            cell =
-                quantity(table->arena,
-                         *(const double *)((const char *)summary + STATISTICS[i].offset), metric);
+            cell = quantity(table->arena, statistic(summary, i), metric, fits_in_full(summary));
         text = arena_printf(table->arena, "%s %*s", text, STATISTIC_WIDTH - 1, cell);
     }
     return text;

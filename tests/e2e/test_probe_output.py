@@ -81,6 +81,22 @@ def test_the_table_goes_to_stderr_once(hone, probed):
     assert re.fullmatch(r"1,000 .*s  leaf", rows[1]) and idle == "1 probe saw no event"
 
 
+def test_a_row_has_its_numbers_all_in_full_or_all_with_units(hone):
+    Path("values.c").write_text("""
+        #include <hone/marks.h>
+        int main(void)
+        {
+            for (int i = 0; i < 3; i++) {
+                HONE_POINT_VALUE("small", 143360 + i * i);
+                HONE_POINT_VALUE("large", 5000000 + i * i);
+            }
+        }""")
+    program = compile_program("values", Path("values.c").absolute(), INCLUDE)
+    _, large, small = hone("probe", "--metric", "value", "--", program).stderr.splitlines()
+    assert small.split()[:5] == ["3", "430085", "143362", "1.70", "143360"] and "k" not in small
+    assert large.split()[1:5] == ["15.0", "M", "5.00", "M"] and large.count("5.00 M") == 5
+
+
 def test_odd_names_are_escaped_in_every_output(hone, probed):
     program = Path('a"\x1b\\b').absolute()
     run("objcopy", "--redefine-sym", os.fsdecode(b'leaf=odd"\x07\xff'), probed, program)
