@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/messages.h"
@@ -6,11 +8,26 @@
 #include "cli/target.h"
 #include "cli/tool.h"
 #include "online/online.h"
+#include "report/numbers.h"
 
 static void show_stats(const char *path, const Pipeline *pipeline, PassLog *log)
 {
     say("optimized %s", path);
     show_pass_log(pipeline, log);
+}
+
+static void show_changed(const Patterns *paths, uint64_t code_bytes)
+{
+    Arena arena = {0};
+    const char *names = NULL;
+    VEC_EACH (path, paths)
+        names = names ? arena_printf(&arena, "%s, %s", names, basename(*path)) : basename(*path);
+    if (names)
+        show_result("put %s of new code into %s (%s)", counted(&arena, code_bytes, "byte"),
+                    counted(&arena, paths->count, "module"), names);
+    else
+        show_result("added no new code: no module that is hot in the profile could take any");
+    arena_free(&arena);
 }
 
 static Job job_from(const Arguments *arguments)
@@ -31,6 +48,7 @@ static bool run_optimized(const Arguments *arguments, Error *err)
     Pipeline pipeline;
     Outcome outcome;
     job.pipeline = &pipeline;
+    job.show_changed = arguments->command ? NULL : show_changed;
     if (arguments->tool)
         return misuse(err, "give either -p PROFILE or --tool T");
     const char *option = first_given(arguments, ONLINE_OPTIONS);

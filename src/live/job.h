@@ -31,6 +31,9 @@ typedef struct {
     void (*progress)(const char *format, ...) PRINTF_LIKE(1, 2); /* before a long step */
     /* If set, each module is optimized anew, outside the cache. It frees the log. */
     void (*show_log)(const char *path, const Pipeline *pipeline, PassLog *log);
+
+    /* If set, hears at the end which files have had new code in some process, and how much. */
+    void (*show_changed)(const Patterns *paths, uint64_t code_bytes);
     JobClient client;
     Steering *steering; /* to optimize while the program runs; or NULL */
 } Job;

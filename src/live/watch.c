@@ -414,6 +414,22 @@ static bool write_result(Watch *watch, const ProfileSink *sink, Error *err)
            (!sink->written || sink->written(sink->context, err));
 }
 
+static void show_changed_files(Watch *watch)
+{
+    Patterns paths = {0};
+    uint64_t code_bytes = 0;
+    VEC_EACH (package, &watch->session->catalog.packages) {
+        bool is_new = (*package)->runs > 0;
+        VEC_EACH (path, &paths)
+            is_new = is_new && strcmp(*path, (*package)->path) != 0;
+        if (!is_new)
+            continue;
+        vec_push(&watch->arena, &paths, (*package)->path);
+        code_bytes += (*package)->header->pieces[PIECE_TEXT].size;
+    }
+    watch->job->show_changed(&paths, code_bytes);
+}
+
 static void await_command(Watch *watch)
 {
     if (!watch->session)
@@ -442,6 +458,8 @@ bool watch_target(const Target *target, const Job *job, const ProfileSink *sink,
         ok = launch_finish(&watch.launch, target->command[0], err) && ok;
     }
     ok = ok && has_attached(&watch, err) && (!has_result || write_result(&watch, sink, err));
+    if (ok && watch.session && job->show_changed)
+        show_changed_files(&watch);
     if (watch.sampler)
         sampler_free(watch.sampler);
     watch.sampler = NULL;

@@ -198,8 +198,10 @@ def test_a_running_process_is_optimized_and_stays_so(files, passes):
         output = "".join(iter(lambda: read_line(process.stdout), "waiting\n"))
         visit = ["run", "--verify", "--passes", passes, "-p", files.profile, "--pid", process.pid,
                  "--for", 0.01]
-        assert not files.hone(*visit).stderr
-        assert "has been optimized already" in files.hone(*visit).stderr
+        assert re.fullmatch(r"hone: put [\d,]+ bytes of new code into \d+ modules? "
+                            r"\(.*\bprogram\b.*\)\n", files.hone(*visit).stderr)
+        said = files.hone(*visit).stderr
+        assert "has been optimized already" in said and "hone: added no new code" in said
         output += ask(process) + finish(process).stdout
     ways, rewritten = compare(output, without_waiting(*command))
     assert set(rewritten.values()) == {"entry"}
