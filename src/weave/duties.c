@@ -50,7 +50,7 @@ static bool is_watched(Lister *lister, BlockId id)
     if (number.value == SYS_execve || number.value == SYS_execveat)
         return lister->options->way == INTO_FILE;
     return (number.value == SYS_mmap || number.value == SYS_mprotect ||
-            number.value == SYS_pkey_mprotect) &&
+            number.value == SYS_pkey_mprotect || number.value == SYS_shmat) &&
            !is_loader(function->program->module);
 }
 

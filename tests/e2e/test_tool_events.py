@@ -272,6 +272,7 @@ def test_the_result_names_what_was_not_seen(hone, tools, programs):
     plain = report(programs("eventful"), "libraries", compile_library("libstep.so"))
     assert "vDSO" in plain and "generated" not in plain and "--module" not in plain
     assert "generated" in report(programs("eventful"), "generate")
+    assert "generated" in report(programs("eventful"), "share_code")
     narrow = report(programs("eventful"), "generate", libraries=False)
     assert "--module" in narrow and "generated" in narrow
     assert "hone wrote it" in report(hone.instrument(programs("eventful"), "counting"))

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -83,6 +84,13 @@ static void generate(void)
         ((void (*)(void))code)();
 }
 
+static void share_code(void)
+{
+    int segment = shmget(IPC_PRIVATE, PAGE, 0700);
+    shmat(segment, NULL, SHM_EXEC);
+    shmctl(segment, IPC_RMID, NULL);
+}
+
 static void *wait_for_all(void *unused)
 {
     pthread_barrier_wait(&all_there);
@@ -120,7 +128,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenarios[] = {
         {"family", family},     {"libraries", libraries}, {"interruptions", interruptions},
-        {"generate", generate}, {"crowd", crowd},
+        {"generate", generate}, {"crowd", crowd},         {"share_code", share_code},
 #ifdef USES_GS
         {"gs", use_gs},
 #endif
