@@ -559,6 +559,6 @@ Package *catalog_package(Catalog *catalog, KnownFile *file, Installation way, Ha
             has_room(context, package->key, package->header->span))
             return put_to_use(catalog, file, package, err) ? package : NULL;
     }
-    error_set(err, "there is no room for new code within 2 GB of it");
+    error_set(err, NO_ROOM_IN_REACH);
     return NULL;
 }

@@ -84,6 +84,8 @@ bool known_file_open(const KnownFile *file, Module *module, Arena *arena, Error 
 /* The link-time address for an overlay to try. */
 uint64_t catalog_start_for(const Job *job, const KnownFile *file, uint64_t size, uint32_t attempt);
 
+#define NO_ROOM_IN_REACH "there is no room for new code within 2 GB of it"
+
 /* Whether an overlay there and the module can reach each other. */
 bool is_within_reach(const ModuleFacts *facts, uint64_t start, uint64_t size);
 

@@ -265,15 +265,6 @@ static uint32_t list_layouts(const Session *session, const KnownFile *file, Layo
     return count;
 }
 
-bool steering_has_module(Steering *steering, const KnownFile *file)
-{
-    Layout layouts[MAX_LAYOUTS];
-    steering_lock(steering);
-    bool has_module = steering->session && list_layouts(steering->session, file, layouts);
-    steering_unlock(steering);
-    return has_module;
-}
-
 /* A version that was never put to use is not mapped yet, but has its place. */
 static bool claim_room(Steering *steering, const Layout *layouts, uint32_t count, uint64_t start,
                        uint64_t size)
@@ -292,7 +283,7 @@ static bool claim_room(Steering *steering, const Layout *layouts, uint32_t count
 }
 
 uint64_t steering_find_room(Steering *steering, const KnownFile *file, uint64_t size,
-                            uint64_t above)
+                            uint64_t above, Error *err)
 {
     Layout layouts[MAX_LAYOUTS];
     Arena scratch = {0};
@@ -313,6 +304,8 @@ uint64_t steering_find_room(Steering *steering, const KnownFile *file, uint64_t 
             start = 0;
     }
     arena_free(&scratch);
+    if (count && !start)
+        error_set(err, NO_ROOM_IN_REACH);
     return start;
 }
 

@@ -88,12 +88,10 @@ typedef struct {
 
 bool steering_sight(Steering *steering, const KnownFile *file, Sighting *sighting, Arena *arena);
 
-/* Whether some process still has it. */
-bool steering_has_module(Steering *steering, const KnownFile *file);
-
-/* A link-time address for a version, if possible right below `above`; 0 if there is no room. */
+/* A link-time address for a version, if possible right below `above`. It is 0 if there is no room,
+ * and also, with no message, if no process has the module just now. */
 uint64_t steering_find_room(Steering *steering, const KnownFile *file, uint64_t size,
-                            uint64_t above);
+                            uint64_t above, Error *err);
 
 /* Where the versions' counters start in each window. */
 uint64_t steering_counter_offset(Steering *steering);

@@ -90,11 +90,9 @@ static CachedVersion *link_version(OnlineModule *module, LinkInput *input, Error
 {
     uint64_t size = version_size(input);
     uint64_t start =
-        steering_find_room(&online.steering, module->file, size, module->lowest_version);
-    if (!start) {
-        error_set(err, "there is no room for new code within 2 GB of it");
+        steering_find_room(&online.steering, module->file, size, module->lowest_version, err);
+    if (!start)
         return NULL;
-    }
     module->lowest_version = input->destination.start = start;
     input->destination.counter_offset =
         steering_counter_offset(&online.steering) +
@@ -126,7 +124,7 @@ CachedVersion *cache_version(OnlineModule *module, LinkInput *input)
     CachedVersion *version = link_version(module, input, &err);
     if (version)
         version->digest = digest;
-    else if (err.message[0] && steering_has_module(&online.steering, module->file))
+    else if (err.message[0])
         job_notify(online.job, "%s gets no new code: %s", module->sighting.path, err.message);
     return version;
 }
