@@ -146,40 +146,71 @@ static void hook_loader(Process *process, const Loaded *loader)
     process->loader_state = facts->loader_state ? loader->bias + facts->loader_state : 0;
 }
 
+typedef struct {
+    const HookSite *items;
+    uint32_t count;
+} HookSites;
+
+#define SITES_OF(module)                                                                           \
+    (&(HookSites){(module)->file->facts.hook_sites, (module)->file->facts.hook_site_count})
+
+static void hook_symbol(const Process *process, const Loaded *module, const HookSite *site)
+{
+    process_write_word(process, module->bias + site->address,
+                       stand_in(process, site->hook) - module->bias);
+}
+
 void agent_hook_module(Process *process, const Loaded *module)
 {
-    const ModuleFacts *facts = &module->file->facts;
-    if (facts->loader_hook)
+    if (module->file->facts.loader_hook)
         hook_loader(process, module);
-    for (const HookSite *site = facts->hook_sites;
-         site < facts->hook_sites + facts->hook_site_count; site++) {
+    VEC_EACH (site, SITES_OF(module)) {
         if (!site->is_symbol ||
             (site->hook >= FIRST_TOOL_HOOK && !tool_sees_code(process->session->job)))
             continue;
-        /* A second C library, in a namespace of its own, keeps its functions. */
+        /* The first C library that has a function is the one to stand in for. */
         uint64_t real = real_function(process, site->hook),
                  function = module->bias + site->function;
         if (real && real != function)
             continue;
         process_write_word(process, AGENT_FIELD(process, real) + site->hook * sizeof real,
                            function);
-        process_write_word(process, module->bias + site->address,
-                           stand_in(process, site->hook) - module->bias);
+        hook_symbol(process, module, site);
     }
+}
+
+static void hook_slot(const Process *process, const Loaded *module, const HookSite *site,
+                      uint64_t function)
+{
+    uint64_t bound = 0;
+    if (!site->is_symbol &&
+        process_read(process, module->bias + site->address, &bound, sizeof bound) && bound &&
+        bound == function)
+        process_write_word(process, module->bias + site->address, stand_in(process, site->hook));
 }
 
 void agent_hook_slots(const Process *process, const Loaded *module)
 {
-    const ModuleFacts *facts = &module->file->facts;
-    for (const HookSite *site = facts->hook_sites;
-         site < facts->hook_sites + facts->hook_site_count; site++) {
-        uint64_t bound = 0;
-        if (!site->is_symbol &&
-            process_read(process, module->bias + site->address, &bound, sizeof bound) && bound &&
-            bound == real_function(process, site->hook))
-            process_write_word(process, module->bias + site->address,
-                               stand_in(process, site->hook));
-    }
+    VEC_EACH (site, SITES_OF(module))
+        hook_slot(process, module, site, real_function(process, site->hook));
+}
+
+/* Of all the hooks, this one does the same whichever C library is asked. */
+void agent_hook_outsiders(const Process *process, const LoadedVec *modules)
+{
+    const Hook hook = HOOK__dl_find_object;
+    if (!real_function(process, hook))
+        return;
+    VEC_EACH (library, modules)
+        VEC_EACH (symbol, SITES_OF(library)) {
+            if (!symbol->is_symbol || symbol->hook != hook)
+                continue;
+            hook_symbol(process, library, symbol);
+            VEC_EACH (user, modules)
+                VEC_EACH (slot, SITES_OF(user))
+                    if (slot->hook == hook)
+                        hook_slot(process, user, slot, library->bias + symbol->function);
+        }
 }
 
 bool agent_extend_headers(Thread *thread, const Loaded *program)

@@ -21,6 +21,9 @@ void agent_hook_module(Process *process, const Loaded *module);
 /* For a module that has been relocated already. */
 void agent_hook_slots(const Process *process, const Loaded *module);
 
+/* For the modules of other namespaces, whose unwinder may come upon the first one's copies. */
+void agent_hook_outsiders(const Process *process, const LoadedVec *modules);
+
 /* A free entry of the table, or NO_INDEX. */
 uint32_t agent_free_entry(const Process *process);
 

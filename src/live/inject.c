@@ -269,8 +269,8 @@ typedef struct {
     _Alignas(struct cmsghdr) uint8_t control[CMSG_SPACE(MAX_LOANS * sizeof(int))];
 } Receipt;
 
-/* The main thread's descriptors may be gone, or be others. Linux before 6.9 gives only those. */
-/* A descriptor for one of the thread's files, or -1 with errno. */
+/* One of the thread's files, or -1 with errno. The main thread's descriptors may be gone, or be
+ * others, but Linux before 6.9 gives only those. */
 static int borrow_file(const Thread *thread, int file_there)
 {
     enum { OF_THREAD = O_EXCL };

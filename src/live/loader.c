@@ -1,11 +1,11 @@
 #include "live/loader.h"
 
-#include <link.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
 #include "live/binder.h"
+#include "live/link_maps.h"
 #include "live/modules.h"
 #include "live/phases.h"
 #include "live/sites.h"
@@ -23,10 +23,7 @@ static void take_in(Thread *thread, NewModules wanted)
 
 static bool fills_first_namespace(const Process *process)
 {
-    struct r_debug state;
-    return !process->loader_state ||
-           (process_read(process, process->loader_state, &state, sizeof state) &&
-            state.r_state == RT_ADD);
+    return !process->loader_state || namespace_being_filled(process) == NAMESPACE_FIRST;
 }
 
 static void bind_when_all_are_there(Thread *thread)
@@ -58,7 +55,7 @@ void loader_at_hook(Thread *thread)
     if (thread->is_in_loader || !process->loader_state)
         take_in(thread, (NewModules){.only_listed = process->loader_state != 0});
     bind_when_all_are_there(thread);
-    if (!thread->is_in_loader)
+    if (!thread->is_in_loader && process->startup == STARTUP_OVER)
         tool_let_begin(process->session);
 }
 

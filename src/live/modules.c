@@ -1,13 +1,12 @@
 #include "live/modules.h"
 
-#include <link.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/prefixes.h"
 #include "live/agent_link.h"
 #include "live/binder.h"
 #include "live/counters.h"
+#include "live/link_maps.h"
 #include "live/mapper.h"
 #include "live/rearrange.h"
 #include "live/retire.h"
@@ -15,8 +14,6 @@
 #include "live/tool_events.h"
 #include "live/tool_handles.h"
 #include "profile/format.h"
-
-enum { MAX_NAMESPACES = 16, MAX_LIBRARIES = 1 << 14 };
 
 static AddressRange text_of(const Loaded *module)
 {
@@ -102,6 +99,8 @@ static const char *check_unwinding(Process *process, pid_t tid, const Mapping *m
     if (!mapping->is_executable || !mapping->inode || !serves_unwinding(name, is_running))
         return NULL;
     const ModuleFacts *facts = &catalog_file(&process->session->catalog, tid, mapping)->facts;
+    if (!is_running && facts->loader_state && !facts->loader_hook)
+        return "its loader has no room for the hook by which hone hears of the C library";
     return facts->is_module || !facts->obstacle.message[0]
                ? NULL
                : arena_printf(&process->arena, "its unwinder cannot learn of new code: %s: %s",
@@ -159,8 +158,15 @@ static Package *find_package(Site *site, KnownFile *file, Installation way)
     return package;
 }
 
-/* Gives the module its package, if it gets an overlay. False if it needs the GS register. */
-static bool choose_package(Site *site, Loaded *module, bool is_running)
+/* Even if the module is left out: the others' counters would go into its memory. */
+static bool competes_for_gs(const Job *job, const Loaded *module)
+{
+    bool needs_gs = job->has_tool ? tool_sees_code(job) && host.uses_windows : !job->profile;
+    return module->file->facts.sets_gs && (needs_gs || job->steering);
+}
+
+/* Gives the module its package, if it gets an overlay. */
+static void choose_package(Site *site, Loaded *module, bool is_running)
 {
     const Session *session = site->process->session;
     Installation way = way_for(session, is_running);
@@ -179,10 +185,6 @@ static bool choose_package(Site *site, Loaded *module, bool is_running)
                  (AddressRange){module->bias + span.start, module->bias + span.end});
         module->package = package;
     }
-    if (session->job->steering && module->file->facts.sets_gs)
-        return false;
-    return !package || !package->header->config.program_uses_gs ||
-           (session->job->has_tool && !package_needs_windows(package));
 }
 
 bool modules_prepare(Process *process, const Maps *maps, Error *err)
@@ -209,9 +211,11 @@ bool modules_prepare(Process *process, const Maps *maps, Error *err)
                 err, "it is linked statically, so its unwinder cannot learn of new code; %s",
                 process->session->job->steering ? "use 'hone optimize'"
                                                 : "use --mode sample, or start it under hone");
-        if (ok && !choose_package(&site, &module, true))
+        else if (competes_for_gs(process->session->job, &module))
             ok = error_set(err,
                            "it uses the GS register, which the counters need; use --mode sample");
+        if (ok)
+            choose_package(&site, &module, true);
     }
     arena_free(&scratch);
     return ok;
@@ -349,6 +353,20 @@ static bool is_still_mapped(const Maps *maps, const Loaded *module)
             (module->package && mapping->range.start == module->overlay.module.in_use.start));
 }
 
+bool modules_report_change(const Process *process, const Loaded *module)
+{
+    Arena scratch = {0};
+    Maps maps;
+    bool is_there =
+        maps_read(process_living_thread(process, &(TaskStatus){0}), &scratch, &maps, &(Error){0}) &&
+        is_still_mapped(&maps, module);
+    arena_free(&scratch);
+    if (is_there)
+        process_notify(process, "%s is left out from now on: its code has been changed in memory",
+                       module->file->path);
+    return is_there;
+}
+
 static void forget_unmapped(Thread *thread, const Maps *maps)
 {
     Process *process = thread->process;
@@ -374,44 +392,28 @@ void modules_forget_unmapped(Thread *thread)
     arena_free(&scratch);
 }
 
-/* Reads the state of the namespace at `*address`, and moves that on to the next. */
-static bool read_namespace(const Process *process, uint64_t *address, struct r_debug *state)
+static Namespace namespace_of(const Process *process, const Loaded *module, NewModules wanted)
 {
-    struct r_debug_extended extended;
-    if (!*address || !process_read(process, *address, &extended, sizeof extended))
-        return false;
-    *state = extended.base;
-    *address = state->r_version > 1 ? (uint64_t)extended.r_next : 0;
-    return true;
+    if (wanted.only_listed)
+        return namespace_that_lists(process, module->bias);
+    return namespace_being_filled(process) == NAMESPACE_OTHER ? NAMESPACE_OTHER : NAMESPACE_FIRST;
 }
 
-bool loader_is_busy(const Process *process)
+/* The agent stands in for one C library. Copies that called another would be taken for strangers by
+ * its unwinder, and for the program by its dlopen and dlsym. */
+static void leave_out_namespaces(Process *process, const LoadedVec *outsiders)
 {
-    uint64_t address = process->loader_state;
-    struct r_debug state;
-    for (int i = 0; i < MAX_NAMESPACES && read_namespace(process, &address, &state); i++)
-        if (state.r_state != RT_CONSISTENT)
-            return true;
-    return false;
-}
-
-static bool loader_lists(const Process *process, uint64_t bias)
-{
-    uint64_t address = process->loader_state;
-    struct r_debug state;
-    for (int i = 0; i < MAX_NAMESPACES && read_namespace(process, &address, &state); i++) {
-        struct link_map link = {.l_next = state.r_map};
-        for (int n = 0; n < MAX_LIBRARIES && link.l_next &&
-                        process_read(process, (uint64_t)link.l_next, &link, sizeof link);
-             n++)
-            if (link.l_addr == bias)
-                return true;
-    }
-    return false;
+    if (!outsiders->count)
+        return;
+    agent_hook_outsiders(process, outsiders);
+    if (!process->session->has_told_of_namespaces)
+        process_report_gap(process, "the libraries of its other namespaces, from dlmopen or "
+                                    "LD_AUDIT, are left out");
+    process->session->has_told_of_namespaces = true;
 }
 
 /* All packages are chosen before any is mapped, so that the windows are made once. */
-static const char *find_new(Thread *thread, Site *site, NewModules wanted)
+static const char *find_new(Thread *thread, Site *site, NewModules wanted, LoadedVec *outsiders)
 {
     Process *process = thread->process;
     VEC_EACH (mapping, site->maps) {
@@ -421,12 +423,18 @@ static const char *find_new(Thread *thread, Site *site, NewModules wanted)
         Loaded module = !wanted.only || range_contains(mapping->range, wanted.only)
                             ? module_in(process, thread->tid, site->maps, mapping)
                             : (Loaded){0};
-        if (!module.file || (wanted.only_listed && !loader_lists(process, module.bias)))
+        Namespace place = module.file ? namespace_of(process, &module, wanted) : NAMESPACE_NONE;
+        if (place == NAMESPACE_NONE)
             continue;
         if (module.file->facts.checks_for_leaks)
             return "it traces itself to check for leaks";
-        if (!choose_package(site, &module, wanted.are_running))
+        if (competes_for_gs(process->session->job, &module))
             return "it uses the GS register, which the counters need";
+        if (place == NAMESPACE_OTHER) {
+            vec_push(site->arena, outsiders, module);
+            continue;
+        }
+        choose_package(site, &module, wanted.are_running);
         vec_push(&process->arena, &process->modules, module);
     }
     return NULL;
@@ -444,10 +452,12 @@ const char *modules_update(Thread *thread, NewModules wanted)
     tool_meet(thread);
     if (first == 0)
         tool_note_fileless_code(process, &maps);
-    const char *cause = find_new(thread, &site, wanted);
+    LoadedVec outsiders = {0};
+    const char *cause = find_new(thread, &site, wanted, &outsiders);
     if (cause)
         process->modules.count = first;
     take_in(thread, &maps, first);
+    leave_out_namespaces(process, &outsiders);
     if (process->session->job->steering && !cause && !process->windows.count &&
         !windows_make_room(thread, process->session->catalog.version_counters.end, &ignored))
         cause = "there is no room for its counters";

@@ -21,14 +21,15 @@ Loaded modules_find_loader(Process *process, pid_t tid, const Maps *maps);
 const char *modules_update(Thread *thread, NewModules wanted);
 void modules_forget_unmapped(Thread *thread);
 
+/* For text that differs from its file while threads run. Tells the user that the module is left
+ * out, unless the difference is that it has just been unloaded: then it returns false. */
+bool modules_report_change(const Process *process, const Loaded *module);
+
 /* For a program that turns out to have no C library. */
 void modules_give_held_back(Thread *thread);
 
 /* Whether a module's text lies in the range. */
 bool modules_overlap(const Process *process, AddressRange range);
-
-/* Whether glibc's loader is in the middle of loading or unloading. */
-bool loader_is_busy(const Process *process);
 
 /* Moves a stopped thread into the copy of a loop that has no gate. */
 void move_into_loop(const Thread *thread);

@@ -5,6 +5,7 @@
 #include "live/agent_link.h"
 #include "live/counters.h"
 #include "live/inject.h"
+#include "live/link_maps.h"
 #include "live/mapper.h"
 #include "live/modules.h"
 #include "live/patcher.h"
@@ -176,6 +177,8 @@ static void switch_off_for_good(Thread *thread)
 {
     Process *process = thread->process;
     Error err;
+    if (!is_arranged(process)) /* The loader's news has gone unheard since hone began to leave. */
+        modules_forget_unmapped(thread);
     if (!is_arranged(process) && !rearrange_some(thread) &&
         process->hold_count < MAX_PATCHING_HOLDS) {
         end_hold(process, monotonic_nanoseconds() + SWITCH_INTERVAL);

@@ -8,6 +8,7 @@
 #include "live/counters.h"
 #include "live/foreign_changes.h"
 #include "live/inject.h"
+#include "live/link_maps.h"
 #include "live/mapper.h"
 #include "live/modules.h"
 #include "live/patcher.h"
@@ -61,8 +62,7 @@ bool is_arranged(const Process *process)
 static void disturb(const Process *process, Loaded *module)
 {
     if (!module->is_disturbed)
-        process_notify(process, "%s is left out from now on: its code has been changed in memory",
-                       module->file->path);
+        modules_report_change(process, module);
     module->is_disturbed = true;
 }
 

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "live/modules.h"
+#include "live/link_maps.h"
 
 /* The library's bytes of the first site that has any at or after `address`, as far as they lie in
  * the range. Empty, at its end, if there are none. */

@@ -1,5 +1,6 @@
 #include "live/spells.h"
 
+#include "live/link_maps.h"
 #include "live/mapper.h"
 #include "live/modules.h"
 #include "live/sites.h"
@@ -36,10 +37,10 @@ static bool drop_modified_modules(Process *process)
         if (!module->package || module->file->facts.loader_hook ||
             !text_is_changed(process, tid, module, module->overlay.module.in_use))
             continue;
-        if (!task_status_read(tid, &status) || status.is_ending)
-            return false; /* A thread that has ended shows no pages. */
-        process_notify(process, "%s is left out from now on: its code has been changed in memory",
-                       module->file->path);
+        /* A thread that has ended shows no pages. */
+        if (!task_status_read(tid, &status) || status.is_ending ||
+            !modules_report_change(process, module))
+            return false;
         module->package = NULL;
     }
     return true;

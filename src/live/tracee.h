@@ -70,6 +70,8 @@ typedef struct {
     uint64_t checked_up_to;                     /* 0 unless a check is under way */
 } Loaded;
 
+typedef VEC(Loaded) LoadedVec;
+
 /* Where one thread's counters are mapped. */
 typedef struct {
     uint64_t address;
@@ -119,7 +121,7 @@ struct Process {
     uint64_t time_at_spell; /* its CPU time */
     Steered steered;
 
-    VEC(Loaded) modules;
+    LoadedVec modules;       /* of its first namespace */
     VEC(AgentOverlay) table; /* as the agent has it, so with what earlier sessions left */
     AddressVec claims;       /* sorted: the guards of sites that hold a ticket of hone's */
     VEC(Window) windows;
@@ -166,7 +168,7 @@ struct Session {
     uint64_t early_deadline;
     TaskStatus own_status;
     bool is_steered; /* and has begun, so a process that cannot be attached to is no failure */
-    bool has_more_events, is_leaving, has_told_of_fault;
+    bool has_more_events, is_leaving, has_told_of_fault, has_told_of_namespaces;
     uint64_t next_round, round_count, round_interval; /* of spells, or of retiring probes */
     Error failure;                                    /* of an attach; "" if none */
     Arena arena;

@@ -183,3 +183,23 @@ def test_static_program_is_refused_with_a_remedy(hone):
     program = compile_program("resident", "resident.c", "-pthread", "-static")
     with resident(program, "calling_loop") as process:
         assert_refused(attempt(hone, process.pid), "statically", "--mode sample")
+
+
+@pytest.mark.parametrize("how", [["record", "--quiet"], ["run", "--tool", "inscount"]])
+def test_a_module_that_is_left_out_keeps_its_gs_base(hone, how):
+    library = compile_program("libowner.so", "gs_owner.c", "-shared", "-fPIC", "-DLIBRARY")
+    program = compile_program("user", "gs_owner.c", library)
+    result = hone(*how, "--module", "user", "--", program)
+    assert result.stdout == "untouched\n"
+    assert_let_go(result, "GS register")
+
+
+def test_a_program_whose_loader_cannot_be_hooked_is_let_go(hone, scenarios):
+    loader = Path("/lib64/ld-linux-x86-64.so.2")
+    address = int(re.search(r"(\w+) T _dl_debug_state", run("nm", "-D", loader).stdout)[1], 16)
+    code = bytearray(loader.read_bytes())
+    assert code[address] == 0xc3  # ret, and so the padding after it never runs
+    code[address + 1:address + 5] = b"\x50" * 4
+    Path("ld-tight.so").write_bytes(code)
+    os.chmod("ld-tight.so", 0o755)
+    assert_let_go(hone.record("./ld-tight.so", scenarios, "once"), "no room for the hook")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import live
-from harness import finish, function_named, run, started
+from harness import compile_program, finish, function_named, run, started
 from live import COUNTING_MODES, read_line, wait_until, weights
 from online import RESTLESS, notices_in
 
@@ -134,3 +134,42 @@ def test_a_dynamic_program_without_libc_is_counted(hone):
     run("gcc", "-O1", "-nostdlib", "-pie", "a.c", "-o", "bare")
     hone.record("./bare")
     assert function_named(hone.modules()["bare"], "work")["calls"] == 2
+
+
+@pytest.fixture(scope="module")
+def namespaces(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("namespaces")
+    return (compile_program(folder / "host", "namespaces.cc", compiler="g++"),
+            compile_program(folder / "plugin.so", "namespaces.cc", "-shared", "-fPIC", "-DLIBRARY",
+                            compiler="g++"))
+
+
+def ask_once(hone, *arguments, **options):
+    with started(hone.path, *arguments, stdin=subprocess.PIPE, **options) as process:
+        live.assert_well(process)
+        return finish(process).stderr
+
+
+@pytest.mark.parametrize("way", ["dlmopen", "auditor"])
+def test_other_namespaces_are_left_out_and_exceptions_work(hone, namespaces, way):
+    host, plugin = namespaces
+    command = [host, plugin] if way == "dlmopen" else ["env", f"LD_AUDIT={plugin}", host]
+    for how in ("record --quiet", "run -p hone.prof", "probe --at __cxa_throw"):
+        assert "other namespaces" in ask_once(hone, *how.split(), "--", *command)
+    assert function_named(hone.modules()["host"], "relay")["calls"] == 1 + (way == "dlmopen")
+    assert "plugin.so" not in hone.modules()
+
+
+def test_a_probe_waits_for_the_libraries_that_follow_an_auditor(hone, namespaces):
+    host, plugin = namespaces
+    said = ask_once(hone, "probe", "--at", "libstdc++:__cxa_throw", "--", host,
+                    env={"LD_AUDIT": plugin})
+    assert said.splitlines()[-1].split()[0] == "1"
+
+
+def test_attaching_to_a_process_with_two_namespaces(hone, namespaces):
+    with live.resident(*namespaces) as process:
+        with live.attached(hone, process.pid, "exact"):
+            live.wait_for_arrival(process.pid)
+            for _ in range(20):
+                live.assert_well(process)
