@@ -14,16 +14,19 @@
 enum { RING_SLOTS = 256, LARGEST_KEPT_TEXT = 256 << 10, SNIFFED_BYTES = 512 };
 enum { MAX_IR_GIGABYTES = 2 };
 
+bool is_bitcode(Bytes start)
+{
+    return bytes_start_with(start, "BC\xc0\xde") || bytes_start_with(start, "\xde\xc0\x17\x0b");
+}
+
 static bool kind_of_start(Bytes start, InputKind *kind, Error *err)
 {
-    bool is_bitcode =
-        bytes_start_with(start, "BC\xc0\xde") || bytes_start_with(start, "\xde\xc0\x17\x0b");
     *kind = bytes_start_with(start, ELFMAG) ? INPUT_MACHINE_CODE : INPUT_IR;
     if (start.size == 0)
         return error_set(err, "is empty");
     if (bytes_start_with(start, "#!"))
         return error_set(err, "is a script, not an ELF file or LLVM IR");
-    return *kind == INPUT_MACHINE_CODE || is_bitcode || !memchr(start.data, 0, start.size) ||
+    return *kind == INPUT_MACHINE_CODE || is_bitcode(start) || !memchr(start.data, 0, start.size) ||
            error_set(err, "is neither an ELF file nor LLVM IR");
 }
 

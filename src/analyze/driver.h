@@ -9,6 +9,7 @@
 typedef enum { INPUT_MACHINE_CODE, INPUT_IR } InputKind;
 
 /* By its first bytes. */
+bool is_bitcode(Bytes start);
 bool find_input_kind(const char *path, InputKind *kind, uint64_t *size, Error *err);
 
 typedef struct Analyzer {

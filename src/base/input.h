@@ -6,3 +6,10 @@
 
 bool read_file(const char *path, size_t limit, Arena *arena, Bytes *contents);
 bool read_to_end(int file, size_t limit, Arena *arena, Bytes *contents);
+
+/* What some editors put before UTF-8 text; 0 if there is none. */
+static inline size_t byte_order_mark_size(Bytes text)
+{
+    static const char MARK[] = "\xef\xbb\xbf";
+    return bytes_start_with(text, MARK) ? sizeof MARK - 1 : 0;
+}

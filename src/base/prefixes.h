@@ -21,3 +21,14 @@ static inline bool spells(const char *word, size_t length, const char *name)
 {
     return strncmp(name, word, length) == 0 && !name[length];
 }
+
+/* The same for any of `names`, which has spaces between them. */
+static inline bool spells_one_of(const char *word, size_t length, const char *names)
+{
+    for (size_t size; *names; names += size + (names[size] == ' ')) {
+        size = strchrnul(names, ' ') - names;
+        if (size == length && memcmp(names, word, length) == 0)
+            return true;
+    }
+    return false;
+}

@@ -58,7 +58,7 @@ const char *check_hold_back(ResultCheck *check, const Module *module, const char
         error_from_errno(err, "%s: cannot write", output);
         return NULL;
     }
-    const char *path = path_join(arena, folder, path_last_part(soname ? soname : module->path));
+    const char *path = path_join(arena, folder, basename(soname ? soname : module->path));
     vec_push(
         arena, &check->results.files,
         (StandIn){arena_printf(arena, "%s", module->path), path, module->is_library || soname});

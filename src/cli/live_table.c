@@ -41,17 +41,12 @@ static ScreenArea measure_screen(void)
                         size.ws_col ? size.ws_col : USUAL_COLUMNS};
 }
 
-static void add_text(Buffer *out, const char *text)
-{
-    write_bytes(out, text, strlen(text));
-}
-
 static void give_back_lines(Buffer *out, Arena *arena)
 {
     if (height)
-        add_text(out,
-                 arena_printf(arena, SAVE_CURSOR SCROLL_ALL GO_TO_LINE CLEAR_BELOW RESTORE_CURSOR,
-                              screen_rows - height + 1));
+        write_chars(out, arena_printf(arena,
+                                      SAVE_CURSOR SCROLL_ALL GO_TO_LINE CLEAR_BELOW RESTORE_CURSOR,
+                                      screen_rows - height + 1));
     height = 0;
 }
 
@@ -60,9 +55,9 @@ static void take_lines(Buffer *out, uint32_t count, uint32_t rows, Arena *arena)
     height = count;
     screen_rows = rows;
     for (uint32_t i = 0; i < height; i++)
-        add_text(out, NEXT_LINE);
-    add_text(out, arena_printf(arena, CURSOR_UP SAVE_CURSOR SCROLL_DOWN_TO RESTORE_CURSOR, height,
-                               rows - height));
+        write_chars(out, NEXT_LINE);
+    write_chars(out, arena_printf(arena, CURSOR_UP SAVE_CURSOR SCROLL_DOWN_TO RESTORE_CURSOR,
+                                  height, rows - height));
 }
 
 static void draw(LineMaker *make_lines, Buffer *out, Arena *arena)
@@ -77,11 +72,11 @@ static void draw(LineMaker *make_lines, Buffer *out, Arena *arena)
         return;
     if (!height)
         take_lines(out, count, rows, arena);
-    add_text(out, SAVE_CURSOR WRAP_OFF);
+    write_chars(out, SAVE_CURSOR WRAP_OFF);
     for (uint32_t i = 0; i < count; i++)
-        add_text(out, arena_printf(arena, GO_TO_LINE "%s%s", rows - count + 1 + i,
-                                   i ? "" : CLEAR_BELOW, lines.items[i]));
-    add_text(out, WRAP_ON RESTORE_CURSOR);
+        write_chars(out, arena_printf(arena, GO_TO_LINE "%s%s", rows - count + 1 + i,
+                                      i ? "" : CLEAR_BELOW, lines.items[i]));
+    write_chars(out, WRAP_ON RESTORE_CURSOR);
 }
 
 /* In one write, so that the program's output cannot come in between. */

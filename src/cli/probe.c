@@ -1,4 +1,5 @@
 #include <string.h>
+#include <sys/stat.h>
 
 #include "analyze/prediction.h"
 #include "base/output.h"
@@ -12,12 +13,10 @@
 #include "probe/metrics.h"
 #include "report/probe_output.h"
 
-enum { DATA_MODE = 0666 };
-
 static bool open_output(Output *output, const char *path, Error *err)
 {
     return !path ||
-           (check_data_output(path, NULL, err) && output_open(output, path, DATA_MODE, err));
+           (check_data_output(path, NULL, err) && output_open(output, path, DEFFILEMODE, err));
 }
 
 /* ---- Listing ---- */

@@ -1,12 +1,12 @@
 #include "report/report.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/output.h"
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/messages.h"
-#include "debug/paths.h"
 #include "report/html.h"
 #include "report/numbers.h"
 
@@ -44,7 +44,7 @@ static bool parse_options(const Arguments *arguments, ReportOptions *options, Ar
 static bool write_page(const Arguments *arguments, Error *err)
 {
     const char *profile = profile_path_or_default(arguments->file);
-    PageOptions options = {path_last_part(profile), arguments->modules, arguments->functions,
+    PageOptions options = {basename(profile), arguments->modules, arguments->functions,
                            arguments->optimized};
     Study study;
     Output output = {0};

@@ -91,6 +91,16 @@ RegisterSet live_at_end(const Liveness *liveness, const Block *block)
     return pad == NO_INDEX ? live : live | (liveness->at_start[pad] & ~RESULT_REGISTERS);
 }
 
+const RegisterSet *live_throughout(const Liveness *liveness, const Block *block)
+{
+    uint32_t count = block->instruction_count;
+    RegisterSet *live = arena_reserve(liveness->function->arena, count + 1, sizeof *live);
+    live[count] = live_at_end(liveness, block);
+    for (uint32_t i = count; i-- > 0;)
+        live[i] = live_before(liveness, &block->instructions[i], live[i + 1]);
+    return live;
+}
+
 RegisterSet live_at(const Liveness *liveness, const Block *block, uint32_t position)
 {
     RegisterSet live = live_at_end(liveness, block);

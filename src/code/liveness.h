@@ -31,3 +31,6 @@ RegisterSet live_before(const Liveness *liveness, const Instruction *instruction
 
 /* Before the block's instruction number `position`, or at its end. */
 RegisterSet live_at(const Liveness *liveness, const Block *block, uint32_t position);
+
+/* The same for every position, in the function's arena. */
+const RegisterSet *live_throughout(const Liveness *liveness, const Block *block);

@@ -13,15 +13,9 @@ const char *path_join(Arena *arena, const char *folder, const char *name)
                         name);
 }
 
-const char *path_last_part(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 const char *path_folder(Arena *arena, const char *path)
 {
-    int length = (int)(path_last_part(path) - path);
+    int length = (int)(basename(path) - path);
     return length ? arena_printf(arena, "%.*s", MAX(length - 1, 1), path) : ".";
 }
 

@@ -6,8 +6,6 @@
 /* `name` itself if it is absolute, or if `folder` is NULL or empty. */
 const char *path_join(Arena *arena, const char *folder, const char *name);
 
-const char *path_last_part(const char *path);
-
 /* "." if it names none. */
 const char *path_folder(Arena *arena, const char *path);
 

@@ -35,9 +35,9 @@ bool find_binary_in(const char *place, const char *recorded_path,
     if (!path_is_folder(place))
         return open_matching(place, identity, binary, err);
     Arena arena = {0};
-    bool found = open_matching(path_under(&arena, place, recorded_path), identity, binary, err) ||
-                 open_matching(path_join(&arena, place, path_last_part(recorded_path)), identity,
-                               binary, err);
+    bool found =
+        open_matching(path_under(&arena, place, recorded_path), identity, binary, err) ||
+        open_matching(path_join(&arena, place, basename(recorded_path)), identity, binary, err);
     arena_free(&arena);
     return found;
 }
@@ -129,7 +129,7 @@ static void read_link(Hunt *hunt, const Module *binary)
 
 static bool try_debug_folder(Hunt *hunt, const char *folder, const char *binary)
 {
-    const char *unlinked = arena_printf(hunt->arena, "%s/%s.debug", folder, path_last_part(binary));
+    const char *unlinked = arena_printf(hunt->arena, "%s/%s.debug", folder, basename(binary));
     return try_build_id(hunt, folder) ||
            try_link(hunt, path_under(hunt->arena, folder, path_folder(hunt->arena, binary))) ||
            try_link(hunt, folder) ||
@@ -183,7 +183,7 @@ const char *find_shared_debug_file(const Search *search, const char *debug_file,
     VEC_EACH (folder, &search->debug_folders)
         if (try_build_id(&hunt, *folder) ||
             (in_layout && try_file(&hunt, path_join(arena, *folder, in_layout), BY_BUILD_ID)) ||
-            try_file(&hunt, path_join(arena, *folder, path_last_part(name)), BY_BUILD_ID))
+            try_file(&hunt, path_join(arena, *folder, basename(name)), BY_BUILD_ID))
             return hunt.found;
     const char *home = path_folder(arena, path_resolve(arena, debug_file));
     bool found = try_file(&hunt, path_join(arena, home, name), BY_BUILD_ID) ||

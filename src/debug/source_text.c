@@ -78,7 +78,7 @@ bool source_text_read(SourceText *text, const Search *search, const char *path, 
     if (!text->path || !read_file(text->path, MAX_SOURCE_BYTES, arena, &bytes))
         return false;
     char *start = (char *)bytes.data;
-    size_t mark = bytes_start_with(bytes, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    size_t mark = byte_order_mark_size(bytes);
     split_lines(text, start + mark, start + bytes.size, arena);
     return true;
 }

@@ -3,8 +3,6 @@
 
 #include "debug/search.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 typedef struct {
     const char *path;        /* where it was found */
     VEC(const char *) lines; /* line 1 first; without line ends or a byte-order mark */

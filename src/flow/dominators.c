@@ -42,8 +42,7 @@ static TreeNode *grow_tree(Graph graph, const Loops *loops, Arena *arena)
         uint32_t node = loops->order[i];
         if (i)
             attach(tree, node);
-        for (uint32_t edge = loops->nodes[node].first_edge; edge != NO_INDEX;
-             edge = loops->edges[edge].next_sibling) {
+        EACH_EDGE_OUT (edge, loops, node) {
             TreeNode *end = &tree[graph.edges[edge].to];
             if (loops->edges[edge].is_back)
                 continue;

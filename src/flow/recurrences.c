@@ -8,7 +8,7 @@
 /* Real loops settle in a few passes. Past this, the slowest chain so far stands. */
 enum { MAX_PASSES = 256 };
 
-static const double negligible = 1e-6;
+static const double NEGLIGIBLE = 1e-6;
 
 typedef struct {
     uint32_t count;
@@ -26,7 +26,7 @@ static bool lengthen_paths(Search *search)
     for (uint32_t i = 0; i < search->dependences.count; i++) {
         const LoopDependence *edge = &search->dependences.items[i];
         double time = search->times[edge->from] + edge->delay - search->ratio * edge->distance;
-        if (time > search->times[edge->to] + negligible) {
+        if (time > search->times[edge->to] + NEGLIGIBLE) {
             search->times[edge->to] = time;
             search->causes[edge->to] = i;
             has_changed = true;

@@ -6,7 +6,7 @@
 #include <math.h>
 
 /* So that code that never ran has a round too. */
-static const double least_flow = 1e-30;
+static const double LEAST_FLOW = 1e-30;
 
 typedef struct {
     double inflow;
@@ -30,10 +30,9 @@ Rounds find_likeliest_rounds(Graph graph, const Loops *loops, const double *prob
     for (uint32_t i = 0; i < loops->reached_count; i++) {
         uint32_t node = loops->order[i];
         double share = i == 0 ? 0 : chances[node].arrival - log(chances[node].inflow);
-        for (uint32_t edge = loops->nodes[node].first_edge; edge != NO_INDEX;
-             edge = loops->edges[edge].next_sibling) {
+        EACH_EDGE_OUT (edge, loops, node) {
             uint32_t to = graph.edges[edge].to;
-            double flow = MAX(frequencies[node] * probabilities[edge], least_flow);
+            double flow = MAX(frequencies[node] * probabilities[edge], LEAST_FLOW);
             if (loops->edges[edge].is_back) {
                 offer(share + log(flow), node, &chances[to].round, &rounds.latches[to]);
             } else if (loops->edges[edge].target == to) {

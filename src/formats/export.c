@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "debug/paths.h"
-
 typedef struct {
     uint64_t cost;
     uint32_t module;
@@ -13,7 +11,7 @@ typedef struct {
 /* By its name, since the file may be gone. */
 static bool is_library(const char *path)
 {
-    const char *name = path_last_part(path), *suffix = strrchr(name, '.');
+    const char *name = basename(path), *suffix = strrchr(name, '.');
     return name[0] == '[' || strstr(name, ".so.") || (suffix && strcmp(suffix, ".so") == 0);
 }
 

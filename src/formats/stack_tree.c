@@ -1,6 +1,7 @@
 #include "formats/stack_tree.h"
 
-#include "debug/paths.h"
+#include <string.h>
+
 #include "profile/counts.h"
 #include "report/names.h"
 
@@ -62,8 +63,7 @@ static Routine name_function(Builder *builder, uint32_t module, const ProfileFun
     Arena *arena = &builder->tree.arena;
     const ProfileModule *counts = module_of(builder, module);
     if (!function) {
-        uint32_t name =
-            shown_text(builder, arena_printf(arena, "[%s]", path_last_part(counts->path)));
+        uint32_t name = shown_text(builder, arena_printf(arena, "[%s]", basename(counts->path)));
         return (Routine){name, name, 0, 0};
     }
     uint32_t *name = &builder->modules[module].function_names[function - counts->functions.items];
@@ -73,8 +73,8 @@ static Routine name_function(Builder *builder, uint32_t module, const ProfileFun
         const char *text = display_name(arena, function->name, function->address);
         bool is_named = function->name && *function->name;
         *name = is_named ? text_number(builder, text)
-                         : shown_text(builder, arena_printf(arena, "%s[%s]", text,
-                                                            path_last_part(counts->path)));
+                         : shown_text(builder,
+                                      arena_printf(arena, "%s[%s]", text, basename(counts->path)));
         *symbol = is_named ? shown_text(builder, function->name) : *name;
     }
     return (Routine){*name, *symbol, 0, 0};

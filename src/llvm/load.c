@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "analyze/driver.h"
 #include "base/bytes.h"
 #include "base/input.h"
 #include "base/prefixes.h"
@@ -10,7 +11,6 @@
 #include "llvm/upgrade.h"
 
 #define BUFFER_NAME "input"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* What reading bitcode may take. A damaged count can ask for any amount. */
 enum {
@@ -100,7 +100,7 @@ static size_t drop_carriage_returns(char *text, size_t size)
 static bool load_text(Unit *unit, Bytes contents, Error *err)
 {
     static const char INVALID[] = "invalid LLVM IR: "; /* It may be a C file, or a script. */
-    size_t skipped = bytes_start_with(contents, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    size_t skipped = byte_order_mark_size(contents);
     char *text = (char *)contents.data + skipped;
     size_t size = drop_carriage_returns(text, contents.size - skipped);
     unit->yield->step = "reading the IR";
@@ -119,7 +119,6 @@ bool load_module(Unit *unit, Error *err)
     Bytes contents;
     if (!read_file(unit->options->path, SIZE_MAX, &unit->arena, &contents))
         return error_from_errno(err, "%s", unit->options->path);
-    bool is_bitcode =
-        bytes_start_with(contents, "BC\xc0\xde") || bytes_start_with(contents, "\xde\xc0\x17\x0b");
-    return is_bitcode ? load_bitcode(unit, contents, err) : load_text(unit, contents, err);
+    return is_bitcode(contents) ? load_bitcode(unit, contents, err)
+                                : load_text(unit, contents, err);
 }

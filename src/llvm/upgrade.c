@@ -30,17 +30,6 @@ static bool is_word_character(char character)
     return isalnum((unsigned char)character) || (character && strchr("_.$-%@!#", character));
 }
 
-static bool is_among(const char *word, size_t length, const char *words)
-{
-    for (const char *next = words; *next; next += *next == ' ') {
-        size_t size = strcspn(next, " ");
-        if (size == length && memcmp(next, word, length) == 0)
-            return true;
-        next += size;
-    }
-    return false;
-}
-
 /* The type of the parameter that has been written last, if it is a typed pointer: without "*". */
 static Bytes last_pointee(const Buffer *out)
 {
@@ -76,11 +65,12 @@ static void write_pointee(Upgrade *self)
 /* If `word` starts a constant expression that is gone, writes its stand-in and returns its end. */
 static const char *replace_expression(Upgrade *self, const char *word, size_t length)
 {
-    bool compares = is_among(word, length, "icmp fcmp");
-    bool casts = is_among(word, length, "zext sext"), selects = is_among(word, length, "select");
+    bool compares = spells_one_of(word, length, "icmp fcmp");
+    bool casts = spells_one_of(word, length, "zext sext"),
+         selects = spells_one_of(word, length, "select");
     if (!self->has_typed_pointers ||
         !(compares || casts || selects ||
-          is_among(word, length, "mul udiv sdiv urem srem shl lshr ashr and or")))
+          spells_one_of(word, length, "mul udiv sdiv urem srem shl lshr ashr and or")))
         return NULL;
     const char *open = word + length + strspn(word + length, " abcdefghijklmnopqrstuvwxyz");
     if (*open != '(' || memmem(word, open - word, " void", strlen(" void")))
@@ -154,17 +144,18 @@ static const char *upgrade_word(Upgrade *self, const char *word)
     const char *end = replace_expression(self, word, length);
     if (end)
         return end;
-    if (is_among(word, length, "singlethread"))
+    if (spells_one_of(word, length, "singlethread"))
         write_chars(&self->out, "syncscope(\"singlethread\")");
-    else if (is_among(word, length, "x86_mmx"))
+    else if (spells_one_of(word, length, "x86_mmx"))
         write_chars(&self->out, "<1 x i64>");
-    else if (!is_among(word, length, "inrange") || *after == '(')
+    else if (!spells_one_of(word, length, "inrange") || *after == '(')
         write_bytes(&self->out, word, length);
-    if (is_among(word, length, "byval sret inalloca") && *after != '(')
+    if (spells_one_of(word, length, "byval sret inalloca") && *after != '(')
         write_pointee(self);
-    if (is_among(word, length, "alias") && self->has_typed_pointers && *field_end(after) != ',')
+    if (spells_one_of(word, length, "alias") && self->has_typed_pointers &&
+        *field_end(after) != ',')
         write_chars(&self->out, " i8,");
-    return is_among(word, length, "asm") ? upgrade_assembly(self, after) : after;
+    return spells_one_of(word, length, "asm") ? upgrade_assembly(self, after) : after;
 }
 
 const char *upgrade_text(const char *text, Arena *arena)

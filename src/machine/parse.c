@@ -20,7 +20,7 @@ enum {
     DEFAULT_WIDTH = 4,
 };
 
-static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf", BLANKS[] = " \t\r", PUNCTUATION[] = ":=()";
+static const char BLANKS[] = " \t\r", PUNCTUATION[] = ":=()";
 static const char NAME_LETTERS[] =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
 
@@ -390,7 +390,7 @@ static bool parse_line(Parser *parser, Line *line, Bytes text)
 static bool parse_text(Parser *parser, const char *file, Bytes text)
 {
     Line line = {.file = file, .is_first = true};
-    size_t start = bytes_start_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    size_t start = byte_order_mark_size(text);
     for (uint32_t number = 1; start < text.size; number++) {
         const uint8_t *first = text.data + start, *end = memchr(first, '\n', text.size - start);
         Bytes row = {first, end ? (size_t)(end - first) : text.size - start};

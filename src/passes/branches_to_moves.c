@@ -73,13 +73,6 @@ static const Instruction *last_writer(const Block *block, Register reg)
     return NULL;
 }
 
-static bool is_among(const BlockId *blocks, uint32_t count, BlockId id)
-{
-    while (count && blocks[count - 1] != id)
-        count--;
-    return count > 0;
-}
-
 static bool is_narrow_after(const PassRun *run, BlockId id, Register reg)
 {
     BlockId found[MAX_SEARCHED_BLOCKS] = {id};
@@ -88,7 +81,7 @@ static bool is_narrow_after(const PassRun *run, BlockId id, Register reg)
         if (writer ? !writes_narrowly(writer, reg) : block_is_root(run->function, found[next]))
             return false;
         EACH_PREDECESSOR (source, &run->predecessors, found[next]) {
-            if (writer || is_among(found, count, source->from))
+            if (writer || indexes_contain(found, count, source->from))
                 continue;
             if (count == MAX_SEARCHED_BLOCKS)
                 return false;

@@ -29,8 +29,7 @@ static bool needs_no_frame(const Function *function, const Instruction *instruct
         return shape->immediate_size == 0;
     return !((shape->reads | shape->writes) & REGISTER_BIT(RSP)) &&
            !(shape->writes & CALLEE_SAVED) && shape->flow != FLOW_TRAP &&
-           shape->operation != OP_SITE &&
-           !(shape->operation == OP_NOP && instruction_is_copied(function, instruction)) &&
+           !instruction_is_marker(function, instruction) &&
            instruction_landing_pad(function, instruction) == NO_INDEX;
 }
 

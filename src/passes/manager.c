@@ -34,15 +34,8 @@ bool manager_close(PassManager *manager, Error *err)
 /* How many functions lie before this one. */
 static uint32_t rank_of(const Program *program, const Region *entry)
 {
-    uint32_t low = 0, high = program->functions.count;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (program->functions.items[middle] < region_number(program, entry))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return count_below_32(program->functions.items, program->functions.count, sizeof(uint32_t),
+                          region_number(program, entry));
 }
 
 static bool is_within_limit(const PassManager *manager, uint32_t position, const Region *entry)

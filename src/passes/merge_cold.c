@@ -56,9 +56,7 @@ static bool can_merge(const BlockMerger *merger, BlockId id)
         return false;
     for (uint32_t i = 0; i < block->instruction_count; i++) {
         const Instruction *instruction = &block->instructions[i];
-        if (instruction->shape->operation == OP_SITE || instruction->transfer ||
-            (instruction->shape->operation == OP_NOP &&
-             instruction_is_copied(run->function, instruction)))
+        if (instruction->transfer || instruction_is_marker(run->function, instruction))
             return false;
     }
     return true;

@@ -111,16 +111,6 @@ static BlockId branch_around(Function *function, const Group *group, const Snipp
     return rest;
 }
 
-static const RegisterSet *live_throughout(const Liveness *liveness, const Block *block)
-{
-    uint32_t count = block->instruction_count;
-    RegisterSet *live = arena_reserve(liveness->function->arena, count + 1, sizeof *live);
-    live[count] = live_at_end(liveness, block);
-    for (uint32_t i = count; i-- > 0;)
-        live[i] = live_before(liveness, &block->instructions[i], live[i + 1]);
-    return live;
-}
-
 /* A table's load stays in one block with its jump. */
 static void convert_block(PassRun *run, BlockId id)
 {

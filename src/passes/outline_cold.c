@@ -16,14 +16,6 @@ typedef struct {
     IndexVec hot, warm;
 } Outliner;
 
-static uint64_t hottest_count(const Function *function)
-{
-    uint64_t most = 0;
-    VEC_EACH (block, &function->blocks)
-        most = MAX(most, block->count);
-    return most;
-}
-
 static bool is_rare(const Outliner *outliner, BlockId id)
 {
     const Block *block = function_block(outliner->run->function, id);

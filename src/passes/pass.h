@@ -76,6 +76,22 @@ void pass_refresh(PassRun *run, uint8_t analyses);
 /* Runs another pass as a part of the running one, which gets the credit for its changes. */
 void pass_run_inner(PassRun *run, const Pass *pass);
 
+/* A site, a probe or an exit: a no-op whose place others know. */
+static inline bool instruction_is_marker(const Function *function, const Instruction *instruction)
+{
+    uint8_t operation = instruction->shape->operation;
+    return operation == OP_SITE ||
+           (operation == OP_NOP && instruction_is_copied(function, instruction));
+}
+
+static inline uint64_t hottest_count(const Function *function)
+{
+    uint64_t most = 0;
+    VEC_EACH (block, &function->blocks)
+        most = MAX(most, block->count);
+    return most;
+}
+
 /* How often something ran in a million of the module's instructions. It is 0 where counts say too
  * little for code to be copied by them. */
 static inline double heat_of(const PassRun *run, uint64_t count)

@@ -30,7 +30,7 @@ Reason optimize_function(PassManager *manager, Function *function, const Profile
 Reason optimize_sampled_function(PassManager *manager, Function *function, const Evidence *evidence,
                                  ProfileFunction *description);
 
-/* Every run of the function stays in the copy, Its blocks keep their order unless there is a
+/* Every run of the function stays in the copy. Its blocks keep their order unless there is a
  * `profile`, which is as for optimize_function. */
 Reason convert_function_marks(Function *function, const MarkVariables *variables,
                               const MarkAccesses *accesses, const ProfileModule *module,

@@ -181,10 +181,8 @@ static bool check_block(Surveyor *surveyor, BlockId id)
     int32_t whole = whole_depth(&surveyor->frame->form), growth;
     for (uint32_t i = 0; i < block->instruction_count; i++) {
         const Instruction *instruction = &block->instructions[i];
-        bool is_marker = instruction->shape->operation == OP_SITE ||
-                         (instruction->shape->operation == OP_NOP &&
-                          instruction_is_copied(function, instruction));
-        if (is_marker) /* whose arguments are described by where they were */
+        /* A marker's arguments are described by where they were. */
+        if (instruction_is_marker(function, instruction))
             return false;
         if (instruction->shape->operation != OP_POP)
             surveyor->frame->used |= instruction->shape->writes;

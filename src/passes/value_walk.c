@@ -10,10 +10,7 @@ typedef void (*Rewriter)(Visit *visit);
 
 bool is_worth_valuing(const PassRun *run)
 {
-    uint64_t most = 0;
-    VEC_EACH (block, &run->function->blocks)
-        most = MAX(most, block->count);
-    return heat_of(run, most) >= LEAST_HEAT;
+    return heat_of(run, hottest_count(run->function)) >= LEAST_HEAT;
 }
 
 Valuer valuer_open(const PassRun *run)

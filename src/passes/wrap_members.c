@@ -106,10 +106,7 @@ bool wrap_take_block(const Plan *plan, Member *member, RegisterSet *lacking)
     const Block *block = function_block(function, member->id);
     const BlockFrameCode *code = &plan->frame->blocks[member->id];
     uint32_t count = block->instruction_count;
-    RegisterSet *live = arena_reserve(function->arena, count + 1, sizeof *live);
-    live[count] = live_at_end(&plan->run->liveness, block);
-    for (uint32_t i = count; i-- > 0;)
-        live[i] = live_before(&plan->run->liveness, &block->instructions[i], live[i + 1]);
+    const RegisterSet *live = live_throughout(&plan->run->liveness, block);
     member->at_end = member->at_start;
     member->instructions =
         arena_copy(function->arena, block->instructions, count, sizeof(Instruction));

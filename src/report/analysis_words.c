@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/out_of_memory.h"
-#include "debug/paths.h"
 #include "report/names.h"
 #include "report/numbers.h"
 
@@ -87,8 +86,7 @@ const char *place_words(BlockPlace place, Arena *arena)
 {
     if (!place.file || !place.line)
         return NULL;
-    return display_text(arena,
-                        arena_printf(arena, "%s:%u", path_last_part(place.file), place.line));
+    return display_text(arena, arena_printf(arena, "%s:%u", basename(place.file), place.line));
 }
 
 const bool *mark_critical_path(const Findings *findings, uint32_t block)

@@ -1,8 +1,8 @@
 #include "report/coverage_words.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-#include "debug/paths.h"
 #include "profile/format.h"
 #include "report/names.h"
 #include "report/numbers.h"
@@ -52,7 +52,7 @@ static void add_note(Notes *notes, Examples examples, const char *text, Arena *a
 {
     if (examples.count == 0)
         return;
-    const char *names = display_text(arena, path_last_part(examples.first->path));
+    const char *names = display_text(arena, basename(examples.first->path));
     if (examples.count > 1)
         names = arena_printf(arena, "%s and %s", names,
                              counted(arena, examples.count - 1, "other file"));
@@ -140,6 +140,5 @@ void describe_totals(const CoverageTotals *totals, bool with_functions, Row *row
 
 const char *display_place(const SummedFile *file, uint64_t line, Arena *arena)
 {
-    return arena_printf(arena, "%s:%" PRIu64, display_text(arena, path_last_part(file->path)),
-                        line);
+    return arena_printf(arena, "%s:%" PRIu64, display_text(arena, basename(file->path)), line);
 }

@@ -1,8 +1,8 @@
 #include "report/diff.h"
 
 #include <math.h>
+#include <string.h>
 
-#include "debug/paths.h"
 #include "report/diff_rows.h"
 #include "report/diff_source.h"
 #include "report/facts.h"
@@ -55,7 +55,7 @@ static const char *explain_modes(const ModulePair *pair)
 static void add_note(Writer *writer, const ModulePair *pair, const char *text)
 {
     Arena *arena = &writer->diff.arena;
-    const char *name = path_last_part(pair->modules[module_side(pair)]->path);
+    const char *name = basename(pair->modules[module_side(pair)]->path);
     vec_push(arena, &writer->notes, arena_printf(arena, "%s: %s", display_text(arena, name), text));
 }
 

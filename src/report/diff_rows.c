@@ -1,6 +1,7 @@
 #include "report/diff_rows.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "debug/paths.h"
 #include "report/facts.h"
@@ -103,7 +104,7 @@ static void add_function(const Diff *diff, const FunctionPair *pair, Row *row)
     const ProfileFunction *old = pair->functions[SIDE_OLD], *new = pair->functions[SIDE_NEW];
     const char *path = path_on(pair->modules, module_side(pair->modules), row->arena);
     add_text(row, "module", NULL, path);
-    add_text(row, NULL, "module", diff->modules.count > 1 ? path_last_part(path) : NULL);
+    add_text(row, NULL, "module", diff->modules.count > 1 ? basename(path) : NULL);
     const char *old_name = old ? old->name : NULL, *new_name = new ? new->name : NULL;
     bool is_renamed = old_name && new_name && strcmp(old_name, new_name) != 0;
     add_text(row, "function", "function",

@@ -2,8 +2,9 @@
  * branches by key if the function has kept its structure. */
 #include "report/diff_source.h"
 
+#include <string.h>
+
 #include "base/hash.h"
-#include "debug/paths.h"
 #include "report/names.h"
 #include "report/numbers.h"
 
@@ -159,8 +160,7 @@ static uint64_t key_of_path(const void *sides, Side side, uint32_t index)
 
 static uint64_t key_of_file_name(const void *sides, Side side, uint32_t index)
 {
-    return hash_text(
-        path_last_part(((const Coverage *)sides)[side].files.items[index].source->path));
+    return hash_text(basename(((const Coverage *)sides)[side].files.items[index].source->path));
 }
 
 static void compare_sides(Differ *differ)

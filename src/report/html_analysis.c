@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "debug/paths.h"
 #include "report/analysis_output.h"
 #include "report/analysis_overview.h"
 #include "report/analysis_words.h"
@@ -217,7 +216,7 @@ static bool analyze_module(Page *page, const PageModule *module, Program *survey
         return false;
     Resources swept = *model_resources(options.model);
     swept.unit_count = 0;
-    const char *name = path_last_part(module->recorded->path);
+    const char *name = basename(module->recorded->path);
     Analyzer analyzer = {.path = arena_printf(arena, "The hottest code of %s", name),
                          .model = options.model,
                          .front = front,
@@ -307,7 +306,7 @@ bool write_analysis_html(const Analyzer *analyzer, const AnalysisOptions *option
     Arena arena = {0};
     Buffer elements = {0};
     Part part = {0, &elements};
-    append_summary(&elements, display_text(&arena, path_last_part(analyzer->path)));
+    append_summary(&elements, display_text(&arena, basename(analyzer->path)));
     Totals totals = analyze_program(analyzer, NULL, (Outlet){0});
     Overview overview = make_overview(analyzer, &totals, options->top, &arena);
     IndexVec chosen = choose_drawn(analyzer, &totals, &overview, &arena);

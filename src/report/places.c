@@ -1,8 +1,8 @@
 #include "report/places.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-#include "debug/paths.h"
 #include "report/names.h"
 
 enum { TAB_WIDTH = 8 };
@@ -28,7 +28,7 @@ const char *display_callee(Arena *arena, AddressName callee)
 
 const char *display_line(Arena *arena, const SourceMap *map, uint32_t file, uint32_t line)
 {
-    const char *name = file == NO_INDEX ? "?" : path_last_part(map->files.items[file]);
+    const char *name = file == NO_INDEX ? "?" : basename(map->files.items[file]);
     name = display_text(arena, name);
     return line ? arena_printf(arena, "%s:%u", name, line) : arena_printf(arena, "%s:?", name);
 }

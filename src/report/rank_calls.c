@@ -1,6 +1,7 @@
 /* rank_calls.c - the table of call edges. Patterns select an edge by either of its ends, so that
  * it shows a function's callers and its callees. */
-#include "debug/paths.h"
+#include <string.h>
+
 #include "profile/counts.h"
 #include "report/call_edges.h"
 #include "report/names.h"
@@ -103,7 +104,7 @@ static void describe_ends(Ranking *ranking, const CallEdge *edge, Row *row)
     add_text(row, NULL, "caller", from);
     to = to ? to : display_callee(row->arena, callee);
     if (path && edge->callee_module != edge->caller_module)
-        to = arena_printf(row->arena, "%s in %s", to, path_last_part(path));
+        to = arena_printf(row->arena, "%s in %s", to, basename(path));
     add_text(row, NULL, "callee", to);
 }
 

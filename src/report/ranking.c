@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "debug/paths.h"
 #include "profile/counts.h"
 #include "report/coverage_words.h"
 #include "report/names.h"
@@ -91,7 +90,7 @@ void describe_module(const Ranking *ranking, uint32_t module, Row *row)
     const char *path = display_text(row->arena, ranked_module(ranking, module)->path);
     add_text(row, "module", NULL, path);
     add_text(row, NULL, "module",
-             ranking->study->profile.modules.count > 1 ? path_last_part(path) : NULL);
+             ranking->study->profile.modules.count > 1 ? basename(path) : NULL);
 }
 
 void describe_owner(Ranking *ranking, const Candidate *candidate, Row *row)
@@ -158,8 +157,7 @@ static Notes collect_notes(Ranking *ranking)
         Caveat caveats[MAX_CAVEATS];
         for (uint32_t i = 0, count = module_caveats(module, caveats); i < count; i++)
             vec_push(arena, &notes,
-                     arena_printf(arena, "in %s, %s",
-                                  display_text(arena, path_last_part(module->path)),
+                     arena_printf(arena, "in %s, %s", display_text(arena, basename(module->path)),
                                   caveats[i].text));
         VEC_EACH (function, &module->functions)
             left_in_place +=

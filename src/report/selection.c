@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/parallel.h"
-#include "debug/paths.h"
 #include "report/names.h"
 #include "study/address_names.h"
 
@@ -172,7 +171,7 @@ static bool refuse_several(Lookup *lookup, const Profile *profile, Error *err)
         list =
             arena_printf(arena, "%s%s%.*s at 0x%" PRIx64 " in %s", list, i ? "; " : "",
                          NAME_BYTES_SHOWN, display_name(arena, function->name, function->address),
-                         function->address, path_last_part(path));
+                         function->address, basename(path));
     }
     return error_set(err,
                      "'%s' fits %u functions; choose one by its address or with --module: %s%s",

@@ -34,19 +34,19 @@
 
 static bool is_one_of(const char *word, const char *words)
 {
-    return is_among((Bytes){(const uint8_t *)word, strlen(word)}, words);
+    return spells_one_of(word, strlen(word), words);
 }
 
 static const char *suffix_of(const char *path)
 {
-    const char *dot = strrchr(path_last_part(path), '.');
+    const char *dot = strrchr(basename(path), '.');
     return dot ? dot + 1 : "";
 }
 
 /* As g++ and clang++-22 do. */
 static bool takes_c_for_cpp(const CommandLine *line)
 {
-    return strstr(path_last_part(vec_last(&line->compiler)), "++");
+    return strstr(basename(vec_last(&line->compiler)), "++");
 }
 
 static void add_input(CommandLine *line, const char *path, const char *language, Arena *arena)
@@ -119,7 +119,7 @@ CommandLine read_command_line(char **argv, Arena *arena)
 {
     CommandLine line = {0};
     vec_push(arena, &line.compiler, *argv);
-    while (is_one_of(path_last_part(*argv), LAUNCHERS) && argv[1] && *argv[1] != '-')
+    while (is_one_of(basename(*argv), LAUNCHERS) && argv[1] && *argv[1] != '-')
         vec_push(arena, &line.compiler, *++argv);
     char **expanded = argv;
     expandargv(&(int){countargv(argv)}, &expanded);
@@ -155,7 +155,7 @@ CommandLine read_command_line(char **argv, Arena *arena)
 
 static bool is_named_like_compiler(const char *path)
 {
-    const char *name = path_last_part(path);
+    const char *name = basename(path);
     return (strstr(name, "cc") || strstr(name, "clang")) && !strstr(name, ".so");
 }
 
@@ -207,7 +207,7 @@ bool has_option(const CommandLine *line, const char *start)
 
 static const char *with_suffix(const char *path, const char *suffix, Arena *arena)
 {
-    const char *dot = strrchr(path_last_part(path), '.');
+    const char *dot = strrchr(basename(path), '.');
     return arena_printf(arena, "%.*s.%s", (int)(dot ? (size_t)(dot - path) : strlen(path)), path,
                         suffix);
 }
@@ -216,7 +216,7 @@ const char *output_for(const CommandLine *line, const char *source, Arena *arena
 {
     static const char SUFFIXES[2][2][3] = {{"o", "s"}, {"bc", "ll"}};
     const char *suffix = SUFFIXES[has_option(line, "-emit-llvm")][line->product == MAKES_ASSEMBLY];
-    return line->output ? line->output : with_suffix(path_last_part(source), suffix, arena);
+    return line->output ? line->output : with_suffix(basename(source), suffix, arena);
 }
 
 void name_dependencies(const CommandLine *line, bool is_clang, Patterns *command, Arena *arena)

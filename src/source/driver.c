@@ -5,8 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "debug/paths.h"
-
 static void name_other_sources(Compiler *compiler, const Treatment *treatment)
 {
     VEC_EACH (word, &compiler->line.words)
@@ -28,10 +26,9 @@ static int translate_all(Compiler *compiler, const Treatment *treatment)
     VEC_EACH (word, &line->words) {
         if (word->role != WORD_C_SOURCE || status > EXIT_FAILURE)
             continue;
-        const char *output =
-            folder ? arena_printf(&compiler->arena, "%s/%td-%.100s.o", folder,
-                                  word - line->words.items, path_last_part(word->text))
-                   : output_for(line, word->text, &compiler->arena);
+        const char *output = folder ? arena_printf(&compiler->arena, "%s/%td-%.100s.o", folder,
+                                                   word - line->words.items, basename(word->text))
+                                    : output_for(line, word->text, &compiler->arena);
         int own = translate(compiler, treatment, word->text, output);
         status = MAX(status, own);
         if (folder)

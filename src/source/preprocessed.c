@@ -1,5 +1,7 @@
 #include "source/preprocessed.h"
 
+#include "base/prefixes.h"
+
 #include <string.h>
 #include <xxhash.h>
 
@@ -19,12 +21,7 @@ uint64_t name_hash(Bytes name)
 
 bool is_among(Bytes name, const char *words)
 {
-    for (size_t length; *words; words += length + (words[length] == ' ')) {
-        length = strchrnul(words, ' ') - words;
-        if (length == name.size && memcmp(words, name.data, length) == 0)
-            return true;
-    }
-    return false;
+    return spells_one_of((const char *)name.data, name.size, words);
 }
 
 bool token_is(const Preprocessed *unit, uint32_t token, const char *words)

@@ -3,13 +3,13 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "debug/source_text.h"
+#include "base/input.h"
 
 enum { MAX_RAW_DELIMITER = 16 };
 
 Lexer lexer_over(Bytes text)
 {
-    uint32_t start = bytes_start_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    uint32_t start = byte_order_mark_size(text);
     return (Lexer){text, start, 1, start};
 }
 

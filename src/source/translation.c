@@ -256,7 +256,7 @@ static int give_news(const Translation *job)
     if (has_option(&compiler->line, "-save-temps"))
         ADD_WORDS(compiler, &command, "-save-temps=cwd");
     int status = compile_original(
-        job, command, path_join(&compiler->arena, compiler->folder, path_last_part(job->source)));
+        job, command, path_join(&compiler->arena, compiler->folder, basename(job->source)));
     if (status != 0 && path_is_file(job->output))
         unlink(job->output);
     return status;

@@ -222,7 +222,7 @@ static void reads_only_wanted_units(void **state)
     assert_ptr_equal(row, mapped.map.rows.items);
     const DebugFunction *function = outermost(&mapped.map, row);
     assert_string_equal(function->name, "other_unit");
-    assert_string_equal(path_last_part(file_name(&mapped.map, function->file)), "inlined_other.c");
+    assert_string_equal(basename(file_name(&mapped.map, function->file)), "inlined_other.c");
     assert_int_equal(function->line, 3);
     assert_int_equal(function->producer, PRODUCER_LLVM);
     assert_int_equal(mapped.map.statements.items[0].address, wanted);
