@@ -33,15 +33,19 @@ bool same_operand(const ZydisEncoderOperand *a, const ZydisEncoderOperand *b)
            a->mem.size == b->mem.size;
 }
 
-/* The encoder has faults in rare forms, so its result is read back into `decoded`. */
-static Encoding encode_checked(const ZydisEncoderRequest *request, Decoded *decoded)
+/* The encoder has faults in rare forms, so its result is read back into `decoded`. Between rax and
+ * a bare address, as of a thread-local variable, it picks a form that cuts the address to 32 bits.
+ */
+static Encoding encode_checked(const Shape *shape, const ZydisEncoderRequest *request,
+                               Decoded *decoded)
 {
     Encoding encoding = encode_request(request);
     ZydisEncoderRequest again;
     bool is_same = request_for(encoding.bytes, encoding.length, decoded, &again) &&
                    again.mnemonic == request->mnemonic && again.prefixes == request->prefixes &&
                    again.operand_count == request->operand_count &&
-                   again.operand_size_hint == request->operand_size_hint;
+                   again.operand_size_hint == request->operand_size_hint &&
+                   (decoded->instruction.address_width != 64) == shape->narrow_address;
     for (uint32_t i = 0; is_same && i < again.operand_count; i++)
         is_same = same_operand(&again.operands[i], &request->operands[i]);
     return is_same ? encoding : (Encoding){0};
@@ -54,7 +58,7 @@ static Encoding encode_like(const Shape *shape, const uint8_t *bytes, ZydisEncod
         if (is_wide && operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
             operand->mem.displacement = INT32_MAX;
     Decoded decoded;
-    Encoding encoding = encode_checked(request, &decoded);
+    Encoding encoding = encode_checked(shape, request, &decoded);
     if (encoding.length && is_wide && decoded.instruction.raw.disp.size)
         memcpy(encoding.bytes + decoded.instruction.raw.disp.offset,
                bytes + shape->displacement_offset, sizeof(int32_t));
@@ -163,7 +167,7 @@ Encoding encode_shortest(const Shape *shape, const uint8_t *bytes)
     Decoded decoded;
     ZydisEncoderRequest request;
     return request_for(bytes, shape->length, &decoded, &request)
-               ? encode_checked(&request, &decoded)
+               ? encode_checked(shape, &request, &decoded)
                : (Encoding){0};
 }
 
@@ -197,6 +201,6 @@ Encoding encode_rebased(const Shape *shape, const uint8_t *bytes, Register base,
     Decoded decoded;
     ZydisEncoderRequest request;
     return request_rebased(shape, bytes, base, displacement, &request)
-               ? encode_checked(&request, &decoded)
+               ? encode_checked(shape, &request, &decoded)
                : (Encoding){0};
 }

@@ -60,6 +60,7 @@ CASES = {
     "wiped": ("movq $0,-8(%rsp)", "rsp", True),
     "shared": ("mov data(%rip),%eax; mov data(%rip),%eax", r"\[(.|\n)*\[", True),
     "read_only": (CONSTANT, "mov eax, 0x4d", True),
+    "thread_local": ("lea 1(%rdi),%eax; mov %eax,%ecx; mov %ecx,%fs:own@tpoff", "fs:", True),
     "relocated": ("mov pointer(%rip),%rax", r"\[", True),
     "below": ("cmp $9,%edi; jae 1f; cmp $20,%edi; jg 1f; inc %eax; 1:", "jnle", False),
     "negative": ("cmp $9,%edi; jge 1f; cmp $20,%edi; ja 1f; inc %eax; 1:", "jnbe", True),
@@ -79,7 +80,8 @@ def test_single_cases(hone):
     Path("cases.s").write_text("".join(
         f".p2align 4; .type {name},@function; {name}: .cfi_startproc\n{code}; ret; .cfi_endproc\n"
         for name, code in functions.items()) + """.globl main; .data; data: .long 77
-        .section .rodata; constant: .long 77; .section .data.rel.ro; pointer: .quad data\n""")
+        .section .rodata; constant: .long 77; .section .data.rel.ro; pointer: .quad data
+        .section .tbss,"awT",@nobits; own: .zero 4\n""")
     run("gcc", "-pie", "-z", "noexecstack", "cases.s", "-o", "cases")
     hone.record("./cases", flags=["--module", "cases"])
     dump = hone("optimize", "--verify", "--passes", VALUES, "--dump-after", "remove-dead-code",
