@@ -129,7 +129,7 @@ static bool instrument_and_link(Instrumenter *instrumenter, const ToolOptions *o
                                 Overlay *overlay, RewriteSummary *summary, Error *err)
 {
     hone_module *handle = instrumenter->inspection.handle;
-    Tooling tooling = {.config = host.config, .uses_windows = host.uses_windows};
+    Tooling tooling = {.config = host.config};
     LinkInput input = {0};
     Copier *copier = &instrumenter->copier;
     instrumenter->noted = note_surveyed_functions(&copier->program, &copier->arena);

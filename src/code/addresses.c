@@ -1,6 +1,8 @@
 #include "code/addresses.h"
 
-enum { WORD = 8, HALF_WORD = 4, MAX_DEPTH = 4, MAX_VALUES = 1024, UNBOUNDED_ENTRIES = 64 };
+#include "x86/encode.h"
+
+enum { HALF_WORD = 4, MAX_DEPTH = 4, MAX_VALUES = 1024, UNBOUNDED_ENTRIES = 64 };
 
 static Possible values_of(Search *search, Point point, Register reg, int depth);
 
@@ -21,7 +23,7 @@ bool read_fixed_number(const Module *module, uint64_t address, uint8_t size, uin
     const Relocation *relocation = module_relocation_at(module, address);
     if (relocation)
         *number = relocation->value;
-    return !relocation || (size == WORD && relocation->value);
+    return !relocation || (size == WORD_BYTES && relocation->value);
 }
 
 static void add_value(const Search *search, Possible *possible, uint64_t value)
@@ -111,7 +113,7 @@ static Possible result_of(Search *search, Point point, int depth)
     const Instruction *instruction = instruction_at(search, point);
     const Shape *shape = instruction->shape;
     Operand to = shape->operands[0], from = shape->operands[1];
-    if (!operand_is_register(to, WORD))
+    if (!operand_is_register(to, WORD_BYTES))
         return (Possible){0};
     if (shape->operation == OP_LOAD_ADDRESS)
         return addresses_of(search, point, depth);

@@ -1,8 +1,9 @@
 #include "code/constants.h"
 
 #include "base/map.h"
+#include "x86/encode.h"
 
-enum { WORD = 8, HALF_WORD = 4, STEPS_PER_BLOCK = 512, LEAST_STEPS = 1 << 16, MAX_SLOT = 1 << 23 };
+enum { HALF_WORD = 4, STEPS_PER_BLOCK = 512, LEAST_STEPS = 1 << 16, MAX_SLOT = 1 << 23 };
 
 /* A register, or the stack slot at `offset` from one. */
 typedef struct {
@@ -84,9 +85,9 @@ static void follow_source(Trace *trace, Point point, const Instruction *instruct
     Operand source = shape->operands[1];
     if (source.kind == OPERAND_IMMEDIATE) {
         found_value(trace, shape_unsigned_immediate(shape, instruction->bytes));
-    } else if (operand_is_register(source, WORD)) {
+    } else if (operand_is_register(source, WORD_BYTES)) {
         add_lead(trace, point, (Location){source.reg, false, 0});
-    } else if (source.kind == OPERAND_MEMORY && source.size == WORD &&
+    } else if (source.kind == OPERAND_MEMORY && source.size == WORD_BYTES &&
                is_stack_slot(trace->search->function, instruction)) {
         int32_t offset = (int32_t)shape_displacement(shape, instruction->bytes);
         trace->result.through_stack = true;
@@ -148,9 +149,9 @@ static bool step_over_stack_change(Trace *trace, const Instruction *instruction,
     bool by_constant = shape->operands[1].kind == OPERAND_IMMEDIATE;
     int64_t amount = shape_immediate(shape, instruction->bytes), offset = slot->offset;
     if (slot->reg == RSP && shape->operation == OP_PUSH && offset != 0)
-        offset -= WORD;
+        offset -= WORD_BYTES;
     else if (slot->reg == RSP && shape->operation == OP_POP)
-        offset += WORD;
+        offset += WORD_BYTES;
     else if (by_constant && (shape->operation == OP_ADD || shape->operation == OP_SUBTRACT))
         offset += shape->operation == OP_ADD ? amount : -amount;
     else
@@ -172,9 +173,9 @@ static bool step_for_slot(Trace *trace, Point point, const Instruction *instruct
 
     int64_t start = shape_displacement(shape, instruction->bytes);
     uint8_t size = shape_memory_size(shape);
-    if (start >= slot->offset + WORD || start + size <= slot->offset)
+    if (start >= slot->offset + WORD_BYTES || start + size <= slot->offset)
         return true;
-    if (shape->operation == OP_MOVE && start == slot->offset && size == WORD)
+    if (shape->operation == OP_MOVE && start == slot->offset && size == WORD_BYTES)
         follow_source(trace, point, instruction);
     else
         trace->failed = true;
@@ -221,7 +222,7 @@ static void follow_lead(Trace *trace, Lead lead)
     Point point = lead.point;
     if (!location.is_slot && !(search->block_writes[point.block] & REGISTER_BIT(location.reg)))
         point.position = 0;
-    search->budget -= MIN(search->budget, point.position / WORD + 1);
+    search->budget -= MIN(search->budget, point.position / WORD_BYTES + 1);
     trace->failed |= search->budget == 0;
 
     while (point.position > 0 && !trace->failed) {

@@ -1,6 +1,9 @@
 #include "code/conventions.h"
 
-enum { MAX_STEPS = 32, WORD = 8 };
+#include "code/neighbours.h"
+#include "x86/encode.h"
+
+enum { MAX_STEPS = 32 };
 
 bool reads_flags_from(const Program *program, Decoder *decoder, uint64_t address, RegisterSet flags)
 {
@@ -50,7 +53,7 @@ static bool depends_on_return_address(const ReturnAddress *where, const Shape *s
     bool adds_constant = adds && shape_immediate(shape, bytes) != 0;
     if (adds_constant && names_return_slot(where, shape, bytes))
         return true;
-    if (adds_constant && operand_is_register(shape->operands[0], WORD))
+    if (adds_constant && operand_is_register(shape->operands[0], WORD_BYTES))
         return where->copies & REGISTER_BIT(shape->operands[0].reg);
     return shape->has_memory_operand && shape->operation != OP_NOP &&
            shape->base < REGISTER_COUNT && (where->copies & REGISTER_BIT(shape->base));
@@ -60,7 +63,7 @@ static bool depends_on_return_address(const ReturnAddress *where, const Shape *s
 static bool follow_return_address(ReturnAddress *where, const Shape *shape, const uint8_t *bytes)
 {
     Operand to = shape->operands[0], from = shape->operands[1];
-    bool moves = shape->operation == OP_MOVE && operand_is_register(to, WORD);
+    bool moves = shape->operation == OP_MOVE && operand_is_register(to, WORD_BYTES);
     bool copies =
         (shape->operation == OP_POP && to.kind == OPERAND_REGISTER && !where->above_rsp) ||
         (moves && names_return_slot(where, shape, bytes)) ||
@@ -72,7 +75,7 @@ static bool follow_return_address(ReturnAddress *where, const Shape *shape, cons
         where->above_rbp = where->above_rsp;
     }
     if (shape->operation == OP_PUSH || shape->operation == OP_POP)
-        where->above_rsp += shape->operation == OP_PUSH ? WORD : -WORD;
+        where->above_rsp += shape->operation == OP_PUSH ? WORD_BYTES : -WORD_BYTES;
     else if (shape->operation == OP_SUBTRACT && to.reg == RSP && from.kind == OPERAND_IMMEDIATE)
         where->above_rsp += shape_immediate(shape, bytes);
     else if (shape->operation == OP_ADD && to.reg == RSP && from.kind == OPERAND_IMMEDIATE)
@@ -119,16 +122,9 @@ bool may_switch_stacks(const Shape *shape)
     return shape->operation == OP_EXCHANGE && (shape->writes & REGISTER_BIT(RSP));
 }
 
-/* Who transfers control to each region, as lists threaded through one array. */
-typedef struct {
-    uint32_t source, next;
-    bool is_call;
-} Incoming;
-
 typedef struct {
     Program *program;
-    uint32_t *first;
-    VEC(Incoming) incoming;
+    Neighbours sources; /* that transfer control to each region */
     IndexVec changed;
     Arena arena;
 } Propagation;
@@ -146,13 +142,6 @@ static const Region *region_after(const Program *program, const Region *region)
     return next && next->is_padding ? program_region_at(program, next->end) : next;
 }
 
-static void add_incoming(Propagation *state, const Region *target, uint32_t source, bool is_call)
-{
-    uint32_t *first = &state->first[region_number(state->program, target)];
-    vec_push(&state->arena, &state->incoming, (Incoming){source, *first, is_call});
-    *first = state->incoming.count - 1;
-}
-
 static void collect_incoming(Propagation *state, uint32_t number)
 {
     Region *region = &state->program->regions.items[number];
@@ -163,7 +152,7 @@ static void collect_incoming(Propagation *state, uint32_t number)
                                    ? region_after(state->program, region)
                                    : program_region_at(state->program, link->target);
         if (target) {
-            add_incoming(state, target, number, link->kind == LINK_CALL);
+            add_neighbour(&state->sources, region_number(state->program, target), number, link);
         } else {
             region->may_leave = true;
             region->may_return |= link->kind != LINK_CALL;
@@ -185,11 +174,12 @@ static void tell_sources(Propagation *state, uint32_t number)
 {
     Region *regions = state->program->regions.items;
     const Region *target = &regions[number];
-    for (uint32_t i = state->first[number]; i != NO_INDEX; i = state->incoming.items[i].next) {
-        Incoming incoming = state->incoming.items[i];
-        Region *source = &regions[incoming.source];
+    const Neighbours *sources = &state->sources;
+    for (const Neighbour *incoming = neighbour_at(sources, sources->first[number]); incoming;
+         incoming = neighbour_at(sources, incoming->next)) {
+        Region *source = &regions[incoming->region];
         bool changed = establish(&source->may_leave, target->may_leave);
-        if (incoming.is_call) {
+        if (incoming->is_call) {
             changed |= establish(&source->may_return,
                                  returns_past_last_call(state->program, source, target));
         } else {
@@ -197,7 +187,7 @@ static void tell_sources(Propagation *state, uint32_t number)
             changed |= establish(&source->calls_outside, target->calls_outside);
         }
         if (changed)
-            vec_push(&state->arena, &state->changed, incoming.source);
+            vec_push(&state->arena, &state->changed, incoming->region);
     }
 }
 
@@ -229,7 +219,7 @@ static void propagate_returned_flags(Propagation *state)
 void propagate_conventions(Program *program)
 {
     Propagation state = {.program = program};
-    state.first = arena_indexes(&state.arena, program->regions.count);
+    state.sources = no_neighbours(program, &state.arena);
     for (uint32_t i = 0; i < program->regions.count; i++) {
         collect_incoming(&state, i);
         vec_push(&state.arena, &state.changed, i);

@@ -57,17 +57,12 @@ static bool starts_plainly(const Program *program, Decoder *decoder, const Regio
 /* The start-up code has no unwind entries, and ends so. */
 static bool ends_with_jump(const Program *program, Decoder *decoder, const Region *gap)
 {
-    for (uint64_t address = gap->end; address-- > gap->start;) {
-        const Shape *shape = program_marks(program, address) & MARK_INSTRUCTION
-                                 ? shape_at(program->module, decoder, address)
-                                 : NULL;
-        if (shape && !shape_is_padding(shape))
-            return shape->flow == FLOW_JUMP && !gap->reason &&
-                   program_entry_at(
-                       program, shape_target(shape, module_bytes_at(program->module, address).data,
-                                             address));
-    }
-    return false;
+    uint64_t address;
+    const Shape *last = region_last_instruction(program, gap, decoder, &address);
+    return last && last->flow == FLOW_JUMP && !gap->reason &&
+           program_entry_at(
+               program,
+               shape_target(last, module_bytes_at(program->module, address).data, address));
 }
 
 /* Some linkers pad with zeros. */

@@ -1,6 +1,7 @@
 #include "code/graph_builder.h"
 
 #include "code/imports.h"
+#include "x86/encode.h"
 
 enum { MAX_INSTRUCTIONS = 1000000 };
 
@@ -167,9 +168,9 @@ static bool only_padding_follows(const GraphBuilder *builder, const Region *regi
  * from behind the `ret` that follows the call. */
 static bool asks_for_more_stack(const Module *module, const Block *block, uint64_t next)
 {
-    enum { RETURN_OPCODE = 0xc3, SIZES = REGISTER_BIT(R10) | REGISTER_BIT(R11) };
+    enum { SIZES = REGISTER_BIT(R10) | REGISTER_BIT(R11) };
     Bytes code = module_bytes_at(module, next);
-    if (code.size == 0 || code.data[0] != RETURN_OPCODE)
+    if (code.size == 0 || code.data[0] != RETURN_BYTE)
         return false;
     RegisterSet written = 0;
     for (uint32_t i = 0; i < block->instruction_count; i++)

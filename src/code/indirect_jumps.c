@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
     uint64_t jump;
     BlockId block;
-} Site;
+} JumpBlock;
 
 static bool jumps_to_import(const Module *module, const Instruction *jump)
 {
@@ -130,17 +130,17 @@ static const JumpTargets *find_jump(const JumpTargetsVec *jumps, uint64_t addres
                                                                        : NULL;
 }
 
-typedef VEC(Site) SiteVec;
+typedef VEC(JumpBlock) JumpBlockVec;
 
-static SiteVec find_sites(const Function *function)
+static JumpBlockVec find_sites(const Function *function)
 {
-    SiteVec sites = {0};
+    JumpBlockVec sites = {0};
     for (BlockId id = 0; id < function->blocks.count; id++) {
         const Block *block = function_block(function, id);
         if ((block->end == END_INDIRECT_JUMP || block->end == END_INDIRECT_TAIL) &&
             block_last(block)->origin &&
             !jumps_to_import(function->program->module, block_last(block)))
-            vec_push(function->arena, &sites, (Site){block_last(block)->origin, id});
+            vec_push(function->arena, &sites, (JumpBlock){block_last(block)->origin, id});
     }
     vec_sort_by_address(&sites);
     return sites;
@@ -148,7 +148,8 @@ static SiteVec find_sites(const Function *function)
 
 /* Tables are proved on one block, so a jump that overlapping code reaches in two has none. Nor
  * has one whose proof a larger graph once undid, or the graph might never settle. */
-static bool may_have_table(const SiteVec *sites, uint32_t index, const JumpTargetsVec *previous)
+static bool may_have_table(const JumpBlockVec *sites, uint32_t index,
+                           const JumpTargetsVec *previous)
 {
     uint64_t address = sites->items[index].jump;
     const JumpTargets *before = find_jump(previous, address);
@@ -157,7 +158,7 @@ static bool may_have_table(const SiteVec *sites, uint32_t index, const JumpTarge
            !(before && before->lost_table);
 }
 
-static JumpTargetsVec find_tables(const GraphBuilder *builder, const SiteVec *sites,
+static JumpTargetsVec find_tables(const GraphBuilder *builder, const JumpBlockVec *sites,
                                   const JumpTargetsVec *previous)
 {
     const Function *function = builder->function;
@@ -193,7 +194,8 @@ static void add_targets(Arena *arena, JumpTargets *jump, AddressVec more)
 }
 
 /* Gives targets to the jumps that have no table. */
-static Reason add_lookups(const GraphBuilder *builder, const SiteVec *sites, JumpTargetsVec *jumps)
+static Reason add_lookups(const GraphBuilder *builder, const JumpBlockVec *sites,
+                          JumpTargetsVec *jumps)
 {
     const Function *function = builder->function;
     Labels labels = find_labels(builder, jumps);
@@ -216,7 +218,7 @@ static Reason add_lookups(const GraphBuilder *builder, const SiteVec *sites, Jum
 JumpTargetsVec resolve_indirect_jumps(const GraphBuilder *builder, const JumpTargetsVec *previous,
                                       Reason *reason)
 {
-    SiteVec sites = find_sites(builder->function);
+    JumpBlockVec sites = find_sites(builder->function);
     if (sites.count == 0)
         return (JumpTargetsVec){0};
     JumpTargetsVec jumps = find_tables(builder, &sites, previous);

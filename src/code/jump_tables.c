@@ -8,7 +8,9 @@
  * index 0 and holds only code, so its end can be seen; any other table needs a proved bound. */
 #include "code/jump_tables.h"
 
-enum { WORD = 8, DISTANCE_BYTES = 4, MAX_ENTRIES = 1 << 16 };
+#include "x86/encode.h"
+
+enum { DISTANCE_BYTES = 4, MAX_ENTRIES = 1 << 16 };
 
 typedef struct {
     const GraphBuilder *builder;
@@ -107,10 +109,10 @@ bool read_table_pointer(const Module *module, uint64_t address, uint64_t *target
     if (relocation)
         *target = relocation->value;
     else /* In a PIE a plain number is no address, and a jump there faults, as one to 0 does. */
-        *target = module->position_independent || data.size < WORD
+        *target = module->position_independent || data.size < WORD_BYTES
                       ? 0
-                      : (uint64_t)signed_field(data.data, WORD);
-    return data.size >= WORD && (!relocation || relocation->kind == RELOCATION_RELATIVE);
+                      : (uint64_t)signed_field(data.data, WORD_BYTES);
+    return data.size >= WORD_BYTES && (!relocation || relocation->kind == RELOCATION_RELATIVE);
 }
 
 static bool read_entries(Finder *finder, uint32_t count)
@@ -125,8 +127,9 @@ static bool read_entries(Finder *finder, uint32_t count)
         return false;
 
     for (uint64_t at = range.start, target; at < range.end; at += table->entry_size) {
-        if (table->entry_size == WORD ? !read_table_pointer(program->module, at, &target)
-                                      : !read_distance(program->module, at, table->anchor, &target))
+        if (table->entry_size == WORD_BYTES
+                ? !read_table_pointer(program->module, at, &target)
+                : !read_distance(program->module, at, table->anchor, &target))
             return false;
         vec_push(function->arena, &table->entries, (TableEntry){target, NO_INDEX});
         bool is_entry = program_entry_at(program, target);
@@ -200,7 +203,7 @@ static bool find_absolute(Finder *finder, uint32_t position)
 {
     JumpTargets *jump = finder->jump;
     Constant base;
-    jump->table.entry_size = WORD;
+    jump->table.entry_size = WORD_BYTES;
     if (!locate_table(finder, position, &base) || base.through_stack || !finder->bound.count)
         return false;
     if (finder->builder->function->program->module->position_independent) {
@@ -215,7 +218,7 @@ static uint32_t find_distance_load(const Block *block, uint32_t position, Regist
 {
     position = private_definition_of(block, position, reg);
     const Shape *shape = position == NO_INDEX ? NULL : block->instructions[position].shape;
-    if (!shape || shape->operation != OP_SIGN_EXTEND || shape->operands[0].size != WORD ||
+    if (!shape || shape->operation != OP_SIGN_EXTEND || shape->operands[0].size != WORD_BYTES ||
         shape->operands[1].size != DISTANCE_BYTES)
         return NO_INDEX;
     if (shape->operands[1].kind == OPERAND_MEMORY)
@@ -289,7 +292,7 @@ static bool match_pattern(Finder *finder)
 
     uint32_t position = private_definition_of(block, last, target.reg);
     const Shape *shape = position == NO_INDEX ? NULL : block->instructions[position].shape;
-    if (!shape || shape->operands[0].size != WORD)
+    if (!shape || shape->operands[0].size != WORD_BYTES)
         return false;
     return shape->operation == OP_MOVE ? find_absolute(finder, position)
                                        : find_relative(finder, position);

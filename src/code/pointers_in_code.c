@@ -37,7 +37,7 @@ typedef struct {
     const Program *program;
     uint64_t offset_table; /* or 0 */
     Searcher searchers[MAX_WORKERS];
-} Search;
+} CodeSearch;
 
 /* What holds the address, on one way through the code. */
 typedef struct {
@@ -206,13 +206,6 @@ static const Shape *shape_around(const Program *program, Decoder *decoder, const
                : NULL;
 }
 
-static bool is_read(const Program *program, uint64_t start, uint64_t end)
-{
-    while (start < end && !(program_marks(program, start) & MARK_READ))
-        start++;
-    return start < end;
-}
-
 static Sighting sight_lea(const Program *program, Decoder *decoder, const Region *region,
                           uint64_t opcode, uint64_t target)
 {
@@ -225,7 +218,9 @@ static Sighting sight_lea(const Program *program, Decoder *decoder, const Region
         return sighting;
     if (starts_known_function(program, target)) {
         sighting.use = (uint8_t)use_from(program, decoder, shape, next);
-        sighting.field = is_read(program, opcode - 1, next) ? 0 : next - sizeof(int32_t);
+        sighting.field = program_has_marks(program, (AddressRange){opcode - 1, next}, MARK_READ)
+                             ? 0
+                             : next - sizeof(int32_t);
     } else if (target == opcode - 1) {
         /* The large code model starts from here, and reaches each function by a constant. */
         sighting.use = USE_MEASURED;
@@ -255,7 +250,7 @@ static void search_region(void *context, uint32_t worker, uint32_t number)
     /* lea, and what reads a whole word: mov, add, sub, and cmp either way round. */
     static const bool is_wanted[256] = {[LEA_OPCODE] = true, [0x8b] = true, [0x03] = true,
                                         [0x2b] = true,       [0x39] = true, [0x3b] = true};
-    Search *search = context;
+    CodeSearch *search = context;
     const Program *program = search->program;
     Searcher *searcher = &search->searchers[worker];
     const Region *region = &program->regions.items[number];
@@ -285,8 +280,8 @@ static uint64_t offset_table_of(const Module *module)
 
 void find_pointers_in_code(FunctionPointers *pointers)
 {
-    Search search = {.program = pointers->program,
-                     .offset_table = offset_table_of(pointers->program->module)};
+    CodeSearch search = {.program = pointers->program,
+                         .offset_table = offset_table_of(pointers->program->module)};
     parallel_for(pointers->program->regions.count, search_region, &search);
     for (Searcher *each = search.searchers; each < search.searchers + MAX_WORKERS; each++) {
         VEC_EACH (sighting, &each->sightings) {

@@ -1,5 +1,7 @@
 #include "code/program.h"
 
+#include "code/shape_at.h"
+
 enum { INDEX_STEP = 256 };
 
 void program_index_regions(Program *program)
@@ -33,6 +35,27 @@ Region *program_entry_at(const Program *program, uint64_t address)
 {
     Region *region = program_region_at(program, address);
     return region && region->start == address && region->is_entry ? region : NULL;
+}
+
+bool program_has_marks(const Program *program, AddressRange range, uint8_t marks)
+{
+    for (uint64_t address = range.start; address < range.end; address++)
+        if (program_marks(program, address) & marks)
+            return true;
+    return false;
+}
+
+const Shape *region_last_instruction(const Program *program, const Region *region, Decoder *decoder,
+                                     uint64_t *address)
+{
+    for (*address = region->end; (*address)-- > region->start;) {
+        const Shape *shape = program_marks(program, *address) & MARK_INSTRUCTION
+                                 ? shape_at(program->module, decoder, *address)
+                                 : NULL;
+        if (shape && !shape_is_padding(shape))
+            return shape;
+    }
+    return NULL;
 }
 
 bool family_has_other_entry(const Program *program, const Region *entry)

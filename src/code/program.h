@@ -122,6 +122,13 @@ static inline uint8_t program_marks(const Program *program, uint64_t address)
                                                   : 0;
 }
 
+/* Whether any byte of the range has one of the marks. */
+bool program_has_marks(const Program *program, AddressRange range, uint8_t marks);
+
+/* The region's last instruction that is not padding, and its address; NULL if it has none. */
+const Shape *region_last_instruction(const Program *program, const Region *region, Decoder *decoder,
+                                     uint64_t *address);
+
 /* A copy in a converted file goes back to the original should a call return against all odds. */
 static inline bool goes_back_to_original(const Program *program, uint64_t from, uint64_t to)
 {

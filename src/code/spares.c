@@ -1,6 +1,7 @@
 #include "code/spares.h"
 
 #include "code/lift.h"
+#include "code/neighbours.h"
 #include "code/stack.h"
 #include "x86/opcodes.h"
 
@@ -51,16 +52,6 @@ static RegisterSet taken_by(Program *program, const Region *entry, Arena *scratc
     return read_before_written(&function);
 }
 
-/* Lists of neighbours, threaded through one array. */
-typedef struct {
-    uint32_t region, next;
-} Neighbour;
-
-typedef struct {
-    uint32_t *first; /* by region */
-    VEC(Neighbour) items;
-} Neighbours;
-
 typedef struct {
     Program *program;
     uint32_t count;
@@ -68,25 +59,19 @@ typedef struct {
     Arena scratch;
 } Finder;
 
-static void add_neighbour(Finder *finder, Neighbours *lists, uint32_t of, uint32_t region)
-{
-    vec_push(&finder->scratch, &lists->items, (Neighbour){region, lists->first[of]});
-    lists->first[of] = lists->items.count - 1;
-}
-
 static void find_neighbours(Finder *finder)
 {
     const Program *program = finder->program;
-    finder->callers.first = arena_indexes(&finder->scratch, finder->count);
-    finder->callees.first = arena_indexes(&finder->scratch, finder->count);
+    finder->callers = no_neighbours(program, &finder->scratch);
+    finder->callees = no_neighbours(program, &finder->scratch);
     for (uint32_t i = 0; i < finder->count; i++) {
         const Region *region = &program->regions.items[i];
         for (const Link *link = region->links; link < region->links + region->link_count; link++) {
             const Region *callee =
                 link_transfers_control(link) ? program_region_at(program, link->target) : NULL;
             if (callee && callee != region) {
-                add_neighbour(finder, &finder->callers, region_number(program, callee), i);
-                add_neighbour(finder, &finder->callees, i, region_number(program, callee));
+                add_neighbour(&finder->callers, region_number(program, callee), i, link);
+                add_neighbour(&finder->callees, i, region_number(program, callee), link);
             }
         }
     }
@@ -103,9 +88,10 @@ static void spread(Finder *finder, const Neighbours *lists, RegisterSet *sets,
     while (changed.count) {
         uint32_t from = vec_pop(&changed);
         RegisterSet handed = sets[from] & ~(stops ? stops[from] : 0);
-        for (uint32_t i = handed ? lists->first[from] : NO_INDEX; i != NO_INDEX;
-             i = lists->items.items[i].next) {
-            uint32_t to = lists->items.items[i].region;
+        for (const Neighbour *neighbour =
+                 neighbour_at(lists, handed ? lists->first[from] : NO_INDEX);
+             neighbour; neighbour = neighbour_at(lists, neighbour->next)) {
+            uint32_t to = neighbour->region;
             if (handed & ~sets[to])
                 vec_push(&finder->scratch, &changed, to);
             sets[to] |= handed;
@@ -199,8 +185,8 @@ Spares find_spares(Program *program, Arena *arena)
     Spares spares = {arena_array(arena, RegisterSet, count), arena_array(arena, RegisterSet, count),
                      arena_array(arena, RegisterSet, count),
                      find_taken_by_pointers(&finder, taken)};
-    spread(&finder, &finder.callers, taken,
-           NULL); /* A caller may pass its own caller's value on. */
+    /* A caller may pass its own caller's value on. */
+    spread(&finder, &finder.callers, taken, NULL);
     find_changed(&finder, taken, &spares);
     find_unkept(&finder, taken, &spares);
     arena_free(&finder.scratch);

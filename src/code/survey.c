@@ -1,5 +1,6 @@
 /* survey.c - cuts a module's code into regions, and decides which of them start functions. */
 #include "code/conventions.h"
+#include "code/families.h"
 #include "code/imports.h"
 #include "code/program.h"
 #include "code/references.h"
@@ -65,15 +66,11 @@ static void cut_by_unwind_entries(Program *program, AddressRange code)
     for (uint32_t i = vec_count_below(&table->entries, code.start);
          i < table->entries.count && table->entries.items[i].range.start < code.end; i++) {
         const UnwindEntry *entry = &table->entries.items[i];
-        uint64_t end = MIN(entry->range.end, code.end);
-        bool overlaps = entry->range.start < covered;
-        if (overlaps)
-            vec_last(&program->regions).reason = REASON_UNWIND_TABLE;
         add_gap(program, covered, entry->range.start);
-        add_region(program, MAX(covered, entry->range.start), end, entry);
-        if (overlaps || entry->is_signal_frame)
+        add_region(program, entry->range.start, entry->range.end, entry);
+        if (entry->is_signal_frame)
             vec_last(&program->regions).reason = REASON_UNWIND_TABLE;
-        covered = MAX(covered, end);
+        covered = entry->range.end;
     }
     add_gap(program, covered, code.end);
 }
@@ -361,58 +358,6 @@ static void rule_out_split_functions(Program *program)
         if (end > first + 1 && may_jump_to_later_piece(program, first, end))
             for (Region *piece = first; piece < end; piece++)
                 piece->reason = piece->reason ? piece->reason : REASON_COMPUTED_JUMP;
-    }
-}
-
-static uint32_t family_of(Region *regions, uint32_t number)
-{
-    while (regions[number].family != number) {
-        regions[number].family = regions[regions[number].family].family;
-        number = regions[number].family;
-    }
-    return number;
-}
-
-static void join_linked_regions(Program *program, uint32_t number)
-{
-    Region *regions = program->regions.items;
-    for (uint32_t i = 0; i < regions[number].link_count; i++) {
-        const Link *link = &regions[number].links[i];
-        if (!link_transfers_control(link) || program_entry_at(program, link->target) ||
-            goes_back_to_original(program, regions[number].start, link->target))
-            continue;
-        const Region *target = program_region_at(program, link->target);
-        if (target && target->is_padding) /* which runs into whatever follows */
-            target = program_entry_at(program, target->end)
-                         ? NULL
-                         : program_region_at(program, target->end);
-        /* What only looks like a jump in data seldom hits an instruction. */
-        if (!target || target->is_stub ||
-            ((regions[number].reason == REASON_NOT_PROVED_CODE ||
-              regions[number].reason == REASON_MANAGED_CODE) &&
-             !(program_marks(program, link->target) & MARK_INSTRUCTION)))
-            continue;
-        uint32_t ours = family_of(regions, number);
-        uint32_t theirs = family_of(regions, region_number(program, target));
-        regions[MAX(ours, theirs)].family = MIN(ours, theirs);
-    }
-}
-
-static void find_families(Program *program)
-{
-    Region *regions = program->regions.items;
-    for (uint32_t i = 0; i < program->regions.count; i++) {
-        regions[i].family = i;
-        regions[i].next_in_family = NO_INDEX;
-    }
-    for (uint32_t i = 0; i < program->regions.count; i++)
-        join_linked_regions(program, i);
-    for (uint32_t i = program->regions.count; i-- > 0;) {
-        uint32_t family = regions[i].family = family_of(regions, i);
-        if (family != i) {
-            regions[i].next_in_family = regions[family].next_in_family;
-            regions[family].next_in_family = i;
-        }
     }
 }
 

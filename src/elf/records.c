@@ -129,11 +129,11 @@ typedef enum {
     OPERAND_SIGNED,
     OPERAND_ADDRESS,
     OPERAND_EXPRESSION,
-} OperandForm;
+} OperandEncoding;
 
 static const struct {
     bool has_target;
-    OperandForm operand;
+    OperandEncoding operand;
 } FORMS[PACKED_OPERAND + 1] = {
     [DW_CFA_nop] = {false, OPERAND_NONE},
     [DW_CFA_set_loc] = {false, OPERAND_ADDRESS},

@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     FrameRow row;
     uint64_t rules_reading_rsp; /* a bit for each register, and then one for the CFA */
-} FrameState;
+} RuleState;
 
 struct CommonEntry {
     Record record;
@@ -31,7 +31,7 @@ struct CommonEntry {
     uint64_t personality_field; /* its offset in the record, or 0 */
     Bytes instructions;
     bool is_understood; /* so `initial` holds the result of `instructions` */
-    FrameState initial;
+    RuleState initial;
 };
 
 /* The three operations that keep an operand in their low bits come with it taken out. */

@@ -21,10 +21,10 @@ const FrameRow FRAME_UNKNOWN = {
 typedef struct {
     Cursor instructions;
     const CommonEntry *common;
-    FrameState state;
+    RuleState state;
     uint64_t location; /* where the last instruction that advanced has led */
     uint32_t depth;
-    FrameState remembered[MAX_REMEMBERED];
+    RuleState remembered[MAX_REMEMBERED];
 } Machine;
 
 /* Moved code has another program counter, so no rule may read it. */
@@ -49,13 +49,13 @@ static bool fits(uint64_t value)
     return (int64_t)value == (int32_t)value;
 }
 
-static void set_reads_rsp(FrameState *state, uint64_t rule, bool reads_rsp)
+static void set_reads_rsp(RuleState *state, uint64_t rule, bool reads_rsp)
 {
     state->rules_reading_rsp &= ~(UINT64_C(1) << rule);
     state->rules_reading_rsp |= (uint64_t)reads_rsp << rule;
 }
 
-static bool set_rule(FrameState *state, uint64_t target, RuleKind kind, uint64_t value)
+static bool set_rule(RuleState *state, uint64_t target, RuleKind kind, uint64_t value)
 {
     state->row.kinds[target] = (uint8_t)kind;
     state->row.values[target] = (int32_t)value;
@@ -64,7 +64,7 @@ static bool set_rule(FrameState *state, uint64_t target, RuleKind kind, uint64_t
     return fits(value) && (!is_offset || value % FRAME_SLOT_BYTES == 0);
 }
 
-static bool set_expression(FrameState *state, const FrameOperation *operation, RuleKind kind)
+static bool set_expression(RuleState *state, const FrameOperation *operation, RuleKind kind)
 {
     bool reads_rsp = false;
     if (!check_expression(operation->expression, &reads_rsp) ||
@@ -74,7 +74,7 @@ static bool set_expression(FrameState *state, const FrameOperation *operation, R
     return true;
 }
 
-static bool restore_rule(FrameState *state, uint64_t target, const FrameState *initial)
+static bool restore_rule(RuleState *state, uint64_t target, const RuleState *initial)
 {
     state->row.kinds[target] = initial->row.kinds[target];
     state->row.values[target] = initial->row.values[target];
@@ -82,7 +82,7 @@ static bool restore_rule(FrameState *state, uint64_t target, const FrameState *i
     return true;
 }
 
-static bool set_cfa_register(FrameState *state, uint64_t source)
+static bool set_cfa_register(RuleState *state, uint64_t source)
 {
     state->row.cfa_register = (uint8_t)source;
     state->row.cfa_expression = 0;
@@ -90,13 +90,13 @@ static bool set_cfa_register(FrameState *state, uint64_t source)
     return is_readable(source);
 }
 
-static bool set_cfa_offset(FrameState *state, uint64_t offset)
+static bool set_cfa_offset(RuleState *state, uint64_t offset)
 {
     state->row.cfa_offset = (int32_t)offset;
     return fits(offset) && (state->row.cfa_offset >= 0 || offset % FRAME_SLOT_BYTES == 0);
 }
 
-static bool set_cfa_expression(FrameState *state, const FrameOperation *operation)
+static bool set_cfa_expression(RuleState *state, const FrameOperation *operation)
 {
     bool reads_rsp = false;
     if (!check_expression(operation->expression, &reads_rsp))
@@ -127,7 +127,7 @@ static bool restore_state(Machine *machine)
 
 static bool apply(Machine *machine, const FrameOperation *operation)
 {
-    FrameState *state = &machine->state;
+    RuleState *state = &machine->state;
     uint64_t target = operation->target, operand = operation->operand;
     uint64_t factored = operand * machine->common->data_factor;
     if (target >= DWARF_REGISTER_COUNT)
@@ -233,7 +233,7 @@ static bool next_row(Machine *machine, FrameRow *row)
 
 void common_run_instructions(const Module *module, CommonEntry *common)
 {
-    common->initial = (FrameState){.row.cfa_register = DWARF_REGISTER_COUNT}; /* no CFA yet */
+    common->initial = (RuleState){.row.cfa_register = DWARF_REGISTER_COUNT}; /* no CFA yet */
     Machine machine;
     start(&machine, common, cursor_over(module, 0, common->instructions), 0);
     common->is_understood = run_row(&machine) && machine.location == UINT64_MAX &&

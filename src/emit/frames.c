@@ -32,17 +32,17 @@ static void overwrite(Buffer *out, size_t offset, uint64_t value, size_t width)
 typedef struct {
     uint64_t origin;
     size_t offset;
-} Copy;
+} CopiedRecord;
 
-static Copy copy_record(Builder *builder, uint64_t address, Bytes bytes)
+static CopiedRecord copy_record(Builder *builder, uint64_t address, Bytes bytes)
 {
-    Copy copy = {address, builder->frames.buffer.size};
+    CopiedRecord copy = {address, builder->frames.buffer.size};
     write_bytes(&builder->frames.buffer, bytes.data, bytes.size);
     return copy;
 }
 
 /* Makes the pointer at offset `field` of a copied record name what it named before. */
-static bool carry_pointer(Builder *builder, Copy copy, uint64_t field, uint8_t encoding)
+static bool carry_pointer(Builder *builder, CopiedRecord copy, uint64_t field, uint8_t encoding)
 {
     if ((encoding & POINTER_BASE) != DW_EH_PE_pcrel) /* the loader would not relocate the copy */
         return !module_relocation_at(builder->module, copy.origin + field);
@@ -58,7 +58,7 @@ static bool carry_pointer(Builder *builder, Copy copy, uint64_t field, uint8_t e
 }
 
 /* DW_CFA_set_loc holds a pointer too. No unwinder gets past an operation that it does not know. */
-static bool carry_locations(Builder *builder, Copy copy, const UnwindEntry *entry)
+static bool carry_locations(Builder *builder, CopiedRecord copy, const UnwindEntry *entry)
 {
     if (!memchr(entry->instructions.data, DW_CFA_set_loc, entry->instructions.size))
         return true;
@@ -80,7 +80,7 @@ static uint32_t copy_common(Builder *builder, const CommonEntry *common)
     uint32_t offset = map_get(&builder->copied_commons, common->record.address);
     if (offset != NO_INDEX)
         return offset;
-    Copy copy = copy_record(builder, common->record.address, common->record.bytes);
+    CopiedRecord copy = copy_record(builder, common->record.address, common->record.bytes);
     if (common->personality_field &&
         !carry_pointer(builder, copy, common->personality_field, common->personality_encoding))
         return NO_INDEX;
@@ -102,7 +102,8 @@ static bool copy_entry(Builder *builder, const UnwindEntry *entry)
     uint32_t common_offset = copy_common(builder, common);
     if (common_offset == NO_INDEX)
         return false;
-    Copy copy = copy_record(builder, entry->address, entry_record_bytes(builder->module, entry));
+    CopiedRecord copy =
+        copy_record(builder, entry->address, entry_record_bytes(builder->module, entry));
     link_and_index(builder, copy.offset, common_offset, entry->range.start);
     return carry_pointer(builder, copy, RECORD_HEADER_BYTES, common->address_encoding) &&
            (!entry->table_field ||

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "code/print.h"
 #include "emit/cells.h"
 #include "emit/idle_text.h"
 #include "emit/retirements.h"
@@ -334,10 +335,7 @@ static void name_shared_bodies(Linker *linker)
             continue;
         while (body->same_as)
             body = body->same_as;
-        const Symbol *symbol = module_function_at(linker->program->module, copy->entry->start);
-        const char *name = symbol ? symbol->name
-                                  : arena_printf(&overlay->arena, UNNAMED_FUNCTION_FORMAT,
-                                                 (unsigned long long)copy->entry->start);
+        const char *name = function_name(linker->program, copy->entry, &overlay->arena);
         vec_push(&overlay->arena, &overlay->symbols,
                  (OverlaySymbol){body->address, body->size, 0, name, false});
     }

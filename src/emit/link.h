@@ -25,8 +25,7 @@ typedef struct {
     ToolConfig config; /* the linker fills in the cargo's place */
     RoutineCopies routines;
     uint32_t counter_count; /* the module's own */
-    bool uses_windows;
-    Bytes cargo; /* for a file; for a process, the notes */
+    Bytes cargo;            /* for a file; for a process, the notes */
 } Tooling;
 
 typedef struct {

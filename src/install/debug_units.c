@@ -7,7 +7,7 @@ typedef struct {
     IndexVec moved;     /* the functions whose entries lie in the unit's code */
     IndexMap described; /* those of them that are among the members: 1, or 0 if not yet */
     IndexVec enclosing; /* the namespace at each depth */
-} Survey;
+} UnitSurvey;
 
 /* Replaces `found` by the moved functions that start in the ranges that were just read. */
 static void find_moved(UnitJob *job, IndexVec *found)
@@ -26,7 +26,7 @@ static void find_moved(UnitJob *job, IndexVec *found)
     unit_spend(&job->unit, found->count);
 }
 
-static void add_function(Survey *survey, uint32_t moved, uint64_t offset, uint32_t namespace)
+static void add_function(UnitSurvey *survey, uint32_t moved, uint64_t offset, uint32_t namespace)
 {
     Arena *arena = survey->job->unit.arena;
     if (map_get(&survey->described, moved) != 0)
@@ -36,7 +36,7 @@ static void add_function(Survey *survey, uint32_t moved, uint64_t offset, uint32
 }
 
 /* In the twin's code its name would otherwise stand for any unit's variable of that name. */
-static bool is_static_variable(const Survey *survey, const Entry *entry, uint32_t namespace)
+static bool is_static_variable(const UnitSurvey *survey, const Entry *entry, uint32_t namespace)
 {
     uint32_t depth = namespace == NO_INDEX ? 0 : survey->found.namespaces.items[namespace].depth;
     return survey->enclosing.count == depth + 1 && entry_attribute(entry, DW_AT_name) &&
@@ -44,7 +44,7 @@ static bool is_static_variable(const Survey *survey, const Entry *entry, uint32_
 }
 
 /* Returns the namespace of the entry's children. */
-static uint32_t visit(Survey *survey, const Entry *entry, uint32_t namespace, IndexVec *scratch)
+static uint32_t visit(UnitSurvey *survey, const Entry *entry, uint32_t namespace, IndexVec *scratch)
 {
     UnitJob *job = survey->job;
     Members *found = &survey->found;
@@ -76,7 +76,7 @@ static uint32_t visit(Survey *survey, const Entry *entry, uint32_t namespace, In
     return namespace;
 }
 
-static void visit_all(Survey *survey)
+static void visit_all(UnitSurvey *survey)
 {
     DwarfUnit *unit = &survey->job->unit;
     Entry entry = {0};
@@ -95,7 +95,7 @@ static void visit_all(Survey *survey)
     }
 }
 
-static bool is_affected(Survey *survey)
+static bool is_affected(UnitSurvey *survey)
 {
     UnitJob *job = survey->job;
     read_code_ranges(&job->unit, &job->unit.root, &job->list);
@@ -117,7 +117,7 @@ void free_changes(UnitChanges *changes)
 
 void change_unit(UnitJob *job, uint64_t offset, Arena *arena)
 {
-    Survey survey = {.job = job};
+    UnitSurvey survey = {.job = job};
     LineEntries entries = {0};
     if (!unit_open(&job->unit, job->input->sections, offset, job->input->allowance, arena) ||
         !is_affected(&survey) || !read_line_table(job, &entries))

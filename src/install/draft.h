@@ -28,7 +28,7 @@ typedef VEC(Section) SectionVec;
 typedef struct {
     uint64_t offset;
     Bytes bytes;
-} Piece;
+} FilePiece;
 
 typedef struct {
     const Module *module;
@@ -49,7 +49,7 @@ typedef struct {
     uint64_t shift;      /* the offset in the output of its first byte */
     uint64_t split, gap; /* `gap` bytes are inserted at its offset `split` */
     bool keeps_whole_file;
-    VEC(Piece) pieces;
+    VEC(FilePiece) pieces;
     uint64_t size; /* of the file so far */
 
     Bytes new_notes;

@@ -15,7 +15,7 @@
 void put_bytes(Draft *draft, uint64_t offset, Bytes bytes)
 {
     if (bytes.size > 0)
-        vec_push(&draft->arena, &draft->pieces, (Piece){offset, bytes});
+        vec_push(&draft->arena, &draft->pieces, (FilePiece){offset, bytes});
 }
 
 uint64_t append_bytes(Draft *draft, Bytes bytes, uint64_t alignment)

@@ -192,10 +192,10 @@ static AddressRange build_id_offsets(const Draft *draft)
 }
 
 /* Keeps the pieces in order, and splits the one that `change` lies in, if any. */
-static void overwrite(Draft *draft, Piece change)
+static void overwrite(Draft *draft, FilePiece change)
 {
     uint64_t end = change.offset + change.bytes.size;
-    Piece *before = &draft->pieces.items[vec_count_below(&draft->pieces, change.offset) - 1];
+    FilePiece *before = &draft->pieces.items[vec_count_below(&draft->pieces, change.offset) - 1];
     Bytes rest = {0};
     if (before->offset + before->bytes.size >= end) {
         size_t skipped = end - before->offset;
@@ -214,7 +214,7 @@ void write_build_id(Draft *draft)
     uint8_t *id = arena_reserve(&draft->arena, size, 1);
     hash_contents(draft, id, size);
     draft->build_id = (Bytes){id, size};
-    overwrite(draft, (Piece){place.start, draft->build_id});
+    overwrite(draft, (FilePiece){place.start, draft->build_id});
 }
 
 void repeat_build_id(Draft *companion, Bytes id)

@@ -5,17 +5,17 @@
 #include <string.h>
 
 #include "install/debug_units.h"
+#include "x86/encode.h"
 
 enum { LEB_BITS = 7 };
 
-static const uint8_t ENDBR64[] = {0xf3, 0x0f, 0x1e, 0xfa};
-
 void list_patched_code(DebugInput *input, const MovedVec *moved, Arena *arena)
 {
+    const Encoding mark = INDIRECT_TARGET_MARK;
     VEC_EACH (patch, &input->overlay->patches) {
-        uint64_t start = patch->address - sizeof ENDBR64;
+        uint64_t start = patch->address - mark.length;
         Bytes before = module_bytes_at(input->module, start);
-        if (before.size < sizeof ENDBR64 || memcmp(before.data, ENDBR64, sizeof ENDBR64) != 0 ||
+        if (before.size < mark.length || memcmp(before.data, mark.bytes, mark.length) != 0 ||
             (input->patches.count && vec_last(&input->patches).end > start))
             start = patch->address;
         uint32_t index = vec_count_below(moved, start);

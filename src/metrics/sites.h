@@ -14,7 +14,6 @@
 
 #include <stdint.h>
 
-#define SITE_NOTE_SECTION ".hone.sites" /* GNU as ties no section named .note to its code */
 #define SITE_NOTE_OWNER "hone.sites"
 
 enum { NOTE_SITE = 1, NOTE_LIBRARY = 2 /* an int32_t: from there to a void (void) that rescans */ };

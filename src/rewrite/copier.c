@@ -2,6 +2,7 @@
 
 #include "code/edit.h"
 #include "code/lift.h"
+#include "code/shape_at.h"
 #include "passes/passes.h"
 #include "x86/encode.h"
 
@@ -96,16 +97,13 @@ Reason copier_lift(Copier *copier, uint32_t worker, uint32_t number, Arena *aren
 static void keep_end_branch(Function *function)
 {
     const Program *program = function->program;
-    Bytes code = module_bytes_at(program->module, function->entry->start);
-    const Shape *first = decode(function->decoder, code.data, code.size);
+    const Shape *first = shape_at(program->module, function->decoder, function->entry->start);
     if (!first || first->operation != OP_END_BRANCH ||
         !(program_marks(program, function->entry->start) & MARK_TAKEN))
         return;
     Block *entry = function_block(function, BLOCK_ENTRY);
-    Encoding encoding = {.length = first->length};
-    memcpy(encoding.bytes, code.data, first->length);
     Snippet snippet = snippet_at(function, entry->frame);
-    snippet_add(&snippet, encoding);
+    snippet_add(&snippet, INDIRECT_TARGET_MARK);
     block_splice(entry, 0, 0, &snippet);
 }
 

@@ -71,14 +71,6 @@ static RangeVec list_patched_ranges(const LinkInput *input, Arena *arena)
     return ranges;
 }
 
-static bool is_read(const Program *program, AddressRange range)
-{
-    for (uint64_t address = range.start; address < range.end; address++)
-        if (program_marks(program, address) & MARK_READ)
-            return true;
-    return false;
-}
-
 static void add_unpatched(RangeVec *dead, AddressRange range, const RangeVec *patched, Arena *arena)
 {
     uint32_t next = patched->count ? vec_count_below(patched, range.start) : 0;
@@ -101,7 +93,7 @@ uint64_t plan_traps(Copier *copier, LinkInput *input)
     RangeVec patched = list_patched_ranges(input, &copier->arena);
     for (uint32_t i = 0; i < program->regions.count; i++) {
         AddressRange range = {program->regions.items[i].start, dead_ends[i]};
-        if (range.end && !live_ends[i] && !is_read(program, range))
+        if (range.end && !live_ends[i] && !program_has_marks(program, range, MARK_READ))
             add_unpatched(&input->traps, range, &patched, &copier->arena);
     }
     uint64_t bytes = 0;

@@ -1,14 +1,9 @@
 #include "rewrite/unchecked.h"
 
-typedef struct {
-    uint32_t source, next;
-    bool is_call;
-} Arrival;
+#include "code/neighbours.h"
 
 typedef struct {
     Program *program;
-    uint32_t *first; /* by region number, in `arrivals` */
-    VEC(Arrival) arrivals;
     IndexVec marked;
     Arena arena;
 } Marker;
@@ -27,21 +22,18 @@ static void mark(Marker *marker, uint32_t number)
     vec_push(&marker->arena, &marker->marked, number);
 }
 
-static void list_arrivals(Marker *marker)
+static Neighbours list_arrivals(const Program *program, Arena *arena)
 {
-    const Program *program = marker->program;
-    marker->first = arena_indexes(&marker->arena, program->regions.count);
+    Neighbours arrivals = no_neighbours(program, arena);
     VEC_EACH (region, &program->regions)
         for (const Link *link = region->links; link < region->links + region->link_count; link++) {
             const Region *target =
                 link_transfers_control(link) ? program_region_at(program, link->target) : NULL;
-            if (!target || !target->may_leave)
-                continue;
-            uint32_t *first = &marker->first[region_number(program, target)];
-            vec_push(&marker->arena, &marker->arrivals,
-                     (Arrival){region_number(program, region), *first, link->kind == LINK_CALL});
-            *first = marker->arrivals.count - 1;
+            if (target && target->may_leave)
+                add_neighbour(&arrivals, region_number(program, target),
+                              region_number(program, region), link);
         }
+    return arrivals;
 }
 
 /* Returns, for each family, whether it calls a function that has been marked. */
@@ -49,17 +41,18 @@ static bool *spread_marks(Marker *marker)
 {
     const Program *program = marker->program;
     bool *calls = arena_array(&marker->arena, bool, program->regions.count);
-    if (marker->marked.count)
-        list_arrivals(marker);
-    while (marker->marked.count)
-        for (uint32_t next = marker->first[vec_pop(&marker->marked)]; next != NO_INDEX;) {
-            Arrival arrival = marker->arrivals.items[next];
-            if (arrival.is_call)
-                calls[program->regions.items[arrival.source].family] = true;
+    if (!marker->marked.count)
+        return calls;
+    Neighbours arrivals = list_arrivals(program, &marker->arena);
+    while (marker->marked.count) {
+        uint32_t number = vec_pop(&marker->marked);
+        for (const Neighbour *source = neighbour_at(&arrivals, arrivals.first[number]); source;
+             source = neighbour_at(&arrivals, source->next))
+            if (source->is_call)
+                calls[program->regions.items[source->region].family] = true;
             else
-                mark(marker, arrival.source);
-            next = arrival.next;
-        }
+                mark(marker, source->region);
+    }
     return calls;
 }
 

@@ -145,7 +145,7 @@ static Operand summarize_operand(const ZydisDecodedOperand *operand)
         operand->visibility == ZYDIS_OPERAND_VISIBILITY_EXPLICIT)
         return (Operand){OPERAND_MEMORY, NO_REGISTER, size};
     if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && register_set(operand->reg.value) &&
-        (operand->reg.value < ZYDIS_REGISTER_AH || operand->reg.value > ZYDIS_REGISTER_BH))
+        !is_high_byte(operand->reg.value))
         return (Operand){OPERAND_REGISTER, (uint8_t)general_register(operand->reg.value), size};
     return (Operand){OPERAND_OTHER, NO_REGISTER, size};
 }
