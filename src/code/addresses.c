@@ -1,24 +1,19 @@
 #include "code/addresses.h"
 
+#include "code/imports.h"
 #include "x86/encode.h"
 
 enum { HALF_WORD = 4, MAX_DEPTH = 4, MAX_VALUES = 1024, UNBOUNDED_ENTRIES = 64 };
 
 static Possible values_of(Search *search, Point point, Register reg, int depth);
 
-/* Some linkers leave that table writable. */
-static bool is_in_offset_table(const Module *module, uint64_t address)
-{
-    const Elf64_Shdr *table = module_section(module, ".got");
-    return table && address - table->sh_addr < table->sh_size;
-}
-
+/* Some linkers leave the offset table writable. */
 bool read_fixed_number(const Module *module, uint64_t address, uint8_t size, uint64_t *number)
 {
     Reader reader = reader_over(module_bytes_at(module, address));
     *number = (uint64_t)read_signed(&reader, size);
     if (reader.failed || !(module_is_constant(module, (AddressRange){address, address + size}) ||
-                           is_in_offset_table(module, address)))
+                           range_contains(find_offset_table(module), address)))
         return false;
     const Relocation *relocation = module_relocation_at(module, address);
     if (relocation)

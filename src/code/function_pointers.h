@@ -5,10 +5,7 @@
  * function is left out if anything suggests another source, or a use that cares where it lies. */
 #pragma once
 
-#include "code/program.h"
-
-/* What compilers give any function, so that tags may take the bits below. */
-enum { POINTER_ALIGNMENT = 16 };
+#include "code/trails.h"
 
 /* 8 bytes that hold a function's link-time address, or 4 that hold the distance to it. */
 typedef struct {

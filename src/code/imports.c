@@ -74,6 +74,10 @@ static const char *const always_returning[] = {
     "strstr",
 };
 
+static const char *const handling_bytes[] = {"__memcpy_chk", "__memmove_chk", "bcmp",    "fwrite",
+                                             "memcmp",       "memcpy",        "memmove", "mempcpy",
+                                             "pwrite",       "pwrite64",      "write"};
+
 /* gprof's hooks drop every call that comes from outside the original code. */
 static const char *const using_return_address[] = {"__fentry__", "_mcount", "mcount"};
 
@@ -138,6 +142,11 @@ bool import_is_cold(const char *name)
     return is_listed(name, reporting_errors, COUNT(reporting_errors));
 }
 
+bool import_handles_bytes(const char *name)
+{
+    return is_listed(name, handling_bytes, COUNT(handling_bytes));
+}
+
 bool import_uses_return_address(const char *name)
 {
     return is_listed(name, using_return_address, COUNT(using_return_address));
@@ -151,4 +160,11 @@ bool import_slot(const Module *module, uint64_t address, const char **name)
         return false;
     *name = relocation->symbol;
     return true;
+}
+
+AddressRange find_offset_table(const Module *module)
+{
+    const Elf64_Shdr *table = module_section(module, ".got");
+    return table ? (AddressRange){table->sh_addr, table->sh_addr + table->sh_size}
+                 : (AddressRange){0};
 }

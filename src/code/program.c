@@ -37,6 +37,14 @@ Region *program_entry_at(const Program *program, uint64_t address)
     return region && region->start == address && region->is_entry ? region : NULL;
 }
 
+bool region_makes_calls(const Region *region)
+{
+    bool calls = region->calls_unknown_code;
+    for (uint32_t i = 0; i < region->link_count; i++)
+        calls |= region->links[i].kind == LINK_CALL;
+    return calls;
+}
+
 bool program_has_marks(const Program *program, AddressRange range, uint8_t marks)
 {
     for (uint64_t address = range.start; address < range.end; address++)

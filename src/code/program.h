@@ -61,6 +61,7 @@ typedef struct {
     bool is_jumped_to;   /* or may be, so the stack below the stack pointer may be in use */
     bool has_indirect_jump, uses_gs;
     bool holds_nonsense; /* bytes that are no instruction, or none that programs have */
+    bool holds_oddities; /* instructions that compilers do without */
     bool may_return;
     bool may_leave;     /* may also not return, or return twice */
     bool calls_outside; /* has a tail call to code that is not known or stays, or reaches one */
@@ -74,9 +75,10 @@ typedef struct {
 typedef struct Program {
     const Module *module;
     UnwindTable unwind;
-    AddressRange span;   /* all code */
-    uint8_t *marks;      /* one for each byte of the span */
-    VEC(Region) regions; /* sorted, and disjoint */
+    AddressRange span;         /* all code */
+    AddressRange offset_table; /* .got; may be empty */
+    uint8_t *marks;            /* one for each byte of the span */
+    VEC(Region) regions;       /* sorted, and disjoint */
     uint32_t *region_index;
     IndexVec functions;         /* the entry regions; PLT stubs only with `lists_stubs` */
     AddressVec data_references; /* sorted: data whose address some code computes */
@@ -121,6 +123,8 @@ static inline uint8_t program_marks(const Program *program, uint64_t address)
     return range_contains(program->span, address) ? program->marks[address - program->span.start]
                                                   : 0;
 }
+
+bool region_makes_calls(const Region *region);
 
 /* Whether any byte of the range has one of the marks. */
 bool program_has_marks(const Program *program, AddressRange range, uint8_t marks);

@@ -9,6 +9,7 @@
     X(CALLS_OWN_LABEL, "calls-own-label", "calls a label of its own")                              \
     X(RETURN_ADDRESS_USED, "return-address-used", "calls code that reads past its return address") \
     X(LABEL_TAKEN, "label-taken", "has an inner address that other code or data holds")            \
+    X(READ_AS_DATA, "read-as-data", "has bytes that the program reads, copies or measures")        \
     X(COMPUTED_JUMP, "computed-jump", "has a computed jump whose targets are unknown")             \
     X(UNWIND_TABLE, "unwind-table", "has unwind rules that do not carry over to a copy")           \
     X(EXCEPTION_TABLE, "exception-table", "has an exception table that does not carry over")       \

@@ -3,6 +3,7 @@
 #include "code/families.h"
 #include "code/imports.h"
 #include "code/program.h"
+#include "code/read_code.h"
 #include "code/references.h"
 #include "code/stubs.h"
 #include "code/sweep.h"
@@ -13,6 +14,7 @@
 typedef struct {
     Program *program;
     SweepWorker workers[MAX_WORKERS];
+    AddressVec mentions;
     Arena scratch;
 } Survey;
 
@@ -374,10 +376,13 @@ static void gather_workers(Survey *survey)
     for (SweepWorker *worker = survey->workers; worker < survey->workers + MAX_WORKERS; worker++) {
         VEC_EACH (address, &worker->data_references)
             vec_push(&program->arena, &program->data_references, *address);
+        VEC_EACH (address, &worker->mentions)
+            vec_push(&survey->scratch, &survey->mentions, *address);
         arena_adopt(&program->arena, &worker->kept);
         arena_free(&worker->scratch);
     }
     addresses_sort_unique(&program->data_references);
+    addresses_sort_unique(&survey->mentions);
 }
 
 static bool survey_module(Program *program, Error *err)
@@ -389,6 +394,7 @@ static bool survey_module(Program *program, Error *err)
     }
     if (module->code.count)
         program->span = (AddressRange){module->code.items[0].start, vec_last(&module->code).end};
+    program->offset_table = find_offset_table(module);
     program->marks = arena_array(&program->arena, uint8_t, program->span.end - program->span.start);
     VEC_EACH (code, &module->code)
         cut_by_unwind_entries(program, *code);
@@ -403,6 +409,7 @@ static bool survey_module(Program *program, Error *err)
 
     note_jumps_between_regions(program);
     parallel_for(program->regions.count, decide_entry, program);
+    rule_out_read_code(program, &survey.mentions, &survey.scratch);
     rule_out_foreign_code(&survey);
     rule_out_split_functions(program);
     find_families(program);

@@ -2,6 +2,7 @@
 
 #include "code/conventions.h"
 #include "code/imports.h"
+#include "code/trails.h"
 #include "code/trust.h"
 #include "elf/exceptions.h"
 
@@ -63,6 +64,17 @@ static void note_absolute_operands(Sweep *sweep, const Shape *shape, const uint8
     }
     if (shape->displacement_size >= sizeof(uint32_t) && shape->base != RIP)
         note_number(sweep, (uint64_t)shape_displacement(shape, bytes), LINK_READ);
+}
+
+static void note_mention(Sweep *sweep, const Shape *shape, const uint8_t *bytes, uint64_t address)
+{
+    const Program *program = sweep->program;
+    bool takes = (shape->operation == OP_LOAD_ADDRESS || shape->operation == OP_MOVE) &&
+                 shape->operands[0].kind == OPERAND_REGISTER &&
+                 code_named_by(program, shape, bytes, address);
+    if (takes || (shape->base == RIP && shape->access_count &&
+                  range_contains(program->span, shape_target(shape, bytes, address))))
+        vec_push(&sweep->worker->kept, &sweep->worker->mentions, address);
 }
 
 static void note_indirect_transfer(Sweep *sweep, const Shape *shape, uint64_t slot)
@@ -169,6 +181,7 @@ static void note_instruction(Sweep *sweep, const Shape *shape, const uint8_t *by
 {
     uint64_t target = shape_target(shape, bytes, address);
     sweep->region->holds_nonsense |= shape->implausible;
+    sweep->region->holds_oddities |= shape->is_odd;
     note_gs_use(sweep, shape, address);
     note_tests(sweep, shape);
     if (shape->writes & REGISTER_BIT(RSP))
@@ -182,8 +195,11 @@ static void note_instruction(Sweep *sweep, const Shape *shape, const uint8_t *by
         note_relative_operand(sweep, shape, target);
     if (!sweep->program->module->position_independent)
         note_absolute_operands(sweep, shape, bytes);
-    if (shape->flow == FLOW_NEXT)
+    if (shape->flow == FLOW_NEXT) {
+        if (shape->base == RIP || shape->immediate_size >= sizeof(uint32_t))
+            note_mention(sweep, shape, bytes, address);
         return;
+    }
 
     note_flow(sweep, shape, target);
     if (shape_is_call(shape) || shape->flow == FLOW_TRAP)

@@ -7,6 +7,7 @@ typedef struct {
     Arena kept; /* holds the links */
     Arena scratch;
     AddressVec data_references;
+    AddressVec mentions; /* as in read_code.h */
 } SweepWorker;
 
 /* Writes only to the region and to its own marks, so regions can be swept at the same time. */

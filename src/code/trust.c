@@ -83,41 +83,82 @@ static AddressVec list_pointed_to(const Program *program, const Region *gap, Are
     return found;
 }
 
-/* At a fixed address, data points to its cases too. */
-static bool may_be_absolute_switch(const Program *program, const Shape *shape)
+/* `from_arrays` are the registers that have just been loaded through an index. */
+static bool may_jump_to_label(const Program *program, const Shape *shape, RegisterSet from_arrays)
 {
-    return !program->module->position_independent && shape->flow == FLOW_INDIRECT_JUMP &&
-           (!shape->has_memory_operand || shape->index != NO_REGISTER);
+    if (shape->flow != FLOW_INDIRECT_JUMP)
+        return false;
+    return shape->has_memory_operand
+               ? shape->index != NO_REGISTER
+               : !program->module->position_independent || (shape->reads & from_arrays);
+}
+
+typedef struct {
+    int32_t *changes;        /* at each place, in the number of jumps that cross it */
+    AddressRange dispatches; /* from the first jump that may lead to a label, to the last */
+} Jumps;
+
+static Jumps find_jumps(const Program *program, Decoder *decoder, const Region *gap,
+                        const AddressVec *places, Arena *arena)
+{
+    Jumps jumps = {arena_array(arena, int32_t, places->count + 1), {UINT64_MAX, 0}};
+    RegisterSet from_arrays = 0;
+    Bytes code = module_bytes_at(program->module, gap->start);
+    for (uint64_t offset = 0; offset < MIN(code.size, gap->end - gap->start); offset++) {
+        uint64_t from = gap->start + offset;
+        const Shape *shape = program_marks(program, from) & MARK_INSTRUCTION
+                                 ? decode(decoder, code.data + offset, code.size - offset)
+                                 : NULL;
+        if (!shape)
+            continue;
+        if (may_jump_to_label(program, shape, from_arrays))
+            jumps.dispatches = (AddressRange){MIN(jumps.dispatches.start, from), from};
+        from_arrays &= ~shape->writes;
+        from_arrays |=
+            shape->operation == OP_MOVE && shape->index != NO_REGISTER ? shape->writes : 0;
+        if (!shape_is_direct_transfer(shape) || shape_is_call(shape))
+            continue;
+        uint64_t to = shape_target(shape, code.data + offset, from);
+        bool is_tail_call =
+            shape->flow == FLOW_JUMP && (to == gap->start || addresses_contain(places, to));
+        if (is_tail_call || to < gap->start || to >= gap->end)
+            continue;
+        jumps.changes[vec_count_below(places, MIN(from, to) + 1)]++;
+        jumps.changes[vec_count_below(places, MAX(from, to) + 1)]--;
+    }
+    return jumps;
+}
+
+/* At a fixed address, data also points to the cases of a switch, which follow its jump. It points
+ * to the labels of a computed goto anywhere. Those stay together, unless each becomes an entry. */
+static AddressRange range_of_labels(const Program *program, const Region *gap,
+                                    AddressRange dispatches, const AddressVec *uncrossed)
+{
+    enum { SIGNS = MARK_IN_DATA | MARK_INSTRUCTION };
+    if (!program->module->position_independent)
+        return (AddressRange){dispatches.start, gap->end};
+    for (uint64_t address = gap->end - 1; address > dispatches.start; address--)
+        if ((program_marks(program, address) & SIGNS) == SIGNS &&
+            !addresses_contain(uncrossed, address))
+            return (AddressRange){dispatches.start, MAX(dispatches.end, address)};
+    return (AddressRange){0};
 }
 
 void find_lone_entries(const Program *program, Decoder *decoder, const Region *gap,
                        AddressVec *entries, Arena *arena)
 {
-    AddressVec places = list_pointed_to(program, gap, arena);
-    int32_t *changes = arena_array(arena, int32_t, places.count + 1); /* in the jumps that cross */
-    Bytes code = module_bytes_at(program->module, gap->start);
-    for (uint64_t offset = 0; places.count && offset < MIN(code.size, gap->end - gap->start);
-         offset++) {
-        uint64_t from = gap->start + offset;
-        const Shape *shape = program_marks(program, from) & MARK_INSTRUCTION
-                                 ? decode(decoder, code.data + offset, code.size - offset)
-                                 : NULL;
-        if (shape && may_be_absolute_switch(program, shape))
-            changes[vec_count_below(&places, from + 1)]++;
-        if (!shape || !shape_is_direct_transfer(shape) || shape_is_call(shape))
-            continue;
-        uint64_t to = shape_target(shape, code.data + offset, from);
-        bool is_tail_call =
-            shape->flow == FLOW_JUMP && (to == gap->start || addresses_contain(&places, to));
-        if (is_tail_call || to < gap->start || to >= gap->end)
-            continue;
-        changes[vec_count_below(&places, MIN(from, to) + 1)]++;
-        changes[vec_count_below(&places, MAX(from, to) + 1)]--;
-    }
+    AddressVec places = list_pointed_to(program, gap, arena), uncrossed = {0};
+    if (!places.count)
+        return;
+    Jumps jumps = find_jumps(program, decoder, gap, &places, arena);
     int32_t crossing = 0;
     for (uint32_t i = 0; i < places.count; i++)
-        if (!(crossing += changes[i]))
-            vec_push(arena, entries, places.items[i]);
+        if (!(crossing += jumps.changes[i]))
+            vec_push(arena, &uncrossed, places.items[i]);
+    AddressRange labels = range_of_labels(program, gap, jumps.dispatches, &uncrossed);
+    VEC_EACH (place, &uncrossed)
+        if (!range_contains(labels, *place))
+            vec_push(arena, entries, *place);
 }
 
 /* Data is all but certain not to hold a call to the very start of another function. */
@@ -196,10 +237,8 @@ static const Region *untrusted_at(const Trust *trust, uint64_t address)
 /* The runtime may look its return addresses up, whoever calls it. */
 static bool is_runtimes_own(const Trust *trust, const Region *region)
 {
-    bool calls = region->calls_unknown_code;
-    for (uint32_t i = 0; i < region->link_count; i++)
-        calls |= region->links[i].kind == LINK_CALL;
-    return !region->unwind && calls && company_of(trust, region) == AMONG_FOREIGN;
+    return !region->unwind && region_makes_calls(region) &&
+           company_of(trust, region) == AMONG_FOREIGN;
 }
 
 static void accept(Trust *trust, uint64_t address)
@@ -211,10 +250,35 @@ static void accept(Trust *trust, uint64_t address)
     vec_push(trust->arena, &trust->pending, region_number(trust->program, region));
 }
 
+static bool is_in_step(const Program *program, uint64_t address)
+{
+    uint8_t marks = program_marks(program, address);
+    return (marks & MARK_INSTRUCTION) || !(marks & (MARK_TARGET | MARK_CALLED | MARK_IN_DATA));
+}
+
+/* A few bytes of data are often plain. They seldom also keep to the usual instructions and to the
+ * registers for arguments, restore what they save, and jump only to instructions. */
+static bool is_tidy(const Program *program, const Region *region)
+{
+    RegisterSet unset = SPARE_REGISTERS | (region_makes_calls(region) ? 0 : REGISTER_BIT(RAX));
+    if (region->holds_oddities || (region->read_first & ~region->stored_first & unset) ||
+        (region->may_return && (region->stored_first & ~region->written & CALLEE_SAVED)))
+        return false;
+    for (const Link *link = region->links; link < region->links + region->link_count; link++)
+        if (link_transfers_control(link) &&
+            !(program_marks(program, link->target) & MARK_INSTRUCTION))
+            return false;
+    uint64_t address = region->start;
+    while (address < region->end && is_in_step(program, address))
+        address++;
+    return address == region->end;
+}
+
 static bool passes_for_function(const Trust *trust, const Region *region)
 {
     return is_plain_function(trust->program, region) &&
-           (trust->has_many || calls_a_function(trust->program, region)) &&
+           (calls_a_function(trust->program, region) ||
+            (trust->has_many && is_tidy(trust->program, region))) &&
            company_of(trust, region) != AMONG_FOREIGN;
 }
 
@@ -265,16 +329,24 @@ static void trust_what_is_proved(Trust *trust)
     spread(trust, BY_PROOF);
 }
 
+/* Padding can cut a table in pieces, and only the first has its address taken. */
 static void trust_what_looks_right(Trust *trust)
 {
     const Program *program = trust->program;
+    bool is_in_table = false;
     trust->pending = trust->hesitant;
-    VEC_EACH (region, &program->regions)
-        if (!trust->is_trusted[region_number(program, region)] &&
+    VEC_EACH (region, &program->regions) {
+        uint8_t marks = program_marks(program, region->start);
+        if (trust->is_trusted[region_number(program, region)] || calls_a_function(program, region))
+            is_in_table = false;
+        else if (marks & (MARK_TAKEN | MARK_READ))
+            is_in_table = !passes_for_function(trust, region);
+        if (!trust->is_trusted[region_number(program, region)] && !is_in_table &&
             passes_for_function(trust, region) &&
-            ((program_marks(program, region->start) & MARK_IN_DATA) ||
+            ((marks & MARK_IN_DATA) ||
              (trust->has_many && company_of(trust, region) == AMONG_PLAIN)))
             accept(trust, region->start);
+    }
     spread(trust, BY_LOOKS);
 }
 

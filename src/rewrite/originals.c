@@ -71,6 +71,14 @@ static RangeVec list_patched_ranges(const LinkInput *input, Arena *arena)
     return ranges;
 }
 
+/* With no known end, what is taken for a label may be the next function, or data. */
+static bool may_be_in_use(const Program *program, const Region *region, AddressRange range)
+{
+    return program_has_marks(program, range, MARK_READ) ||
+           (has_no_known_end(program, region) &&
+            program_has_marks(program, (AddressRange){range.start + 1, range.end}, MARK_TAKEN));
+}
+
 static void add_unpatched(RangeVec *dead, AddressRange range, const RangeVec *patched, Arena *arena)
 {
     uint32_t next = patched->count ? vec_count_below(patched, range.start) : 0;
@@ -92,8 +100,9 @@ uint64_t plan_traps(Copier *copier, LinkInput *input)
                    *live_ends = find_copied_ends(copier, is_dead, false);
     RangeVec patched = list_patched_ranges(input, &copier->arena);
     for (uint32_t i = 0; i < program->regions.count; i++) {
-        AddressRange range = {program->regions.items[i].start, dead_ends[i]};
-        if (range.end && !live_ends[i] && !program_has_marks(program, range, MARK_READ))
+        const Region *region = &program->regions.items[i];
+        AddressRange range = {region->start, dead_ends[i]};
+        if (range.end && !live_ends[i] && !may_be_in_use(program, region, range))
             add_unpatched(&input->traps, range, &patched, &copier->arena);
     }
     uint64_t bytes = 0;

@@ -223,6 +223,22 @@ static void add_effects(Shape *shape, const ZydisDecodedInstruction *in,
         shape->reads = 0;
 }
 
+/* By the rows of the map of one-byte opcodes. */
+static bool is_odd(const ZydisDecodedInstruction *in)
+{
+    static const uint16_t rows[16] = {
+        [0x8] = 0x5000, /* moves of segment registers */
+        [0x9] = 0xf8fe, /* xchg with eax, fwait, and moves of the flags */
+        [0xa] = 0xfcff, /* 64-bit addresses, and strings */
+        [0xc] = 0xed04, /* ret with a number, enter, far returns, int */
+        [0xd] = 0x0080, /* xlat */
+        [0xe] = 0x000f, /* loop and jrcxz */
+        [0xf] = 0x3332, /* int1, hlt, and changes of single flags */
+    };
+    return in->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && !(in->attributes & ZYDIS_ATTRIB_HAS_REP) &&
+           (rows[in->opcode / 16] >> in->opcode % 16 & 1);
+}
+
 /* Zydis numbers them anew in each release. */
 static uint16_t hash_mnemonic(ZydisMnemonic mnemonic)
 {
@@ -249,6 +265,7 @@ static Shape summarize(const ZydisDecodedInstruction *in, const ZydisDecodedOper
         .immediate_size = in->raw.imm[0].size / 8,
         .base = NO_REGISTER,
         .index = NO_REGISTER,
+        .is_odd = is_odd(in),
         .narrow_address = in->address_width != 64,
         .shifts_by_constant = is_shift(in) && operands[in->operand_count_visible - 1].type ==
                                                   ZYDIS_OPERAND_TYPE_IMMEDIATE,

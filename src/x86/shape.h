@@ -127,6 +127,7 @@ typedef struct {
     bool shifts_by_constant; /* or rotates; by one if it has no immediate */
     bool uses_gs;
     bool implausible; /* privileged, port I/O or zero bytes: more likely data than code */
+    bool is_odd;      /* compilers do without it, or nearly */
 } Shape;
 
 static inline int64_t signed_field(const uint8_t *field, uint8_t size)
