@@ -79,6 +79,16 @@ static bool may_be_in_use(const Program *program, const Region *region, AddressR
             program_has_marks(program, (AddressRange){range.start + 1, range.end}, MARK_TAKEN));
 }
 
+/* When a last call returns, its copy goes through the original's padding into the next function. */
+static uint64_t end_of_dead_code(Program *program, const Region *region, uint64_t copied_end)
+{
+    uint64_t address;
+    const Shape *last =
+        copied_end ? region_last_instruction(program, region, &program->decoders[0], &address)
+                   : NULL;
+    return last && shape_is_call(last) ? MIN(copied_end, address + last->length) : copied_end;
+}
+
 static void add_unpatched(RangeVec *dead, AddressRange range, const RangeVec *patched, Arena *arena)
 {
     uint32_t next = patched->count ? vec_count_below(patched, range.start) : 0;
@@ -101,7 +111,8 @@ uint64_t plan_traps(Copier *copier, LinkInput *input)
     RangeVec patched = list_patched_ranges(input, &copier->arena);
     for (uint32_t i = 0; i < program->regions.count; i++) {
         const Region *region = &program->regions.items[i];
-        AddressRange range = {region->start, dead_ends[i]};
+        AddressRange range = {region->start,
+                              end_of_dead_code(&copier->program, region, dead_ends[i])};
         if (range.end && !live_ends[i] && !may_be_in_use(program, region, range))
             add_unpatched(&input->traps, range, &patched, &copier->arena);
     }

@@ -38,6 +38,11 @@ def source():
         text += aligned(readers[-1], reader.format(n=number, size=len(table)))
         text += aligned(f"table{number}", ".byte " + ",".join(map(str, table)))
 
+    # A call returns through padding into the next function.
+    readers += ["falls", "fallen_into"]
+    text += aligned("falls", "mov $1, %edi; call callee; .p2align 4")
+    text += aligned("fallen_into", "mov $12345, %eax; ret")
+    text += aligned("callee", "lea 12345(%rdi), %rax; ret")
     for table in tables:
         data += f"pointer{len(readers)}: .quad table{len(readers)}\n"
         add(table, "mov pointer{n}(%rip), %rdi; mov ${size}, %esi; jmp digest")
