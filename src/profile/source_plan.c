@@ -5,7 +5,7 @@
 
 typedef struct {
     Reader reader;
-    const uint64_t *counters; /* NULL if there are none */
+    const uint64_t *counters;
     uint64_t counter_count, counters_used, divisor;
     SourceUnit *unit;
     Arena *arena, scratch;
@@ -82,9 +82,8 @@ static void divide_counts(ProfileFunction *graph, uint64_t divisor)
 static bool count_graph(UnitReader *in, ProfileFunction *graph)
 {
     bool is_cut_off = false;
-    in->reader.failed = in->reader.failed ||
-                        (in->counters && !derive_counts(graph, in->counters + in->counters_used,
-                                                        &is_cut_off, &in->scratch));
+    in->reader.failed = in->reader.failed || !derive_counts(graph, in->counters + in->counters_used,
+                                                            &is_cut_off, &in->scratch);
     if (in->divisor > 1)
         divide_counts(graph, in->divisor);
     in->counters_used += graph->counter_count;

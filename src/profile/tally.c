@@ -120,12 +120,12 @@ static bool add_sums(Tally *tally, const Plan *plan, const RecordFile *file,
 bool tally_add_records(Tally *tally, const Plan *plan, const RecordFile *file,
                        const StoredRecord *records, uint32_t count, uint64_t weight, Error *err)
 {
+    if (!tally->counters)
+        tally->counters = arena_array(&tally->arena, uint64_t, plan->counter_count);
     for (const StoredRecord *record = records; record < records + count; record++) {
         uint32_t kind = record->header.kind;
         tally->runs = count_sum(tally->runs, count_product(record->header.runs, weight));
         tally->caveats |= record->header.caveats;
-        if (kind != RECORD_PLAN && !tally->counters)
-            tally->counters = arena_array(&tally->arena, uint64_t, plan->counter_count);
         if ((kind == RECORD_COUNTERS && !add_block(tally, plan, file, record, weight, err)) ||
             (kind == RECORD_SUMS && !add_sums(tally, plan, file, record, weight, err)))
             return false;
@@ -140,7 +140,7 @@ void tally_finish(Tally *tally)
 
 bool tally_any(const Tally *tally, uint64_t first, uint32_t count)
 {
-    for (uint32_t i = 0; tally->counters && i < count; i++)
+    for (uint32_t i = 0; i < count; i++)
         if (tally->counters[first + i])
             return true;
     return false;

@@ -12,7 +12,7 @@ typedef struct {
 
 /* A zeroed Tally is empty. */
 typedef struct {
-    uint64_t *counters; /* NULL until there is a block */
+    uint64_t *counters; /* NULL until records are added */
     VEC(TallyTarget) targets;
     IndexMap target_indexes;
     uint64_t runs;

@@ -150,7 +150,7 @@ static Bytes encode_tally(const SummedCounts *counts, Arena *arena)
     Buffer record = {0};
     buffer_extend(&record, sizeof(RecordHeader));
     const uint64_t *sums = counts->tally->counters;
-    for (uint64_t start = 0, next = 0; sums && start < counts->counter_count; start += WINDOW_WORDS)
+    for (uint64_t start = 0, next = 0; start < counts->counter_count; start += WINDOW_WORDS)
         write_sums(&record, &next, start, sums + start,
                    MIN(WINDOW_WORDS, counts->counter_count - start));
     finish_sums(&record, counts->tally, counts->plan);

@@ -2,6 +2,7 @@
 import json
 import random
 import re
+import struct
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from browser import chromium
 from hard_cases import long_unless
 from harness import TESTS, assert_one_line, compile_program, copied, run
-from hostile import WILD
+from hostile import RECORD_START, WILD
 from source_counts import calls, counted_files, counted_functions
 from source_plans import Branch, Function, Region, Unit, write_profile
 
@@ -387,3 +388,15 @@ def test_wild_and_damaged_plans(hone, seed):
     if not is_damaged:
         as_json(hone, "report")
         as_json(hone, "diff", "other.prof", "merged")
+
+
+def test_a_damaged_plan_is_refused_before_anything_has_been_counted(hone):
+    Path("a.c").write_text("int f(void) { return 0; }\n")
+    unit = Unit(["a.c"], [Function("f", (1, 5, 1, 26))])
+    counted, uncounted = (bytes([2, flags, flags]) for flags in (7, 6))
+    for blocks, status in (counted, 0), (uncounted, 1):
+        unit.bytes = unit.bytes.replace(counted, blocks)
+        whole = Path(write_profile("hone.prof", [unit])).read_bytes()
+        end = RECORD_START + struct.unpack_from("<Q", whole, RECORD_START + 8)[0]
+        Path("hone.prof").write_bytes(whole[:16] + struct.pack("<Q", end) + whole[24:end])
+        assert ("is damaged" in hone("report", status=status).stderr) == bool(status)
