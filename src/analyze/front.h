@@ -44,6 +44,7 @@ typedef struct {
     uint32_t pattern_count;
     const AddressVec *entries;   /* of machine code, sorted: in place of patterns; or NULL */
     const ProfileModule *counts; /* of machine code, with graphs: in place of `profile`; or NULL */
+    const Module *binary;        /* of machine code: `path`, if it is open already; or NULL */
     struct Program *survey;      /* of machine code, to be used in place of a new one; or NULL */
     bool wants_texts;
 } FrontOptions;

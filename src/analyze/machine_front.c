@@ -19,7 +19,8 @@ typedef struct {
 typedef struct {
     Front front;
     FrontOptions options;
-    Module binary;
+    const Module *binary;
+    Module own_binary;
     Program *program, own_survey;
     MachineCounts counts;
     SourceMap source; /* empty unless lines are wanted, and to be had */
@@ -97,7 +98,7 @@ static const char *read_function(Front *front, uint32_t worker, uint32_t index, 
 /* With the names that reports use. */
 static void list_functions(MachineFront *machine)
 {
-    const Module *binary = &machine->binary;
+    const Module *binary = machine->binary;
     const Program *program = machine->program;
     SymbolVec symbols = {0};
     if (!binary->symbols.count)
@@ -147,7 +148,7 @@ static void read_lines(MachineFront *machine)
         vec_push(&machine->arena, &entries, machine->choices.items[i].entry->start);
     SourceMap source;
     Error unused;
-    if (source_map_read(&source, &(Search){0}, &machine->binary, &entries, &unused))
+    if (source_map_read(&source, &(Search){0}, machine->binary, &entries, &unused))
         machine->source = source;
 }
 
@@ -159,7 +160,7 @@ static void close_front(Front *front)
     source_map_free(&machine->source);
     machine_counts_free(&machine->counts);
     program_free(&machine->own_survey);
-    module_close(&machine->binary);
+    module_close(&machine->own_binary);
     arena_free(&machine->arena);
     free(machine);
 }
@@ -170,10 +171,11 @@ static bool open_front(MachineFront *machine, Error *err)
     if (options->passes)
         return error_set(err, "%s: is machine code, and --passes is only for LLVM IR",
                          options->path);
-    if (!module_open(&machine->binary, options->path, err) ||
+    machine->binary = options->binary ? options->binary : &machine->own_binary;
+    if ((!options->binary && !module_open(&machine->own_binary, options->path, err)) ||
         (options->profile &&
-         !machine_counts_read(&machine->counts, options->profile, &machine->binary, err)) ||
-        (!options->survey && !program_survey(&machine->own_survey, &machine->binary, err)))
+         !machine_counts_read(&machine->counts, options->profile, machine->binary, err)) ||
+        (!options->survey && !program_survey(&machine->own_survey, machine->binary, err)))
         return false;
     machine->program = options->survey ? options->survey : &machine->own_survey;
     admit_foreign_code(machine->program);

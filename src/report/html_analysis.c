@@ -209,6 +209,7 @@ static bool analyze_module(Page *page, const PageModule *module, Program *survey
                             .model = model_load(NULL, arena, err),
                             .counts = module->layout_input.graphs,
                             .entries = &entries,
+                            .binary = module->layout_input.binary,
                             .survey = survey->module ? survey : NULL,
                             .wants_texts = true};
     Front *front = options.model ? machine_code_front(&options, err) : NULL;
