@@ -8,7 +8,6 @@
 #include "rewrite/settle.h"
 #include "rewrite/unchecked.h"
 #include "weave/duties.h"
-#include "x86/gs_setters.h"
 
 /* The host has one module on show at a time, and the routines are found for one. */
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
@@ -210,10 +209,9 @@ static bool rewrite(const Module *module, hone_module *handle, const ToolOptions
     return ok;
 }
 
-/* Only the survey tells that a module needs the GS register for itself. */
 static bool needs_survey(const Module *module)
 {
-    return guide.wants ? guide.wants(module) || file_sets_gs(module->file) : tool_visits_code();
+    return guide.wants ? guide.wants(module) : tool_visits_code();
 }
 
 bool instrument_with_tool(const Module *module, hone_module *handle, const ToolOptions *options,

@@ -121,7 +121,6 @@ void package_write(FILE *out, const Module *module, const Overlay *overlay, bool
     if (overlay->patches.count || overlay->live.is_version) {
         gather(&packer, module, overlay);
     } else if (is_tools) {
-        packer.header.config.program_uses_gs = overlay->live.config.program_uses_gs;
         set_piece(&packer, PIECE_PLAN, 0, overlay->live.plan);
     }
     memcpy(packer.header.identity, overlay->live.identity, sizeof packer.header.identity);

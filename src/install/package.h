@@ -38,7 +38,7 @@ typedef struct {
 } Piece;
 
 /* The first page of the file. Addresses are link-time addresses. With no patches, there is
- * nothing to map, and only a tool's package has a plan and a configuration. */
+ * nothing to map, and only a tool's package has a plan. */
 typedef struct {
     Piece pieces[PIECE_COUNT];
     AddressRange span, state; /* the span holds the state, the text and the data */
