@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,10 +13,9 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_LINKS = 40, COPY_BYTES = 1 << 30, CHILD_STACK_BYTES = 128 << 10 };
+enum { MAX_LINKS = 40, COPY_BYTES = 1 << 30 };
 
 /* With the closing slash. */
 static const char *folder_of(Arena *arena, const char *path)
@@ -154,55 +152,27 @@ static int copy_as(const Output *output, const char *name)
     return cause;
 }
 
-typedef struct {
-    const Output *output;
-    const char *unnamed, *folder;
-} Replacement;
-
-static int link_as(const Replacement *job, const char *name)
+static int link_as(Output *output, const char *name)
 {
-    return linkat(AT_FDCWD, job->unnamed, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
+    const char *unnamed = arena_printf(&output->arena, "/proc/self/fd/%d", fileno(output->file));
+    return linkat(AT_FDCWD, unnamed, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
 }
 
-/* It may outlive hone's other threads, so it takes no lock, not even to allocate. */
-static int replace_by_rename(const Replacement *job)
+static int replace_target(Output *output)
 {
-    char temporary[2 * PATH_MAX];
+    if (link_as(output, output->target) == 0)
+        return 0;
+    const char *folder = folder_of(&output->arena, output->target), *temporary;
     int cause, attempt = 0;
     do {
-        snprintf(temporary, sizeof temporary, "%s.hone-%d-%d", job->folder, getpid(), attempt++);
-        cause = link_as(job, temporary) == 0 ? 0 : copy_as(job->output, temporary);
+        temporary = arena_printf(&output->arena, "%s.hone-%d-%d", folder, getpid(), attempt++);
+        cause = link_as(output, temporary) == 0 ? 0 : copy_as(output, temporary);
     } while (cause == EEXIST);
-    if (cause || rename(temporary, job->output->target) == 0)
+    if (cause || rename(temporary, output->target) == 0)
         return cause;
     cause = errno;
     unlink(temporary);
     return cause;
-}
-
-static int replace_as_child(void *job)
-{
-    setpgid(0, 0);
-    return replace_by_rename(job);
-}
-
-/* No mask holds SIGKILL off, but one for hone or its process group misses a child that has left
- * that group. The child's end sends no signal, so it is there to wait for whatever SIGCHLD does. */
-static int replace_target(Output *output)
-{
-    Replacement job = {output,
-                       arena_printf(&output->arena, "/proc/self/fd/%d", fileno(output->file)),
-                       folder_of(&output->arena, output->target)};
-    if (link_as(&job, output->target) == 0)
-        return 0;
-    char *stack = arena_reserve(&output->arena, CHILD_STACK_BYTES, 1);
-    pid_t child = clone(replace_as_child, stack + CHILD_STACK_BYTES, CLONE_VM | CLONE_VFORK, &job);
-    if (child < 0)
-        return replace_by_rename(&job);
-    int status;
-    if (waitpid(child, &status, __WALL) < 0)
-        return errno;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
 }
 
 bool output_commit(Output *output, Error *err)
