@@ -248,6 +248,12 @@ static uint16_t hash_mnemonic(ZydisMnemonic mnemonic)
     return hash;
 }
 
+/* With a 32-bit address and an idle REX.B, Zydis 4.0 takes "no base" for r13d. */
+static bool has_false_base(const ZydisDecodedInstruction *in, const Shape *shape)
+{
+    return (in->attributes & ZYDIS_ATTRIB_HAS_SIB) && in->raw.modrm.mod == 0 && shape->base == R13;
+}
+
 static Shape summarize(const ZydisDecodedInstruction *in, const ZydisDecodedOperand *operands)
 {
     Shape shape = {
@@ -282,7 +288,8 @@ static Shape summarize(const ZydisDecodedInstruction *in, const ZydisDecodedOper
     /* Intel and AMD disagree on what a 16-bit operand size does to a transfer. */
     bool narrow_transfer = in->meta.branch_type != ZYDIS_BRANCH_TYPE_NONE &&
                            (in->attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE) && !in->raw.rex.W;
-    if (narrow_transfer || (shape.base == RIP && shape.narrow_address))
+    if (narrow_transfer || (shape.base == RIP && shape.narrow_address) ||
+        has_false_base(in, &shape))
         shape.flow = FLOW_UNSUPPORTED;
     shape.implausible =
         ((in->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) && in->mnemonic != ZYDIS_MNEMONIC_HLT) ||

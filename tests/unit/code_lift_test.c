@@ -59,6 +59,8 @@ static void what_a_copy_would_break_stays_in_place(void **state)
         {"dead code after hlt", "hlt; mov %edi,%eax; ret", "", REASON_NONE},
         {"data inside", "jmp 1f; .long 0x12345678; 1: ret", "", REASON_UNREACHED_BYTES},
         {"own label called", "call 1f; 1: pop %rax; ret", "", REASON_CALLS_OWN_LABEL},
+        {"false_base", ".byte 0x67, 0x41, 0x8d, 0x04, 0x0d; .long 5; ret", "",
+         REASON_UNSUPPORTED_INSTRUCTION},
         {"transaction", "xbegin 1f; 1: ret", "", REASON_UNSUPPORTED_INSTRUCTION},
         {"stored label", CASES, ".data; .quad b", REASON_LABEL_TAKEN},
         {"exported label", CASES, ".globl b", REASON_LABEL_TAKEN},
