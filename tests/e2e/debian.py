@@ -82,10 +82,10 @@ class Mirror:
     @property
     def prefix(self):
         """Runs a command with the copies over /usr, in a mount namespace of its own. What it writes
-        there is dropped at its end."""
+        there is dropped at its end. One of CPython's tests wants some of the disk to be used."""
         assert self.outcomes
         (self.folder / "scratch").mkdir(exist_ok=True)
-        script = """mount -t tmpfs scratch "$0/scratch" &&
+        script = """mount -t tmpfs scratch "$0/scratch" && echo > "$0/scratch/used" &&
             mkdir "$0/scratch/new" "$0/scratch/work" &&
             mount -t overlay -o "lowerdir=$0/usr:/usr,upperdir=$0/scratch/new" \\
                 -o "workdir=$0/scratch/work" mirror /usr && exec "$@" """
