@@ -333,10 +333,15 @@ bool overlays_switch(Thread *thread, Switch how, Error *err)
     return !switcher.failed;
 }
 
-static bool same_file(const Maps *maps, uint64_t a, uint64_t b)
+/* While hone was away, the module may have gone, or have been loaded again over a part of its old
+ * place. Patched text shows the package's file. */
+static bool has_its_module(const Maps *maps, const AgentOverlay *overlay)
 {
-    const Mapping *first = maps_at(maps, a), *second = maps_at(maps, b);
-    return first && second && first->inode && first->inode == second->inode;
+    uint64_t text = overlay->module.in_use.start, idle = overlay->module.idle;
+    if (!maps_share_file(maps, text, idle))
+        return maps_share_file(maps, text, overlay->copies.idle);
+    return mapping_offset_at(maps_at(maps, text), text) ==
+           mapping_offset_at(maps_at(maps, idle), idle);
 }
 
 /* False if its sites are being changed. The idle text is a mapping of the module's file. */
@@ -364,11 +369,9 @@ bool overlays_recover(Thread *thread, const Maps *maps, bool *is_busy, Error *er
                  sizeof may_be_counting);
     for (uint32_t i = 0; i < process->table.count; i++) {
         const AgentOverlay *overlay = &process->table.items[i];
-        uint64_t text = overlay->module.in_use.start;
         if (!overlay->text_size || !overlay->parking.start)
             continue;
-        if (!same_file(maps, text, overlay->module.idle) &&
-            !same_file(maps, text, overlay->copies.idle))
+        if (!has_its_module(maps, overlay))
             agent_set_entry(process, i, &(AgentOverlay){0});
         else if (may_be_counting)
             *is_busy |= !switch_off_leftover(&switcher, maps, overlay);

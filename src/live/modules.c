@@ -344,13 +344,19 @@ static void take_in(Thread *thread, const Maps *maps, uint32_t first)
         modules_give_held_back(thread);
 }
 
-/* Patched text shows the package's file. */
+/* If the loader's news went unheard, the place may hold another module, or another part of this
+ * one. Patched text shows the package's file. */
 static bool is_still_mapped(const Maps *maps, const Loaded *module)
 {
-    const Mapping *mapping = maps_at(maps, text_of(module).start);
-    return mapping && mapping->inode && mapping->is_executable &&
-           (mapping->inode == module->file->inode ||
-            (module->package && mapping->range.start == module->overlay.module.in_use.start));
+    uint64_t text = text_of(module).start;
+    const Mapping *mapping = maps_at(maps, text);
+    if (!mapping || !mapping->is_executable)
+        return false;
+    if (mapping->inode == module->file->inode)
+        return mapping_offset_at(mapping, text) == module->file->facts.text_offset;
+    return module->package &&
+           maps_share_file(maps, text,
+                           module->bias + module->package->header->pieces[PIECE_DATA].address);
 }
 
 bool modules_report_change(const Process *process, const Loaded *module)

@@ -87,6 +87,12 @@ const Mapping *maps_at(const Maps *maps, uint64_t address)
     return begun && address < maps->items[begun - 1].range.end ? &maps->items[begun - 1] : NULL;
 }
 
+bool maps_share_file(const Maps *maps, uint64_t a, uint64_t b)
+{
+    const Mapping *first = maps_at(maps, a), *second = maps_at(maps, b);
+    return first && second && first->inode && first->inode == second->inode;
+}
+
 const Mapping *maps_named(const Maps *maps, const char *name)
 {
     VEC_EACH (mapping, maps)

@@ -24,6 +24,15 @@ bool maps_read(pid_t tid, Arena *arena, Maps *maps, Error *err);
 const Mapping *maps_at(const Maps *maps, uint64_t address);
 const Mapping *maps_named(const Maps *maps, const char *name);
 
+/* Whether one file is mapped at both addresses. */
+bool maps_share_file(const Maps *maps, uint64_t a, uint64_t b);
+
+/* Which byte of its file the mapping has there. */
+static inline uint64_t mapping_offset_at(const Mapping *mapping, uint64_t address)
+{
+    return mapping->offset + (address - mapping->range.start);
+}
+
 /* Whether nothing lies there, and the stack will not need it. */
 bool maps_have_room(const Maps *maps, AddressRange range);
 

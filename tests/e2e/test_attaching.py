@@ -181,6 +181,19 @@ def test_killing_hone_leaves_the_process_well(hone, program, plugin, mode, jobs,
             record_until_seen(hone, process.pid, mode, "resident", ["add_up"])
 
 
+@pytest.mark.parametrize("mode", COUNTING_MODES)
+def test_a_library_moves_a_little_after_hone_was_killed(hone, programs, mode):
+    with resident(programs("shifting")) as process:
+        with attached(hone, process.pid, mode) as recorder:
+            wait_until(lambda: sum(" r-xp " in line and "libm.so" in line
+                                   for line in live.mappings(process.pid)) > 1, "libm has copies")
+            time.sleep(0.05)
+            recorder.kill()
+            recorder.wait()
+        assert_well(process, "shift")
+        visit(hone, process.pid, mode)
+
+
 def test_killing_hone_leaves_a_started_command_well(hone, program, plugin, mode):
     with started(hone.path, "record", "--mode", mode, "--", program, "calling_loop", "churn",
                  plugin, stdin=subprocess.PIPE) as process:
