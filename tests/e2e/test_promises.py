@@ -300,8 +300,12 @@ def test_the_program_gets_only_what_routines_need(hone, has_routines):
     ["record"], ["record --mode burst"], ["record --mode cover"], ["run --tool edges"],
     ["run --after 0 --every 0.004"], quick=lambda command, how: command == "record"))
 def test_following_survives_damage_to_the_agent(hone, writer, command, how, seed):
-    assert_has_written(hone(*command.split(), "--module", "wild_writer", "--", writer, "agent", how,
-                            seed, 3, timeout=live.PATIENCE))
+    for rounds in 3, 30, 300:  # On a busy machine, it may end before the optimizer has come in.
+        result = hone(*command.split(), "--module", "wild_writer", "--", writer, "agent", how, seed,
+                      rounds, timeout=live.PATIENCE)
+        if not result.stdout.startswith("0 "):
+            break
+    assert_has_written(result)
 
 
 @pytest.mark.parametrize("command, how, seed", trials(

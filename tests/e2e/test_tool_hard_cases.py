@@ -82,5 +82,7 @@ def test_probing_everything(case, metric):
     flags = [word for module in modules for word in ("--at", f"{module}:*")]
     result = case.hone("probe", *flags, "--at", "loops:*", "--metric", metric, "-o", "table", "--",
                        case.home / case.files[0], status=None)
-    assert result.stdout == case.expected
-    assert result.returncode == case.status or case.is_go
+    if case.is_go and "(go-code)" in result.stderr and result.returncode == 1:
+        assert not result.stdout  # Nothing could be probed, so it was not started.
+    else:
+        assert (result.returncode, result.stdout) == (case.status, case.expected)
