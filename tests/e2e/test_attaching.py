@@ -183,7 +183,7 @@ def test_killing_hone_leaves_the_process_well(hone, program, plugin, mode, jobs,
 
 @pytest.mark.parametrize("mode", COUNTING_MODES)
 def test_a_library_moves_a_little_after_hone_was_killed(hone, programs, mode):
-    with resident(programs("shifting")) as process:
+    with resident(programs("moving_library")) as process:
         with attached(hone, process.pid, mode) as recorder:
             wait_until(lambda: sum(" r-xp " in line and "libm.so" in line
                                    for line in live.mappings(process.pid)) > 1, "libm has copies")

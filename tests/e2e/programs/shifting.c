@@ -1,37 +1,57 @@
-/* shifting - for each line of input, calls libm and answers. "shift" first loads that again, a page
- * further up. */
-#include <dlfcn.h>
-#include <stdio.h>
+/* shifting ROUNDS PERCENT: calls choose() ROUNDS times, which goes on to left() in PERCENT of them
+ * and to right() in the rest. With -DLATER it is a later build, whose branch is turned round. */
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 
-enum { PAGE = 4096 };
+#define APART __attribute__((noinline, used))
 
-static void *library;
+static volatile int sink;
 
-static char *load(void)
+APART void left(void)
 {
-    struct dl_find_object found;
-    library = dlopen("/lib/x86_64-linux-gnu/libm.so.6", RTLD_NOW);
-    if (!library || _dl_find_object(dlsym(library, "cbrt"), &found) != 0)
-        exit(2);
-    return (char *)found.dlfo_map_end - 1 - ((size_t)found.dlfo_map_end - 1) % PAGE;
+    sink += 1;
 }
 
-int main(void)
+APART void right(void)
 {
-    char line[16], *last_page = load();
-    dlclose(library);
-    if (mmap(last_page, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != last_page ||
-        load() != last_page - PAGE)
-        return 3;
-    while (fgets(line, sizeof line, stdin)) {
-        if (!strcmp(line, "shift\n") &&
-            (dlclose(library) || munmap(last_page, PAGE) || load() != last_page))
-            return 4;
-        double (*cube_root)(double) = (double (*)(double))dlsym(library, "cbrt");
-        dprintf(1, "%s\n", cube_root(8) == 2 ? "ok" : "wrong");
+    sink *= 3;
+}
+
+APART void steady(void)
+{
+    for (int i = 0; i < 100; i++)
+        sink ^= i;
+}
+
+#ifdef LATER
+APART void novel(void)
+{
+    sink -= 5;
+}
+#define EXPECTED 0
+#else
+#define EXPECTED 1
+#endif
+
+APART void choose(int goes_left)
+{
+    if (__builtin_expect(goes_left != 0, EXPECTED)) {
+        left();
+    } else {
+        right();
     }
+    sink++;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        return 2;
+    int rounds = atoi(argv[1]), percent = atoi(argv[2]);
+    for (int i = 0; i < rounds; i++)
+        choose(i % 100 < percent);
+    steady();
+#ifdef LATER
+    novel();
+#endif
     return 0;
 }
