@@ -223,11 +223,21 @@ static bool is_unchanged(const KnownFile *file)
            memcmp(&status.st_ctim, &file->changed, sizeof file->changed) == 0;
 }
 
+/* The process through which it was first tried may have been ending. */
+static bool opens_after_all(Catalog *catalog, const KnownFile *file, pid_t tid,
+                            const Mapping *mapping)
+{
+    int opened = file->file < 0 ? open_mapped_file(catalog, tid, mapping) : -1;
+    if (opened >= 0)
+        close(opened);
+    return opened >= 0;
+}
+
 KnownFile *catalog_file(Catalog *catalog, pid_t tid, const Mapping *mapping)
 {
     VEC_EACH (known, &catalog->files)
         if ((*known)->device == mapping->device && (*known)->inode == mapping->inode &&
-            is_unchanged(*known))
+            is_unchanged(*known) && !opens_after_all(catalog, *known, tid, mapping))
             return *known;
 
     KnownFile *file = arena_array(&catalog->arena, KnownFile, 1);
